@@ -1,0 +1,211 @@
+"""One small interface over a connector connection or a Snowpark session."""
+
+from __future__ import annotations
+
+import io
+import json
+import logging
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
+from .sql.quoting import literal
+from .sql.types import TIMESTAMPS, Column, DataType
+
+log = logging.getLogger(__name__)
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+MAX_TAG_LENGTH = 2000
+LOCK_WAIT_ERRNO = 625
+_MISSING_ERRNOS = {2003, 2043}
+# An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
+_TRANSIENT_ERRNOS = {603, 604, LOCK_WAIT_ERRNO, 630, 250002, 250003, 390111, 390112, 390114}
+_RESULT_FAMILIES = {"FIXED": "NUMBER", "REAL": "FLOAT", "TEXT": "VARCHAR", "TIMESTAMP": "TIMESTAMP_NTZ"}
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a statement returned."""
+
+    query_id: str
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """The rows by lower-case column name."""
+        names = [name.lower() for name in self.columns]
+        return [dict(zip(names, row, strict=True)) for row in self.rows]
+
+    def count(self, action: str) -> int:
+        """Rows `inserted`, `updated` or `deleted`. Snowflake leaves out the actions that a statement lacks."""
+        return int(self.records[0].get(f"number of rows {action}", 0))
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    """Turn the connector's errors into ours, which say whether trying again can help."""
+    from snowflake.connector import errors
+
+    try:
+        yield
+    except errors.Error as error:
+        rejected = isinstance(error, errors.DatabaseError | errors.ForbiddenError) and not isinstance(
+            error, errors.OperationalError | errors.InternalError
+        )
+        kind: type[SnowflakeError] = MissingObjectError if error.errno in _MISSING_ERRNOS else StatementError
+        if not rejected or error.errno in _TRANSIENT_ERRNOS:
+            kind = SnowflakeUnavailableError
+        # No chaining: a run masks sensitive values in this message, and the cause would print them again.
+        raise kind(str(error), errno=error.errno, query_id=error.sfqid) from None
+
+
+def query_tag(**fields: object) -> str:
+    """The structured QUERY_TAG. Later fields are left out if the tag would pass Snowflake's limit."""
+    tag: dict[str, object] = {"product": "contractforge", "adapter": "snowflake", **fields}
+    while len(text := json.dumps(tag, separators=(",", ":"))) > MAX_TAG_LENGTH:
+        tag.popitem()
+    return text
+
+
+class Session:
+    """Sends statements one by one, each with a query tag, and leaves the caller's session settings alone.
+
+    :param session: A connector connection, a Snowpark session, or another `Session` to share a connection with.
+    :param tag: The QUERY_TAG of every statement, from `query_tag`.
+    """
+
+    def __init__(self, session: Any, tag: str | None = None) -> None:
+        self.raw: Any = session.raw if isinstance(session, Session) else session
+        self._snowpark = None if hasattr(self.raw, "cursor") else self.raw
+        # Snowpark sends its own statements through this connection's cursor, inside procedures too.
+        self.connection: Any = self.raw if self._snowpark is None else self._snowpark.connection
+        self.tag = tag or query_tag()
+        self.query_ids: list[str] = []
+        self.statement_count = 0
+
+    @property
+    def namespace(self) -> tuple[str | None, str | None]:
+        """The exact names of the current database and schema, which the connector knows without asking."""
+        return self.connection.database, self.connection.schema
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        self.statement_count += 1
+        with translated_errors(), self.connection.cursor() as cursor:
+            yield cursor
+
+    def execute(self, sql: str, **options: Any) -> Result:
+        try:
+            with self._cursor() as cursor:
+                cursor.execute(sql, _statement_params={"QUERY_TAG": self.tag}, **options)
+                result = Result(cursor.sfqid, [column[0] for column in cursor.description or ()], cursor.fetchall())
+        except SnowflakeError as error:
+            self.query_ids += [error.query_id] if error.query_id else []
+            raise
+        self.query_ids.append(result.query_id)
+        log.debug("Query %s: %s", result.query_id, sql.split(maxsplit=1)[0])
+        return result
+
+    def describe(self, query: str) -> list[Column]:
+        """The columns of a query, which is compiled and not run."""
+        with self._cursor() as cursor:
+            described = cursor.describe(query, _statement_params={"QUERY_TAG": self.tag})
+        return [Column(column.name, _result_type(column)) for column in described]
+
+    def table_columns(self, table: object) -> list[Column]:
+        """The columns of a table or view, with their constraints, comments and masking policies."""
+        return [
+            Column(
+                row["name"],
+                _declared_type(row["type"]),
+                nullable=row["null?"] == "Y",
+                has_default=row["default"] is not None or row["kind"] != "COLUMN",
+                comment=row["comment"],
+                policy=row.get("policy name"),
+            )
+            for row in self.execute(f"DESC TABLE {table}").records
+        ]
+
+    def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+        """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""
+        if self._snowpark is not None:
+            return first(), second()
+        pool = ThreadPoolExecutor(1)
+        later = pool.submit(second)
+        pool.shutdown(wait=False)
+        try:
+            return first(), later.result()
+        except Exception:
+            later.exception()
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commit the block or undo all of it. Snowflake keeps a transaction open after a failed statement."""
+        try:
+            self.execute("BEGIN")
+            yield
+            self.execute("COMMIT")
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self.cancel()
+            with suppress(SnowflakeError):
+                self.execute("ROLLBACK")
+            raise
+
+    def cancel(self) -> None:
+        """Stop whatever this session is running. Safe to call from a signal handler or another thread."""
+        with suppress(SnowflakeError):
+            self.execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(self.connection.session_id)})")
+
+    def put(self, content: IO[bytes], location: str) -> None:
+        """Upload a stream, uncompressed, as the file `@stage/path/name`, replacing one that is there."""
+        if self._snowpark is not None:
+            self._snowpark.file.put_stream(content, location, auto_compress=False, overwrite=True)
+            return
+        folder, name = posixpath.split(location)
+        self.execute(
+            f"PUT {literal('file://' + name)} {literal(folder + '/')} AUTO_COMPRESS = FALSE OVERWRITE = TRUE",
+            file_stream=content,
+        )
+
+    def get(self, location: str) -> bytes:
+        """Download exactly the file `@stage/path/name`, though a stage path is a prefix."""
+        name = posixpath.basename(location)
+        if self._snowpark is not None:
+            stream: io.BytesIO = self._snowpark.file.get_stream(location)
+            return stream.read()
+        pattern = "(.*/)?" + re.escape(location.partition("/")[2])
+        with tempfile.TemporaryDirectory() as folder:
+            self.execute(f"GET {literal(location)} {literal(Path(folder).as_uri() + '/')} PATTERN = {literal(pattern)}")
+            if not (Path(folder) / name).is_file():
+                raise SourceError(f"There is no file {location}. Publish it, or check the path's letter case.")
+            return (Path(folder) / name).read_bytes()
+
+
+def _result_type(column: Any) -> DataType:
+    from snowflake.connector.constants import FIELD_ID_TO_NAME
+
+    reported: Mapping[int, str] = FIELD_ID_TO_NAME
+    family = _RESULT_FAMILIES.get(reported[column.type_code], reported[column.type_code])
+    if family == "NUMBER":
+        return DataType(family, column.precision, column.scale)
+    if family in (*TIMESTAMPS, "TIME"):
+        return DataType(family, scale=column.scale)
+    return DataType(family, column.internal_size if family in ("VARCHAR", "BINARY") else None)
+
+
+def _declared_type(text: str) -> DataType:
+    """A type from DESC TABLE, less its collation. Structured and vector types keep only their family."""
+    found = re.match(r"(\w+)(\([\d, ]+\))?", text)
+    return DataType.parse(found[0]) if found and found[2] else DataType(re.split(r"\W", text)[0])

@@ -1,0 +1,1 @@
+"""Pure functions from models to Snowflake SQL. Nothing here talks to a session."""

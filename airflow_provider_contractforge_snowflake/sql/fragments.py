@@ -1,0 +1,198 @@
+"""The user's SQL: inspected here, embedded verbatim, never regenerated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokens import Token, TokenType
+
+from ..errors import ContractError
+from .quoting import literal, new_name
+
+PLACEHOLDER = re.compile(r"\{\{\s*(table_ref|param)\s*:\s*([\w.-]+)\s*\}\}")
+STAGING_TABLE = "{staging_table}"
+
+_TEXT_TOKENS = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEREDOC_STRING, TokenType.NUMBER}
+_QUERY_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN}
+_VOLATILE = re.compile(
+    r"CURRENT_\w+|LOCALTIME(STAMP)?|SYSDATE|SYSTIMESTAMP|GETDATE|RANDOM|RANDSTR|UUID_STRING|SEQ[1248]|NEXTVAL"
+    r"|ROW_NUMBER|METADATA\$START_SCAN_TIME|__CF_PARAM_\w*"
+)
+
+
+def _masked(text: str) -> str:
+    """The text with each placeholder turned into a name of the same length, so that token positions still hold."""
+    text = text.replace(STAGING_TABLE, "_staging_table_")
+    return PLACEHOLDER.sub(lambda found: f"__CF_{found[1].upper()}_".ljust(len(found[0]), "_"), text)
+
+
+@lru_cache(maxsize=4096)
+def _tokens(text: str) -> tuple[Token, ...]:
+    try:
+        return tuple(sqlglot.tokenize(_masked(text), read="snowflake"))
+    except SqlglotError as error:
+        raise ContractError("the SQL has a quote or a comment that is never closed") from error
+
+
+@lru_cache(maxsize=4096)
+def _tree(text: str) -> exp.Expr | None:
+    """The parsed SQL, or None where Snowflake knows syntax that sqlglot does not."""
+    try:
+        return sqlglot.parse_one(_masked(text), read="snowflake")
+    except (SqlglotError, RecursionError):
+        return None
+
+
+def check_fragment(text: str) -> None:
+    """Refuse SQL that could reach outside the parentheses it is embedded in."""
+    tokens, depth = _tokens(text), 0
+    if not tokens:
+        raise ContractError("the SQL is empty")
+    for token in tokens:
+        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
+        if token.token_type is TokenType.SEMICOLON:
+            raise ContractError("the SQL holds a ';': write one expression or one query")
+        if depth < 0:
+            break
+    if depth:
+        raise ContractError("the SQL's parentheses do not balance")
+    _check_comments(text, tokens)
+
+
+def _check_comments(text: str, tokens: tuple[Token, ...]) -> None:
+    """Refuse what sqlglot skips as a comment and Snowflake would not, since it was never inspected."""
+    ends = [0, *(token.end + 1 for token in tokens)]
+    starts = [*(token.start for token in tokens), len(text)]
+    for end, start in zip(ends, starts, strict=True):
+        if re.sub(r"(--|//)[^\n\r]*|/\*.*?\*/", "", text[end:start], flags=re.DOTALL).strip():
+            raise ContractError("the SQL has a comment that Snowflake would end earlier: use -- or an unnested /* */")
+
+
+def check_query(text: str) -> str:
+    """Refuse anything but one query, and return it without its closing semicolon."""
+    tokens = list(_tokens(text))
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        text = text[: tokens.pop().start]
+    check_fragment(text)
+    if tokens[0].token_type not in _QUERY_STARTS:
+        raise ContractError("the SQL must be one SELECT")
+    return text
+
+
+def embed(text: str) -> str:
+    """Wrap a fragment in parentheses that a closing line comment cannot swallow."""
+    check_fragment(text)
+    return f"({text}\n)" if "--" in text or "//" in text else f"({text})"
+
+
+def fill(text: str, table: Callable[[str], str], parameter: Callable[[str], object]) -> str:
+    """Replace `{{ table_ref:… }}` with a name and `{{ param:… }}` with a constant. Comments are left alone."""
+    pieces, done = [], 0
+    for found in PLACEHOLDER.finditer(text):
+        token = next((token for token in _tokens(text) if token.start <= found.start() <= token.end), None)
+        if token is None:
+            continue
+        if token.token_type is TokenType.STRING:
+            value = literal(table(found[2]) if found[1] == "table_ref" else str(parameter(found[2])))[1:-1]
+            if re.search(r"(?<!\\)(\\\\)*\\$", text[token.start : found.start()]):
+                raise ContractError(f"{found[0]} follows a lone backslash: double the backslash")
+        elif (token.start, token.end + 1) == found.span():
+            value = table(found[2]) if found[1] == "table_ref" else literal(parameter(found[2]))
+        else:
+            raise ContractError(f"{found[0]} must stand alone or inside a '…' string, not inside a name or $$…$$")
+        pieces += [text[done : found.start()], value]
+        done = found.end()
+    return "".join(pieces) + text[done:]
+
+
+def parameters_in(text: str) -> set[str]:
+    return {name for kind, name in PLACEHOLDER.findall(text) if kind == "param"}
+
+
+def names_in(text: str) -> set[str]:
+    """Every word of the SQL that could name a column, spelled as Snowflake would resolve it."""
+    return {
+        token.text if token.token_type is TokenType.IDENTIFIER else new_name(token.text)
+        for token in _tokens(text)
+        if token.token_type not in _TEXT_TOKENS
+    }
+
+
+def is_volatile(text: str) -> bool:
+    """Whether the same row can give another value in another run."""
+    return any(_VOLATILE.fullmatch(name) for name in names_in(text))
+
+
+def is_aggregate(text: str) -> bool:
+    """Whether an expression sums up the batch, as opposed to judging each row."""
+    tree = _tree(text)
+    calls = tree.find_all(exp.AggFunc) if tree else ()
+    return any(call.find_ancestor(exp.Window, exp.Select) is None for call in calls)
+
+
+def has_window(text: str) -> bool:
+    tree = _tree(text)
+    return any(window.find_ancestor(exp.Select) is None for window in (tree.find_all(exp.Window) if tree else ()))
+
+
+def volatile_outputs(query: str) -> set[str]:
+    """The columns of a query that hold a clock, a random number, a row number or a run parameter."""
+    tree = _tree(query)
+    aliases = [(alias, alias.this.sql("snowflake")) for alias in (tree.find_all(exp.Alias) if tree else ())]
+    found: set[str] = set()
+    while more := {
+        alias.alias.upper()
+        for alias, sql in aliases
+        if alias.alias.upper() not in found and (is_volatile(sql) or names_in(sql) & found)
+    }:
+        found |= more
+    return found
+
+
+def tables_in(query: str) -> list[str]:
+    """The dotted names of the tables and views that a query reads; none if it cannot be parsed."""
+    tree = _tree(query)
+    if tree is None:
+        return []
+    local = {cte.alias.upper() for cte in tree.find_all(exp.CTE)}
+    tables = [table for table in tree.find_all(exp.Table) if isinstance(table.this, exp.Identifier)]
+    return sorted(
+        {
+            ".".join(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
+            for table in tables
+            if table.db or table.name.upper() not in local
+        }
+    )
+
+
+def row_selection(query: str) -> str:
+    """What decides which rows a query gives, so that adding a column to it leaves this unchanged."""
+    tree = _tree(query)
+    if tree is None:
+        return query
+    clauses = tree.find_all(exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
+    return "\n".join(clause.sql("snowflake", normalize=True, comments=False) for clause in clauses)
+
+
+def sort_keys(order_by: str) -> list[str]:
+    """Split an ORDER BY list, sorting NULLs last wherever the author did not place them."""
+    check_fragment(order_by)
+    keys: list[list[Token]] = [[]]
+    depth = 0
+    for token in _tokens(order_by):
+        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
+        if token.token_type is TokenType.COMMA and not depth:
+            keys.append([])
+        else:
+            keys[-1].append(token)
+    if not all(keys):
+        raise ContractError("order_by has a comma with nothing beside it")
+    return [
+        order_by[key[0].start : key[-1].end + 1] + ("" if key[-2:][0].text.upper() == "NULLS" else " NULLS LAST")
+        for key in keys
+    ]

@@ -1,0 +1,127 @@
+"""Snowflake's column types: reading their spellings, and writing values as text that no session setting changes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..errors import ContractError
+from .quoting import TIMESTAMP_FORMAT, ZONED_FORMAT
+
+DEFAULT_TEXT_LENGTH = 16_777_216
+ZONED = ("TIMESTAMP_LTZ", "TIMESTAMP_TZ")
+TIMESTAMPS = ("TIMESTAMP_NTZ", *ZONED)
+SEMI_STRUCTURED = ("VARIANT", "OBJECT", "ARRAY")
+
+# Snowflake's synonyms and the Spark and BigQuery spellings found in portable contracts.
+_SPELLINGS = {
+    "NUMBER": "DECIMAL DEC NUMERIC BIGNUMERIC INT INTEGER BIGINT SMALLINT TINYINT BYTEINT LONG SHORT BYTE INT32 INT64",
+    "FLOAT": "FLOAT4 FLOAT8 FLOAT32 FLOAT64 DOUBLE DOUBLEPRECISION REAL",
+    "VARCHAR": "STRING TEXT CHAR CHARACTER NCHAR NVARCHAR NVARCHAR2 VARCHAR2 CHARVARYING",
+    "BINARY": "VARBINARY BYTES",
+    "BOOLEAN": "BOOL",
+    "TIMESTAMP_NTZ": "TIMESTAMP DATETIME TIMESTAMPNTZ TIMESTAMPWITHOUTTIMEZONE",
+    "TIMESTAMP_LTZ": "TIMESTAMPLTZ TIMESTAMPWITHLOCALTIMEZONE",
+    "TIMESTAMP_TZ": "TIMESTAMPTZ TIMESTAMPWITHTIMEZONE",
+    "VARIANT": "JSON",
+    "OBJECT": "STRUCT MAP",
+    **dict.fromkeys(("ARRAY", "DATE", "TIME", "GEOGRAPHY", "GEOMETRY", "DECFLOAT", "UUID"), ""),
+}
+_FAMILIES = {spelling: family for family, others in _SPELLINGS.items() for spelling in (family, *others.split())}
+_TYPE = re.compile(r"(\w+)(?:\((\d+)(?:,(\d+))?\)|<.+>)?")
+
+
+@dataclass(frozen=True)
+class DataType:
+    """A type. `size` is a number's precision or a text's length; `scale` counts the digits after the point."""
+
+    family: str
+    size: int | None = None
+    scale: int | None = None
+
+    def __str__(self) -> str:
+        arguments = ",".join(str(number) for number in (self.size, self.scale) if number is not None)
+        return f"{self.family}({arguments})" if arguments else self.family
+
+    @classmethod
+    def parse(cls, text: str) -> DataType:
+        """Read a type as a contract or DESC TABLE spells it."""
+        found = _TYPE.fullmatch("".join(text.upper().split()))
+        family = _FAMILIES.get(found[1]) if found else None
+        if not found or not family:
+            raise ContractError(f"{text!r} is not a type: use one of {', '.join(_SPELLINGS)} or a synonym")
+        first, second = (int(number) if number else None for number in found.group(2, 3))
+        if family == "NUMBER":
+            return cls(family, first or 38, second or 0)
+        if family in (*TIMESTAMPS, "TIME"):
+            return cls(family, scale=9 if first is None else first)
+        return cls(family, first if family in ("VARCHAR", "BINARY") else None)
+
+    @property
+    def for_new_column(self) -> DataType:
+        """The same type, with text left unbounded: a bound saves nothing and stops a later load."""
+        bounded = self.family in ("VARCHAR", "BINARY") and (self.size or 0) <= DEFAULT_TEXT_LENGTH
+        return DataType(self.family) if bounded else self
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a query or a table. The last four fields are known only for a table."""
+
+    name: str
+    type: DataType
+    nullable: bool = True
+    has_default: bool = False
+    comment: str | None = None
+    policy: str | None = None
+
+
+def as_text(sql: str, type_: DataType) -> str:
+    """A value as canonical text: every digit, instants in UTC. Stored hashes and watermarks depend on this."""
+    match type_.family:
+        case "VARCHAR":
+            return sql
+        case "TIMESTAMP_NTZ":
+            return f"TO_VARCHAR({sql}, '{TIMESTAMP_FORMAT}')"
+        case "TIMESTAMP_TZ" | "TIMESTAMP_LTZ":
+            return f"TO_VARCHAR(CONVERT_TIMEZONE('UTC', {sql}), '{ZONED_FORMAT}')"
+        case "DATE":
+            return f"TO_VARCHAR({sql}, 'YYYY-MM-DD')"
+        case "TIME":
+            return f"TO_VARCHAR({sql}, 'HH24:MI:SS.FF9')"
+        case "BINARY":
+            return f"HEX_ENCODE({sql})"
+        case "VARIANT" | "OBJECT" | "ARRAY":
+            return f"TO_JSON({sql})"
+        case "GEOGRAPHY" | "GEOMETRY":
+            return f"ST_ASEWKT({sql})"
+    return f"TO_VARCHAR({sql})"
+
+
+def from_text(sql: str, type_: DataType) -> str:
+    """The inverse of `as_text`."""
+    match type_.family:
+        case "VARCHAR":
+            return sql
+        case "TIMESTAMP_NTZ":
+            return f"TO_TIMESTAMP_NTZ({sql}, '{TIMESTAMP_FORMAT}')"
+        case "TIMESTAMP_TZ" | "TIMESTAMP_LTZ":
+            return f"TO_{type_.family}({sql}, '{ZONED_FORMAT}')"
+        case "DATE":
+            return f"TO_DATE({sql}, 'YYYY-MM-DD')"
+        case "TIME":
+            return f"TO_TIME({sql}, 'HH24:MI:SS.FF9')"
+        case "BINARY":
+            return f"HEX_DECODE_BINARY({sql})"
+        case "VARIANT" | "OBJECT" | "ARRAY":
+            return f"CAST(PARSE_JSON({sql}) AS {type_})"
+        case "GEOGRAPHY" | "GEOMETRY":
+            return f"TO_{type_.family}({sql})"
+    return f"CAST({sql} AS {type_})"
+
+
+def row_hash(values: list[tuple[str, DataType]]) -> str:
+    """SHA-256 over the values as `<length>:<text>`, or `-` for NULL, joined by `|`. This is a stored format."""
+    texts = [as_text(sql, type_) for sql, type_ in values]
+    fields = ", ".join(f"COALESCE(TO_VARCHAR(LENGTH({text})) || ':' || {text}, '-')" for text in texts)
+    return f"SHA2(CONCAT_WS('|', {fields}), 256)"
