@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
-from .sql.quoting import literal
+from .sql.quoting import Names, literal, new_name, quote, unquote
 from .sql.types import TIMESTAMPS, Column, DataType
 
 log = logging.getLogger(__name__)
@@ -135,6 +135,27 @@ class Session:
             )
             for row in self.execute(f"DESC TABLE {table}").records
         ]
+
+    def list_names(self, kind: str, scope: str = "ACCOUNT", like: str | None = None) -> list[str]:
+        """The names that `SHOW <kind>` lists. `like` ignores case and may let more through."""
+        pattern = "" if like is None else " LIKE " + literal(re.sub(r"[^A-Za-z0-9]", "_", unquote(like)))
+        scope = "" if scope == "ACCOUNT" else f" IN {scope}"
+        return [row["name"] for row in self.execute(f"SHOW TERSE {kind}{pattern}{scope}").records]
+
+    def find_schema(self, database: str, schema: str) -> tuple[str, str, bool]:
+        """The exact names behind a declared schema, and whether it exists. Missing parts are spelled as new."""
+        found_database = Names(self.list_names("DATABASES", like=database)).find(database)
+        if found_database is None:
+            return new_name(database), new_name(schema), False
+        found = Names(self.list_names("SCHEMAS", f"DATABASE {quote(found_database)}", schema)).find(schema)
+        return found_database, found or new_name(schema), found is not None
+
+    def create_schema(self, database: str, schema: str, with_database: bool, with_schema: bool = True) -> None:
+        """Create what is missing and allowed. IF NOT EXISTS alone would need the privilege even when it exists."""
+        if with_database and database not in self.list_names("DATABASES", like=database):
+            self.execute(f"CREATE DATABASE IF NOT EXISTS {quote(database)}")
+        if with_schema and schema not in self.list_names("SCHEMAS", f"DATABASE {quote(database)}", schema):
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(database, schema)}")
 
     def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""

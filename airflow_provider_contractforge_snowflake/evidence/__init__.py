@@ -1,0 +1,7 @@
+"""The ctrl_ingestion_* tables: their format, and how rows reach them."""
+
+from .rows import EvidenceRows, to_json
+from .store import EvidenceStore
+from .tables import FORMAT_VERSION
+
+__all__ = ["FORMAT_VERSION", "EvidenceRows", "EvidenceStore", "to_json"]
