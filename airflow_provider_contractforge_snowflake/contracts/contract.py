@@ -1,0 +1,206 @@
+"""The ingestion contract."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator, PrivateAttr, model_validator
+
+from .base import AnyCase, Count, Model, Names, OpenMap, Positive, Sql, Text, require_distinct
+from .execution import Execution
+from .extensions import Extensions, SnowflakeExtension
+from .faults import FieldError, FieldPath, suggestion
+from .governance import Access, Annotations, Operations
+from .origin import Origin
+from .quality import QualityRules
+from .shape import Shape
+from .source import Source
+from .target import Target
+from .transform import Transform
+from .vocabulary import DEFAULT_LAYER, LAYER_NAME, RESERVED_COLUMNS, Mode, Reference
+from .watermark import Watermark, read_watermark
+
+SchemaPolicy = Literal["permissive", "additive_only", "strict"]
+QualityAction = Literal["fail", "warn", "quarantine"]
+IdempotencyPolicy = Literal["always_run", "skip_if_success", "rerun_if_failed", "fail_if_success"]
+ModeField = Annotated[
+    Mode,
+    PlainValidator(
+        Mode, json_schema_input_type=Mode | Annotated[str, Field(pattern="^(custom:|scd|snapshot_|merge_)")]
+    ),
+    PlainSerializer(str),
+]
+
+
+class Naming(Model):
+    """Names of deployment artifacts, never of the target."""
+
+    policy: Annotated[Literal["caf_default", "custom"], AnyCase] = "caf_default"
+    display_name: Text | None = None
+    logical_name: Text | None = None
+    slug: Text | None = None
+    contract_basename: Text | None = None
+    bundle_name: Text | None = None
+    job_name: Text | None = None
+    task_key: Text | None = None
+    artifact_prefix: Text | None = None
+    preserve_target_identifiers: bool = True
+
+
+class Metadata(Model):
+    """``_metadata``: the author's notes, and what a published contract must remember of its project."""
+
+    model_config = ConfigDict(extra="allow")
+
+    label: Text | None = None
+    project_name: Text | None = None
+    references: dict[str, Target] = {}
+    warnings: list[str] = []
+
+
+class Contract(Model):
+    """One table: its source, preparation, rules, write mode and governance. See docs/contracts.md."""
+
+    moved: ClassVar[Mapping[str, str]] = {
+        "target_table": "target.table",
+        "target_schema": "target.schema",
+        "catalog": "target.catalog",
+        "source_system": "source.system",
+        "dedup_order_expr": "transform.deduplicate",
+        "ctrl_schema": "evidence.schema in the environment",
+        **dict.fromkeys(("delta_properties", "cluster_columns", "partition_columns"), "extensions.<adapter>"),
+    }
+
+    source: Source
+    target: Target
+    layer: str = Field(DEFAULT_LAYER, pattern=f"^{LAYER_NAME}$")
+    mode: ModeField = Mode.APPEND
+    schema_policy: Annotated[SchemaPolicy, AnyCase] = "permissive"
+    quality_rules: QualityRules = Field(default_factory=QualityRules)
+    on_quality_fail: Annotated[QualityAction, AnyCase] = "fail"
+
+    select_columns: Names = []
+    column_mapping: dict[Text, Text] = {}
+    filter_expression: Sql | None = None
+    transform: Transform = Field(default_factory=Transform)
+    shape: Shape | None = None
+    schemas: dict[Text, Text] = {}
+    watermark_columns: Names = []
+
+    merge_keys: Names = []
+    hash_strategy: Annotated[Literal["explicit", "all_columns_except"], AnyCase] = "explicit"
+    hash_keys: Names = []
+    hash_exclude_columns: Names = []
+    scd2_change_columns: Names = []
+    scd2_effective_from_column: Text | None = None
+    scd2_sequence_by: Text | None = None
+    scd2_late_arriving_policy: Annotated[Literal["apply", "ignore", "reject"], AnyCase] = "apply"
+    scd2_apply_as_deletes: Sql | None = None
+
+    idempotency_key: Text | None = None
+    idempotency_policy: Annotated[IdempotencyPolicy, AnyCase] = "always_run"
+    execution: Execution = Field(default_factory=Execution)
+    retry_attempts: Positive | None = None
+    retry_backoff_seconds: Count | None = None
+    dry_run: bool = False
+
+    annotations: Annotations | None = None
+    operations: Operations | None = None
+    access: Access | None = None
+    extensions: Extensions = Field(default_factory=Extensions)
+
+    owner: str | None = None
+    domain: str | None = None
+    description: str | None = None
+    sla: str | None = None
+    tags: Names = []
+    applied_presets: Names = []
+    parent_run_id: Text | None = None
+    run_group_id: Text | None = None
+    master_job_id: Text | None = None
+    master_run_id: Text | None = None
+    runtime_parameters: OpenMap = {}
+    naming: Naming | None = None
+    metadata: Metadata = Field(default_factory=Metadata, alias="_metadata")
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        read_watermark(self.watermark_columns, self.source)
+        self._check_renames()
+        self._check_schema_refs()
+        for name in ("annotations", "operations", "access"):
+            if (section := getattr(self, name)) and section.target:
+                for part, theirs, ours in zip(
+                    self.target.name._fields, section.target.name, self.target.name, strict=True
+                ):
+                    if theirs and ours and theirs.lower() != ours.lower():
+                        raise FieldError((name, "target", part), f"is {theirs!r}, but the contract writes {ours!r}")
+        return self
+
+    def _check_renames(self) -> None:
+        try:
+            require_distinct(self.column_mapping.values())
+        except ValueError as error:
+            raise FieldError(("column_mapping",), str(error)) from None
+        for old, new in self.column_mapping.items():
+            if new.lower() in RESERVED_COLUMNS:
+                raise FieldError(("column_mapping", old), f"{new!r} is reserved for a control column")
+
+    def _check_schema_refs(self) -> None:
+        shape = self.effective_shape
+        for index, step in enumerate(shape.parse_json if shape else ()):
+            if step.schema_ref and step.schema_ref not in self.schemas:
+                hint = suggestion(step.schema_ref, self.schemas) if self.schemas else "declare it there"
+                path = (*self.shape_field.split("."), "parse_json", index, "schema_ref")
+                raise FieldError(path, f"{step.schema_ref!r} is not in schemas; {hint}")
+
+    @property
+    def watermark(self) -> Watermark | None:
+        return read_watermark(self.watermark_columns, self.source)
+
+    @property
+    def effective_shape(self) -> Shape | None:
+        return self.shape or self.transform.shape
+
+    @property
+    def shape_field(self) -> str:
+        """Where the effective shape is declared."""
+        return "shape" if self.shape else "transform.shape"
+
+    @property
+    def snowflake(self) -> SnowflakeExtension:
+        return self.extensions.snowflake
+
+    @property
+    def origin(self) -> Path | None:
+        """The ingestion file, unless the contract came from a mapping or a stage."""
+        return self._origin.path
+
+    def locate(self, field: str | FieldPath) -> str:
+        """``file:line`` of a field such as ``quality_rules.expressions[0]``, for messages."""
+        return self._origin.locate(field)
+
+    @property
+    def label(self) -> str | None:
+        """The file's folder and stem, which tell apart contracts that feed one target."""
+        return self.metadata.label
+
+    @property
+    def project_name(self) -> str | None:
+        return self.metadata.project_name
+
+    @property
+    def references(self) -> dict[str, Target]:
+        """The targets of the project's contracts that this one refers to, by lower-case ``layer.table``."""
+        return self.metadata.references
+
+
+def resolve_reference(contract: Contract, ref: Reference | str | Mapping[str, Any]) -> Target:
+    """The table that a logical reference means: the producing contract's target, else by the naming convention."""
+    reference = ref if isinstance(ref, Reference) else Reference.parse(ref)
+    producer = contract.references.get(reference.key)
+    return Target.named(reference.resolve(contract.layer, contract.target.name, producer.name if producer else None))

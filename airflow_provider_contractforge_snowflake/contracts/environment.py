@@ -1,0 +1,119 @@
+"""Where contracts run: evidence, artifacts and Snowflake settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from .base import AnyCase, Model, Names, OpenMap, Text, field_names
+from .extensions import refuse_misspelled_adapter
+from .faults import FieldError, suggestion
+
+
+class Evidence(Model):
+    """The schema of the ``ctrl_`` tables. ``catalog`` is folded into ``database``."""
+
+    # Other adapters keep settings of their own here; a Snowflake environment may not.
+    model_config = ConfigDict(extra="allow")
+
+    database: Text = "CONTRACTFORGE"
+    schema_: Text = Field("CF_EVIDENCE", alias="schema")
+    create_database: bool = True
+    create_schema: bool = True
+    validate_only_ddl: bool = False
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "catalog" not in data:
+            return data
+        data = {key: value for key, value in data.items() if value is not None}
+        catalog = data.pop("catalog", None)
+        if catalog is not None and data.setdefault("database", catalog) != catalog:
+            raise FieldError(("catalog",), "contradicts database; keep one of them")
+        return data
+
+
+class Artifacts(Model):
+    model_config = ConfigDict(extra="allow")
+
+    uri: Text | None = None
+
+
+class Capabilities(Model):
+    require: Names = []
+    prefer: Names = []
+    forbid: Names = []
+
+
+class SnowflakeParameters(Model):
+    warehouse: Text | None = None
+    role: Text | None = None
+    secrets: dict[Text, Text] = {}
+    external_access_integrations: Names = []
+    runner_procedure: Text | None = None
+    execute_as: Text | None = None
+    python_runtime_version: Text | None = None
+    runtime_database: Text | None = None
+    runtime_schema: Text | None = None
+    runtime_create_database: bool = True
+    runtime_create_schema: bool = True
+    runtime_wheel_uri: Text | None = None
+    runtime_imports: Names = []
+    runtime_packages: Names = []
+    runtime_handler: Text | None = None
+    task_database: Text | None = None
+    task_schema: Text | None = None
+    task_create_database: bool = True
+    task_create_schema: bool = True
+
+
+class Parameters(Model):
+    model_config = ConfigDict(extra="allow")
+
+    snowflake: SnowflakeParameters = Field(default_factory=SnowflakeParameters)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        refuse_misspelled_adapter(self)
+        return self
+
+
+_CONTRACT_FIELDS = ("source", "target", "target_table", "layer", "mode", "merge_keys", "schema_policy")
+_CONTRACT_SECTIONS = ("quality_rules", "transform", "annotations", "operations", "access")
+
+
+class Environment(Model):
+    """An environment file. ``Environment()`` holds the defaults."""
+
+    moved: ClassVar[Mapping[str, str]] = dict.fromkeys(_CONTRACT_FIELDS + _CONTRACT_SECTIONS, "the contract")
+
+    name: Text = "dev"
+    adapter: Annotated[Text, AnyCase] = "snowflake"
+    evidence: Evidence = Field(default_factory=Evidence)
+    artifacts: Artifacts = Field(default_factory=Artifacts)
+    parameters: Parameters = Field(default_factory=Parameters)
+    capabilities: Capabilities = Field(default_factory=Capabilities)
+    runtime: OpenMap = {}
+    deployment: OpenMap = {}
+    secrets: OpenMap = Field({}, repr=False)
+    defaults: OpenMap = {}
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        data = {key: value for key, value in data.items() if key != "_metadata"}
+        return cls.reshape(data["environment"]) if list(data) == ["environment"] else data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.adapter == "snowflake":
+            for key in self.evidence.model_extra or ():
+                raise FieldError(("evidence", key), f"unknown field; {suggestion(key, field_names(Evidence))}")
+        return self
+
+    @property
+    def snowflake(self) -> SnowflakeParameters:
+        return self.parameters.snowflake

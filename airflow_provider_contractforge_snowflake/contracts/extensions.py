@@ -1,0 +1,73 @@
+"""Settings that only one adapter reads."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from .base import AnyCase, Model, Names, Positive, Ratio, Text, UpperCase
+from .faults import FieldError, suggestion
+
+Subtarget = Literal[
+    "snowflake_sql_warehouse",
+    "snowflake_task_graph",
+    "snowflake_snowpipe",
+    "snowflake_streams_tasks",
+    "snowflake_snowpark",
+    "snowflake_native_passthrough",
+]
+TagMode = Literal["apply", "validate_only"]
+
+
+class SnowflakeExtension(Model):
+    """``extensions.snowflake``. ``tag_mode`` is folded into ``annotation_tag_mode``."""
+
+    reviewed: Annotated[Names, AfterValidator(lambda codes: [code.upper() for code in codes])] = []
+    annotation_tag_mode: Annotated[TagMode, AnyCase] = "apply"
+    explain_enabled: bool = True
+    explain_format: Annotated[Literal["TEXT", "JSON", "TABULAR"], UpperCase] = "TEXT"
+    lock_enabled: bool = False
+    lock_owner: Text | None = None
+    lock_ttl_minutes: Positive = 60
+    state_key: Text | None = None
+    allow_empty_snapshot: bool = False
+    max_delete_ratio: Ratio | None = None
+    data_metric_functions: bool = False
+    data_metric_schedule: Text | None = None
+    allow_private_network: bool = False
+    subtarget: Annotated[Subtarget, AnyCase] | None = None
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "tag_mode" not in data:
+            return data
+        data = dict(data)
+        short = data.pop("tag_mode")
+        if short is not None and data.setdefault("annotation_tag_mode", short) != short:
+            raise FieldError(("tag_mode",), "contradicts annotation_tag_mode; keep one of them")
+        return data
+
+    @property
+    def tag_mode(self) -> TagMode:
+        return self.annotation_tag_mode
+
+
+class Extensions(Model):
+    """Blocks by adapter. Those of other adapters pass unread."""
+
+    model_config = ConfigDict(extra="allow")
+
+    snowflake: SnowflakeExtension = Field(default_factory=SnowflakeExtension)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        refuse_misspelled_adapter(self)
+        return self
+
+
+def refuse_misspelled_adapter(blocks: Model) -> None:
+    """A block meant for us must not pass as another adapter's."""
+    for key in blocks.model_extra or ():
+        if (hint := suggestion(key, ["snowflake"])).startswith("did you mean"):
+            raise FieldError((key,), f"unknown adapter; {hint}")

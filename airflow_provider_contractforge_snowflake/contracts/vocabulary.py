@@ -1,0 +1,166 @@
+"""The format's words and placeholders. DAG parsing uses them, so nothing here imports pydantic."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from .faults import FieldError, suggestion
+
+DEFAULT_LAYER = "bronze"
+LAYER_NAME = r"[A-Za-z][A-Za-z0-9_-]*"
+TABLE_REF = re.compile(r"\{\{\s*table_ref:\s*([^{}\s]*)\s*\}\}")
+SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")
+_REFERENCE = re.compile(rf"({LAYER_NAME})\.({LAYER_NAME})")
+
+FILE_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "orc", "avro", "xml", "text")
+OBJECT_STORES = ("s3", "gcs", "adls", "azure_blob", "blob", "object_storage")
+HTTP_FILES = ("http_file", "http_csv", "http_json", "http_text")
+JDBC_TYPES = ("jdbc", "postgres", "sqlserver", "mysql", "mariadb", "oracle", "redshift", "db2")
+SOURCE_KINDS: Mapping[str, str] = {
+    **{name: name for name in ("table", "view", "sql", "stream", "rest_api", "incremental_files", "delta")},
+    **{name: name for name in ("iceberg_table", "delta_table", "delta_share", "native_passthrough")},
+    "custom_transform": "custom_transform",
+    **dict.fromkeys(("staged_files", "stage_files", "snowflake_stage", *FILE_FORMATS), "staged_files"),
+    **dict.fromkeys(OBJECT_STORES, "object_storage"),
+    **dict.fromkeys(HTTP_FILES, "http_file"),
+    **dict.fromkeys((*JDBC_TYPES, "snowflake_jdbc", "bigquery_jdbc"), "jdbc"),
+    **dict.fromkeys(("kafka_available_now", "kafka_bounded"), "kafka"),
+    **dict.fromkeys(("eventhubs_available_now", "eventhubs_bounded"), "eventhubs"),
+}
+# The kinds that Snowflake reads with SELECT * FROM a name, and those that it reads from a stage.
+TABLE_KINDS = frozenset({"table", "view", "iceberg_table", "delta_table", "delta_share", "native_passthrough"})
+FILE_KINDS = frozenset({"staged_files", "object_storage", "incremental_files"})
+HTTP_KINDS = frozenset({"http_file", "rest_api"})
+
+RESERVED_COLUMNS = frozenset(
+    {"valid_from", "valid_to", "is_current", "row_hash", "changed_columns", "is_active", "deleted_at"}
+    | {"ingestion_ts_utc", "__run_id"}
+)
+
+
+def fold(value: Any) -> Any:
+    """Spell an enumerated value in lower case, with ``_`` for ``-``."""
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+class Mode(StrEnum):
+    """A write mode. ``Mode("custom:name")`` gives a value that is none of the members."""
+
+    APPEND = "append"
+    OVERWRITE = "overwrite"
+    UPSERT = "upsert"
+    HASH_DIFF_UPSERT = "hash_diff_upsert"
+    HISTORICAL = "historical"
+    SNAPSHOT = "snapshot_reconcile_soft_delete"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Mode:
+        text = str(value).strip()
+        if re.fullmatch(r"(?i)custom:\S+", text):
+            custom = str.__new__(cls, text)
+            custom._name_, custom._value_ = "CUSTOM", text
+            return custom
+        spellings = {mode.value: mode for mode in cls} | {"merge_current": cls.UPSERT}
+        found = (spellings | {mode.internal_name: mode for mode in cls}).get(fold(text))
+        if found is None:
+            raise ValueError(f"unknown mode {text!r}; {suggestion(text, spellings)}")
+        return found
+
+    @property
+    def internal_name(self) -> str:
+        """The name that evidence tables use."""
+        return _INTERNAL_NAMES.get(self.value, self.value)
+
+    @property
+    def custom(self) -> bool:
+        return self.value not in _INTERNAL_NAMES
+
+    @property
+    def keyed(self) -> bool:
+        """Whether rows are matched by ``merge_keys``."""
+        return self in (Mode.UPSERT, Mode.HASH_DIFF_UPSERT, Mode.HISTORICAL, Mode.SNAPSHOT)
+
+
+_INTERNAL_NAMES = {
+    "append": "scd0_append",
+    "overwrite": "scd0_overwrite",
+    "upsert": "scd1_upsert",
+    "hash_diff_upsert": "scd1_hash_diff",
+    "historical": "scd2_historical",
+    "snapshot_reconcile_soft_delete": "snapshot_soft_delete",
+}
+
+
+class TableName(NamedTuple):
+    """A table as a contract spells it. A missing part comes from the session."""
+
+    catalog: str | None
+    schema: str | None
+    table: str
+
+    def __str__(self) -> str:
+        return ".".join(part for part in self if part)
+
+
+class Reference(NamedTuple):
+    """A logical name for another contract's target."""
+
+    layer: str
+    table: str
+    schema: str | None = None
+    catalog: str | None = None
+
+    @classmethod
+    def parse(cls, value: Any) -> Reference:
+        if isinstance(value, Mapping):
+            for key in value:
+                if key not in cls._fields:
+                    raise ValueError(f"unknown key {key!r} in a reference; {suggestion(key, cls._fields)}")
+            named = cls.parse(f"{value.get('layer') or ''}.{value.get('table') or ''}")
+            schema, catalog = (str(value[key]).strip() if value.get(key) else None for key in ("schema", "catalog"))
+            return cls(named.layer, named.table, schema, catalog)
+        match = _REFERENCE.fullmatch(str(value).strip())
+        if not match:
+            raise ValueError(f"{value!r} is not a reference; write layer.table, such as bronze.orders")
+        return cls(match[1], match[2])
+
+    @property
+    def key(self) -> str:
+        """``layer.table`` in lower case, by which producers are found."""
+        return f"{self.layer}.{self.table}".lower()
+
+    def resolve(self, layer: str, target: TableName, producer: TableName | None) -> TableName:
+        """The table meant by a contract of this layer and target."""
+        if self.schema:
+            return TableName(self.catalog or target.catalog, self.schema, self.table)
+        if producer:
+            return producer._replace(catalog=self.catalog or producer.catalog)
+        schema = target.schema
+        if schema and (own := re.search(rf'(?i)(?:^"?|_)({re.escape(layer)})"?$', schema)):
+            piece = self.layer.upper() if own[1].isupper() else self.layer
+            schema = schema[: own.start(1)] + piece + schema[own.end(1) :]
+        return TableName(self.catalog or target.catalog, schema, self.table)
+
+
+def source_references(source: Mapping[str, Any]) -> list[Reference]:
+    """Every logical reference of a raw source: its own, its query's and its inputs'."""
+    found: list[Reference] = []
+    for key in ("ref", "table_ref", "query"):
+        if value := source.get(key):
+            try:
+                found += map(Reference.parse, TABLE_REF.findall(str(value)) if key == "query" else [value])
+            except ValueError as error:
+                raise FieldError((key,), str(error)) from None
+    for item in as_list(source.get("inputs")):
+        if isinstance(item, Mapping):
+            found += source_references(item)
+    return list(dict.fromkeys(found))
