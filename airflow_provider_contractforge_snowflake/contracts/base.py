@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 
-from .faults import FieldError, suggestion
+from .faults import FieldError, refuse_unknown
 from .vocabulary import as_list, fold
 
 
@@ -84,12 +84,10 @@ class Model(BaseModel):
         data = cls.reshape(data)
         if not isinstance(data, dict):
             return data
-        known = field_names(cls)
-        for key in data:
-            if key in cls.moved:
-                raise FieldError((key,), f"does not belong here; use {cls.moved[key]}")
-            if key not in known and cls.model_config["extra"] == "forbid":
-                raise FieldError((key,), f"unknown field; {suggestion(key, known)}")
+        for key in cls.moved.keys() & data.keys():
+            raise FieldError((key,), f"does not belong here; use {cls.moved[key]}")
+        if cls.model_config["extra"] == "forbid":
+            refuse_unknown(data, field_names(cls))
         return {key: value for key, value in data.items() if value is not None}
 
     def declares(self, name: str) -> bool:

@@ -185,6 +185,11 @@ class Contract(Model):
         return self._origin.locate(field)
 
     @property
+    def environment_file(self) -> Path | None:
+        """The sibling ``<stem>.environment`` file, if there is one."""
+        return self._origin.environment
+
+    @property
     def label(self) -> str | None:
         """The file's folder and stem, which tell apart contracts that feed one target."""
         return self.metadata.label

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from .base import AnyCase, Model, Names, OpenMap, Text, field_names
-from .extensions import refuse_misspelled_adapter
-from .faults import FieldError, suggestion
+from .faults import FieldError, refuse_misspelled, refuse_unknown
 
 
 class Evidence(Model):
@@ -23,6 +22,7 @@ class Evidence(Model):
     create_database: bool = True
     create_schema: bool = True
     validate_only_ddl: bool = False
+    store: Literal["snowflake_audit_tables"] = "snowflake_audit_tables"
 
     @classmethod
     def reshape(cls, data: Any) -> Any:
@@ -76,7 +76,7 @@ class Parameters(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_misspelled_adapter(self)
+        refuse_misspelled(self.model_extra or (), ["snowflake"])
         return self
 
 
@@ -110,8 +110,7 @@ class Environment(Model):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.adapter == "snowflake":
-            for key in self.evidence.model_extra or ():
-                raise FieldError(("evidence", key), f"unknown field; {suggestion(key, field_names(Evidence))}")
+            refuse_unknown(self.evidence.model_extra or (), field_names(Evidence), ("evidence",))
         return self
 
     @property

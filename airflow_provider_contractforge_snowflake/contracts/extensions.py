@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from .base import AnyCase, Model, Names, Positive, Ratio, Text, UpperCase
-from .faults import FieldError, suggestion
+from .faults import FieldError, refuse_misspelled
 
 Subtarget = Literal[
     "snowflake_sql_warehouse",
@@ -62,12 +62,5 @@ class Extensions(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_misspelled_adapter(self)
+        refuse_misspelled(self.model_extra or (), ["snowflake"])
         return self
-
-
-def refuse_misspelled_adapter(blocks: Model) -> None:
-    """A block meant for us must not pass as another adapter's."""
-    for key in blocks.model_extra or ():
-        if (hint := suggestion(key, ["snowflake"])).startswith("did you mean"):
-            raise FieldError((key,), f"unknown adapter; {hint}")

@@ -7,10 +7,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from .base import AnyCase, Model, Names, Positive, Tags, Text, require_distinct
-from .faults import FieldError, suggestion
+from .faults import FieldError, refuse_unknown
 from .target import Target
-from .vocabulary import fold
+from .vocabulary import fold, fold_operations
 
+PRIVILEGES = (
+    "SELECT",
+    "INSERT",
+    "UPDATE",
+    "DELETE",
+    "TRUNCATE",
+    "REFERENCES",
+    "EVOLVE SCHEMA",
+    "APPLYBUDGET",
+    "ALL PRIVILEGES",
+)
 PiiType = Literal[
     "unknown",
     "address",
@@ -83,6 +94,10 @@ class Operations(Model):
     groups: Names = []
     tags: Tags = {}
 
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        return fold_operations(data)
+
 
 class Grant(Model):
     principal: Text
@@ -115,10 +130,8 @@ def _lift_policy(data: dict[str, Any]) -> None:
     policy = data.pop("access_policy", None) or {}
     if not isinstance(policy, dict):
         raise FieldError(("access_policy",), "should be a mapping")
-    settings = ("mode", "on_drift", "revoke_unmanaged")
+    refuse_unknown(policy, ("mode", "on_drift", "revoke_unmanaged"), ("access_policy",))
     for key, value in policy.items():
-        if key not in settings:
-            raise FieldError(("access_policy", key), f"unknown field; {suggestion(key, settings)}")
         if value is not None and not (key == "mode" and fold(data.get(key)) == "validate_only"):
             data[key] = value
 

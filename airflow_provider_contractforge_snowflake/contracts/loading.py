@@ -1,42 +1,133 @@
-"""From files and mappings to models."""
+"""From files, text and mappings to contracts and environments."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
-import yaml
-from pydantic import ValidationError
-
-from ..errors import ContractError
+from .assembly import SECTIONS, Assembler, RawContract, require_all
 from .contract import Contract
-from .documents import read_document
+from .documents import Document, PathLike, as_document, parse_document
 from .environment import Environment
+from .folders import find_project_file, split_stem
+from .graph import ProjectIndex
+from .origin import Origin, Part
+from .project import Project, ProjectLike, load_project
+from .target import Target
+from .validation import validate
 
-ContractLike = Contract | Mapping[str, Any] | str | PathLike[str]
-EnvironmentLike = Environment | Mapping[str, Any] | str | PathLike[str]
+ContractLike = Contract | Mapping[str, Any] | PathLike
+EnvironmentLike = Environment | Mapping[str, Any] | PathLike
 
 
-def load_contract(contract: ContractLike) -> Contract:
+def load_contract(
+    contract: ContractLike, *, project: ProjectLike | None = None, environment_key: str | None = None
+) -> Contract:
+    """Load a contract. A file comes with its siblings, its connection and its project's defaults.
+
+    :param contract: An ingestion file, a mapping, or a contract, which is returned as it is.
+    :param project: The file's project, if that is not the nearest ``project.yaml`` above it.
+    :param environment_key: Whose contracts resolve the file's references, if the project lists it under several keys.
+    """
     if isinstance(contract, Contract):
         return contract
-    try:
-        return Contract.model_validate(contract if isinstance(contract, Mapping) else read_document(contract))
-    except ValidationError as error:
-        raise ContractError(str(error)) from None
+    if not isinstance(contract, str | os.PathLike):
+        return _standalone(as_document(contract, "contract"))
+    path = os.path.normpath(Path(contract).absolute())
+    folder = split_stem(path)[0]
+    found = project or find_project_file(folder)
+    owner = load_project(found) if found else None
+    assembler = Assembler(str(owner.root) if owner else folder, owner)
+    raw = assembler.read(path)
+    keys = _environment_keys(owner, path, environment_key) if owner and raw.references else []
+    return complete(raw, assembler, [ProjectIndex(owner, key, assembler) for key in keys] if owner else [])
 
 
-def load_environment(environment: EnvironmentLike | None = None, contract: Contract | None = None) -> Environment:
-    if isinstance(environment, Environment):
-        return environment
-    environment = environment or {}
-    return Environment.model_validate(environment if isinstance(environment, Mapping) else read_document(environment))
+def load_project_contracts(project: ProjectLike, environment_key: str | None = None) -> dict[str, Contract]:
+    """Every contract of a project by step name, upstream first. Each file is read once."""
+    loaded = load_project(project)
+    index = ProjectIndex(loaded, loaded.choose_key(environment_key))
+    steps = index.ordered_steps()
+    require_all(index.faults)
+    return {step.name: complete(index.entries[step.name].raw, index.assembler, [index]) for step in steps}
 
 
 def parse_contract(text: str | bytes, name: str) -> Contract:
-    return load_contract(yaml.safe_load(text))
+    """Load a contract that stands alone, such as a published one. ``name`` is for messages and tells JSON from YAML."""
+    return _standalone(parse_document(text, name))
+
+
+def load_environment(environment: EnvironmentLike | None = None, contract: Contract | None = None) -> Environment:
+    """Load an environment; without one, the contract's sibling environment file, else the defaults."""
+    if environment is None:
+        environment = (contract.environment_file if contract else None) or Environment()
+    return (
+        environment if isinstance(environment, Environment) else _environment(as_document(environment, "environment"))
+    )
 
 
 def parse_environment(text: str | bytes, name: str) -> Environment:
-    return load_environment(yaml.safe_load(text))
+    return _environment(parse_document(text, name))
+
+
+def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]) -> Contract:
+    """Add the governance sections and what the contract must remember of its project, and validate it."""
+    data = raw.data | {name: assembler.section(raw, name) for name in SECTIONS}
+    folder, stem = split_stem(raw.path)
+    known = {
+        "label": f"{Path(folder).name}/{stem}",
+        "project_name": assembler.project.name if assembler.project else None,
+        "references": _producers(raw, indexes),
+        "warnings": list(dict.fromkeys(raw.warnings)),
+    }
+    if isinstance(written := data.get("_metadata") or {}, dict):
+        data["_metadata"] = {key: value for key, value in known.items() if value} | written
+    environment = assembler.folders.sibling(folder, stem, "environment")
+    return _contract(data, Origin(raw.origin.parts, Path(raw.path), Path(environment) if environment else None))
+
+
+def _contract(data: dict[str, Any], origin: Origin) -> Contract:
+    contract = validate(Contract, data, origin)
+    contract._origin = origin
+    return contract
+
+
+def _standalone(document: Document) -> Contract:
+    return _contract(document.data, Origin([Part(document)]))
+
+
+def _environment(document: Document) -> Environment:
+    inside = (
+        ("environment",) if "environment" in document.data and len(document.data.keys() - {"_metadata"}) == 1 else ()
+    )
+    return validate(Environment, document.data, Origin([Part(document, (), inside)]))
+
+
+def _environment_keys(project: Project, path: str, chosen: str | None) -> list[str]:
+    """The keys under which the project lists a file; all of its keys if it does not."""
+    if chosen is not None:
+        return [project.choose_key(chosen)]
+    root = f"{project.root}{os.sep}"
+    files = ((key, file) for step in project.steps for key, file in step.contracts.items())
+    keys = list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
+    keys = keys or project.environment_keys
+    return ["snowflake"] if "snowflake" in keys else keys
+
+
+def _producers(raw: RawContract, indexes: list[ProjectIndex]) -> dict[str, Any]:
+    targets = {}
+    for reference in raw.references if indexes else ():
+        if reference.schema:
+            continue
+        found = {index.key: entries[0].target for index in indexes if (entries := index.producers(raw, reference))}
+        if len(set(found.values())) > 1:
+            meanings = ", ".join(f"{table} for {key!r}" for key, table in found.items())
+            raise raw.origin.error(("source",), f"{reference.key} means {meanings}; choose an environment key")
+        if found:
+            targets[reference.key] = Target.named(next(iter(found.values()))).to_mapping()
+        elif unreadable := [fault for index in indexes for fault in index.unreadable]:
+            message = f"{reference.key} may be written by a step that cannot be read: {unreadable[0]}"
+            raise raw.origin.error(("source",), message)
+    return targets

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from .base import AnyCase, Count, Model, Names, Positive, Ratio, Sql, Text, require_distinct
+from .schedule import check_zone
 from .vocabulary import as_list, fold
 
 Severity = Literal["warn", "quarantine", "abort"]
@@ -19,14 +19,6 @@ def _values(value: Any) -> list[Any]:
     if not values or not all(isinstance(item, str | int | float) for item in values):
         raise ValueError("should list one or more texts, numbers or booleans (NULL always passes; use not_null)")
     return values
-
-
-def _zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"unknown time zone {name!r}; use an IANA name such as Europe/Paris") from None
-    return name
 
 
 class ExpressionRule(Model):
@@ -47,7 +39,7 @@ class FreshnessRule(CustomRule):
 
     column: Text
     max_age_hours: float = Field(gt=0)
-    timezone: Annotated[Text, AfterValidator(_zone)] = "UTC"
+    timezone: Annotated[Text, AfterValidator(check_zone)] = "UTC"
 
 
 class MaxRowsRule(CustomRule):

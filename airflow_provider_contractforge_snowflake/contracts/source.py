@@ -193,8 +193,8 @@ class Source(Model):
     def _check_needs(self) -> Self:
         if self.type == "connector" and not self.connector:
             raise ValueError("type connector needs the field connector, which names the kind of system")
-        if self.type == "connection":
-            raise ValueError("type connection needs connection_path, and a contract that is loaded from its file")
+        if self.type == "connection" or self.connection_path:
+            raise ValueError("a shared connection needs connection_path, in a contract that is loaded from its file")
         for group in _NEEDS.get(self.kind, ()):
             if not any(map(self._value, group)):
                 raise ValueError(f"type {self.declared_type} needs {' or '.join(group)}")
@@ -215,6 +215,9 @@ class Source(Model):
                 flag(self.read.get(key))
             except ValueError:
                 raise FieldError(("read", key), "should be true or false") from None
+        formats = {self.data_format, self.declared_type.removeprefix("http_")} & set(FILE_FORMATS)
+        if len(formats) > 1 and not formats <= {"json", "jsonl", "ndjson"}:
+            raise FieldError(("format",), f"contradicts type {self.declared_type}")
         require_distinct(item.alias for item in self.inputs)
         source_references(self.to_mapping())
         return self

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from .faults import FieldError, suggestion
+from .faults import FieldError, refuse_unknown, suggestion
 
 DEFAULT_LAYER = "bronze"
 LAYER_NAME = r"[A-Za-z][A-Za-z0-9_-]*"
@@ -31,10 +31,11 @@ SOURCE_KINDS: Mapping[str, str] = {
     **dict.fromkeys(("eventhubs_available_now", "eventhubs_bounded"), "eventhubs"),
 }
 # The kinds that Snowflake reads with SELECT * FROM a name, and those that it reads from a stage.
-TABLE_KINDS = frozenset({"table", "view", "iceberg_table", "delta_table", "delta_share", "native_passthrough"})
+TABLE_KINDS = frozenset({"table", "view", "iceberg_table", "delta_share", "native_passthrough"})
 FILE_KINDS = frozenset({"staged_files", "object_storage", "incremental_files"})
 HTTP_KINDS = frozenset({"http_file", "rest_api"})
 
+OWNER_ROLES = ("technical_owner", "business_owner", "steward", "support_group", "escalation_group")
 RESERVED_COLUMNS = frozenset(
     {"valid_from", "valid_to", "is_current", "row_hash", "changed_columns", "is_active", "deleted_at"}
     | {"ingestion_ts_utc", "__run_id"}
@@ -50,6 +51,25 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def fold_operations(block: Any) -> Any:
+    """An operations section with its nested ``operations`` block lifted and flat owners put under ``ownership``."""
+    if not isinstance(block, dict):
+        return block
+    folded = dict(block)
+    nested, ownership = folded.pop("operations", None) or {}, folded.pop("ownership", None) or {}
+    for name, section in (("operations", nested), ("ownership", ownership)):
+        if not isinstance(section, dict):
+            raise FieldError((name,), "should be a mapping")
+    for key, value in nested.items():
+        if folded.setdefault(key, value) != value:
+            raise FieldError(("operations", key), "is given twice; keep one")
+    ownership = dict(ownership)
+    for role in OWNER_ROLES:
+        if (owner := folded.pop(role, None)) and ownership.setdefault(role, owner) != owner:
+            raise FieldError((role,), f"contradicts ownership.{role}; keep one of them")
+    return {"ownership": ownership} | folded if ownership else folded
 
 
 class Mode(StrEnum):
@@ -122,9 +142,7 @@ class Reference(NamedTuple):
     @classmethod
     def parse(cls, value: Any) -> Reference:
         if isinstance(value, Mapping):
-            for key in value:
-                if key not in cls._fields:
-                    raise ValueError(f"unknown key {key!r} in a reference; {suggestion(key, cls._fields)}")
+            refuse_unknown(value, cls._fields)
             named = cls.parse(f"{value.get('layer') or ''}.{value.get('table') or ''}")
             schema, catalog = (str(value[key]).strip() if value.get(key) else None for key in ("schema", "catalog"))
             return cls(named.layer, named.table, schema, catalog)
@@ -159,7 +177,7 @@ def source_references(source: Mapping[str, Any]) -> list[Reference]:
             try:
                 found += map(Reference.parse, TABLE_REF.findall(str(value)) if key == "query" else [value])
             except ValueError as error:
-                raise FieldError((key,), str(error)) from None
+                raise FieldError((key, *getattr(error, "path", ())), str(error)) from None
     for item in as_list(source.get("inputs")):
         if isinstance(item, Mapping):
             found += source_references(item)

@@ -1,0 +1,70 @@
+"""JSON Schema of the files, for completion and checks in editors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..errors import ContractError
+from .contract import Contract
+from .environment import Environment
+from .faults import suggestion
+from .governance import Access, Annotations, Operations
+from .project import Step
+from .schedule import Schedule
+from .vocabulary import OWNER_ROLES
+
+_ROOTS: dict[str, Any] = {
+    "contract": Contract,
+    "environment": Environment,
+    "annotations": Annotations,
+    "operations": Operations,
+    "access": Access,
+}
+SCHEMA_KINDS = (*_ROOTS, "project")
+
+_TEXT, _MAP = {"type": "string"}, {"type": "object"}
+# What the models' `reshape` accepts besides their fields: more keys, and other types in place of a mapping.
+_MORE_KEYS: dict[str, dict[str, Any]] = {
+    "Source": {"stage": _TEXT, "file_format": {}, "pattern": _TEXT},
+    "Operations": {"operations": _MAP, **dict.fromkeys(OWNER_ROLES, _TEXT)},
+    "Access": {"access_policy": _MAP},
+    "SnowflakeExtension": {"tag_mode": {"enum": ["apply", "validate_only"]}},
+    "Evidence": {"catalog": _TEXT},
+    "Environment": {"environment": _MAP},
+}
+_MORE_TYPES = {"Source": ["string"], "ShapeColumn": ["string", "null"], "Flatten": ["boolean"]}
+
+
+def json_schema(kind: str = "contract") -> dict[str, Any]:
+    """The schema of one kind of file: one of ``SCHEMA_KINDS``."""
+    if kind not in SCHEMA_KINDS:
+        raise ContractError(f"there is no schema for {kind!r}; {suggestion(kind, SCHEMA_KINDS)}")
+    schema = _project_schema() if kind == "project" else TypeAdapter(_ROOTS[kind]).json_schema()
+    for name, definition in [(schema["title"], schema), *schema.get("$defs", {}).items()]:
+        definition.get("properties", {}).update(_MORE_KEYS.get(name, {}))
+        if name in _MORE_TYPES:
+            definition["type"] = ["object", *_MORE_TYPES[name]]
+        if name == "Access":
+            definition["properties"]["column_masks"]["type"] = ["array", "object"]
+        if name == "Source":
+            del definition["required"]  # A connection file may supply the type.
+    schema["properties"].setdefault("_metadata", _MAP)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _project_schema() -> dict[str, Any]:
+    step = TypeAdapter(Step).json_schema()
+    step["properties"]["depends_on"]["type"] = ["array", "string"]
+    return {
+        "title": "Project",
+        "type": "object",
+        "properties": {
+            **dict.fromkeys(("name", "description", "default_environment"), _TEXT),
+            "environments": {**_MAP, "additionalProperties": _TEXT},
+            "execution_order": {"type": "array", "items": step},
+            "schedule": TypeAdapter(Schedule).json_schema(),
+            "defaults": _MAP,
+        },
+    }

@@ -1,0 +1,202 @@
+"""A project as steps and edges, for DAG parsing. It imports neither pydantic nor sqlglot, and checks no rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import ContractError
+from .assembly import Assembler, RawContract, require_all, text_of
+from .faults import nearest
+from .project import Project, ProjectLike, Step, load_project
+from .schedule import Schedule
+from .vocabulary import OWNER_ROLES, SOURCE_KINDS, TABLE_KINDS, Reference, TableName, as_list, fold
+
+
+class GraphStep(NamedTuple):
+    """One contract of a project.
+
+    :param path: The ingestion file, absolute.
+    :param source_table: The dotted name in ``source.table``, as written, if Snowflake holds that table.
+    :param references: The tables that the source's logical references resolve to.
+    :param upstream: The steps to wait for, from ``depends_on`` and from those references.
+    """
+
+    name: str
+    path: str
+    target: TableName
+    layer: str
+    tags: tuple[str, ...]
+    owner: str | None
+    description: str | None
+    source_table: str | None
+    references: tuple[TableName, ...]
+    upstream: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A project for one environment key. Every step comes after its upstream steps."""
+
+    project: Project
+    environment_key: str
+    environment_path: Path | None
+    steps: tuple[GraphStep, ...]
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        """Pairs of upstream and downstream step names."""
+        return [(upstream, step.name) for step in self.steps for upstream in step.upstream]
+
+    @property
+    def schedule(self) -> Schedule | None:
+        return self.project.schedule
+
+
+class Entry(NamedTuple):
+    position: int
+    step: Step
+    raw: RawContract
+    target: TableName
+
+
+class ProjectIndex:
+    """A project's raw contracts for one environment key, and who produces what. Faults are collected, not raised."""
+
+    def __init__(self, project: Project, key: str, assembler: Assembler | None = None) -> None:
+        self.project, self.key = project, key
+        self.assembler = assembler or Assembler(str(project.root), project)
+        self.faults: list[ContractError] = []
+        self.unreadable: list[ContractError] = []
+        self.entries: dict[str, Entry] = {}
+        self._producers: dict[str, list[Entry]] = {}
+        self._names: set[str] = set()
+        for position, step in enumerate(project.steps):
+            if step.name in self._names:
+                self._fault(position, "name", f"two steps are named {step.name!r}; rename one")
+            elif key not in step.contracts:
+                self._fault(position, "contracts", f"step {step.name!r} has no contract for {key!r}")
+            else:
+                self._add(position, step)
+            self._names.add(step.name)
+
+    def _fault(self, position: int, key: str, message: str) -> None:
+        self.faults.append(self.project.document.error(("execution_order", position, key), message))
+
+    def _add(self, position: int, step: Step) -> None:
+        folders = self.assembler.folders
+        try:
+            path = folders.resolve(folders.root, step.contracts[self.key])
+        except ValueError as error:
+            self._fault(position, "contracts", f"the contract of step {step.name!r} {error}")
+            return
+        try:
+            raw = self.assembler.read(path)
+            entry = self.entries[step.name] = Entry(position, step, raw, raw.target)
+        except ContractError as error:
+            self.unreadable.append(ContractError(f"{error} (step {step.name!r})"))
+            self.faults.append(self.unreadable[-1])
+            return
+        for key in {Reference(layer, entry.target.table.strip('"')).key for layer in (raw.layer, _layer(entry))}:
+            self._producers.setdefault(key, []).append(entry)
+
+    def producers(self, raw: RawContract, reference: Reference) -> list[Entry]:
+        """The steps that write the table which a contract refers to."""
+        found = self._producers.get(reference.key, [])
+        if reference.schema:
+            meant = str(reference.resolve(raw.layer, raw.target, None)).upper()
+            return [entry for entry in found if str(entry.target).upper() == meant]
+        if len(found) > 1 and len({str(entry.target).upper() for entry in found}) > 1:
+            tables = ", ".join(f"{entry.target} (step {entry.step.name!r})" for entry in found[:5])
+            raise raw.origin.error(("source",), f"{reference.key} could mean {tables}; give table_ref a schema")
+        return found
+
+    def ordered_steps(self) -> tuple[GraphStep, ...]:
+        """The readable steps, upstream first. What is wrong with the edges joins ``faults``."""
+        steps: dict[str, GraphStep] = {}
+        in_order = True
+        for name, entry in self.entries.items():
+            try:
+                step = self._describe(entry)
+            except ContractError as error:
+                self.faults.append(error)
+                continue
+            in_order = in_order and all(other in steps for other in step.upstream)
+            steps[name] = step
+        if in_order:
+            return tuple(steps.values())
+        try:
+            order = list(TopologicalSorter({name: step.upstream for name, step in steps.items()}).static_order())
+        except CycleError as error:
+            cycle = error.args[1]
+            self._fault(self.entries[cycle[0]].position, "name", f"the steps form a cycle: {' -> '.join(cycle)}")
+            order = list(steps)
+        return tuple(steps[name] for name in order if name in steps)
+
+    def _declared_upstream(self, entry: Entry) -> Iterator[str]:
+        for name in entry.step.depends_on:
+            if name in self._names:
+                yield name
+            else:
+                # A search of all names for each of thousands of faults would take minutes.
+                near = nearest(name, self._names - {entry.step.name}) if len(self.faults) < 10 else None
+                message = f"step {entry.step.name!r} depends on {name!r}, which is not in execution_order"
+                self._fault(entry.position, "depends_on", message + (f"; did you mean {near!r}?" if near else ""))
+
+    def _describe(self, entry: Entry) -> GraphStep:
+        raw, step = entry.raw, entry.step
+        upstream, references = list(self._declared_upstream(entry)), []
+        for reference in raw.references:
+            producers = self.producers(raw, reference)
+            references.append(reference.resolve(raw.layer, entry.target, producers[0].target if producers else None))
+            # A step may read the table that it feeds; that orders nothing.
+            if all(producer is not entry for producer in producers):
+                upstream += [producer.step.name for producer in producers]
+        return GraphStep(
+            name=step.name,
+            path=raw.path,
+            target=entry.target,
+            layer=_layer(entry),
+            tags=tuple(str(tag).strip() for tag in as_list(raw.data.get("tags"))),
+            owner=text_of(raw.data.get("owner")) or _owner(self.assembler.section(raw, "operations")),
+            description=step.description
+            or text_of(raw.data.get("description"))
+            or text_of(_dig(self.assembler.section(raw, "annotations"), "table", "description")),
+            source_table=_source_table(raw.source),
+            references=tuple(references),
+            upstream=tuple(dict.fromkeys(upstream)),
+        )
+
+
+def _layer(entry: Entry) -> str:
+    return text_of(entry.raw.data.get("layer")) or entry.step.layer or entry.raw.layer
+
+
+def _dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _owner(operations: Any) -> str | None:
+    if not operations:
+        return None
+    owners = [*(_dig(operations, "ownership", role) for role in OWNER_ROLES), *as_list(_dig(operations, "owners"))]
+    return next(filter(None, map(text_of, owners)), None)
+
+
+def _source_table(source: dict[str, Any]) -> str | None:
+    kind = SOURCE_KINDS.get(fold(str(source.get("connector") or source.get("type"))))
+    return text_of(source.get("table")) if kind in TABLE_KINDS or kind == "stream" else None
+
+
+def load_graph(project: ProjectLike, environment_key: str | None = None) -> Graph:
+    """A project's steps and edges. A cycle, a missing step or a duplicate is a ContractError that names it."""
+    loaded = load_project(project)
+    index = ProjectIndex(loaded, loaded.choose_key(environment_key))
+    steps = index.ordered_steps()
+    require_all(index.faults)
+    return Graph(loaded, index.key, loaded.environment_path(index.key), steps)

@@ -1,0 +1,111 @@
+"""Files on a stage or in object storage."""
+
+from __future__ import annotations
+
+from ...contracts import Contract, Environment
+from ...contracts.vocabulary import FILE_FORMATS, FILE_KINDS
+from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect
+
+_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "avro", "orc")
+_LOCATION = "source.{type,path,format}"
+_is_file = kind(*FILE_KINDS)
+
+
+def _unreadable_format(contract: Contract, _: Environment) -> Hits:
+    if _is_file(contract) and contract.source.data_format not in (None, *_FORMATS):
+        yield "source.format", f"{contract.source.data_format!r} files are not read."
+
+
+def _unreachable_path(contract: Contract, _: Environment) -> Hits:
+    source = contract.source
+    if not _is_file(contract) or not source.path:
+        return
+    scheme = source.path.partition("://")[0].lower() if "://" in source.path else None
+    if ".." in source.path.split("/"):
+        yield "source.path", "The path holds `..`."
+    elif not source.options.get("stage") and (
+        scheme not in (None, "s3", "s3gov", "s3china", "gcs", "gs", "azure") or source.path.startswith(("/", "dbfs:"))
+    ):
+        yield "source.path", "Snowflake cannot reach this path."
+
+
+def _foreign_state(contract: Contract, _: Environment) -> Hits:
+    source = contract.source
+    if source.kind != "incremental_files":
+        return
+    if source.state and source.state.storage != "adapter_managed":
+        yield "source.state.storage", ""
+    if source.discovery and source.discovery.tracking in ("external_state", "external_queue"):
+        yield "source.discovery.tracking", ""
+
+
+ROWS = (
+    Capability(
+        "STAGED_FILES",
+        WARNING,
+        _LOCATION,
+        "Every run reads every CSV, JSON, Parquet, Avro or ORC file under the path. To load each file once, use "
+        "`type: incremental_files`.",
+        lambda contract: contract.source.kind == "staged_files" and contract.source.declared_type not in FILE_FORMATS,
+    ),
+    Capability(
+        "FILE_SHORTHAND",
+        REVIEW,
+        _LOCATION,
+        "A format used as the type (`csv`, `parquet`) is read as `staged_files`. Check that the path is a stage "
+        "location, or write `type: staged_files` with a `format`.",
+        lambda contract: contract.source.kind == "staged_files" and contract.source.declared_type in FILE_FORMATS,
+    ),
+    Capability(
+        "OBJECT_STORAGE",
+        WARNING,
+        _LOCATION,
+        "Object storage is read through an external stage or a storage integration, which the role must be able to use.",
+        kind("object_storage"),
+    ),
+    Capability(
+        "INCREMENTAL_FILES",
+        REVIEW,
+        f"{_LOCATION} source.discovery.pattern",
+        "Each file is loaded once, in no set order, and its state commits with its rows. Check that producers add "
+        "files and do not rewrite them.",
+        kind("incremental_files"),
+    ),
+    Capability(
+        "FILE_OPTIONS",
+        SUPPORTED,
+        "source.provider source.options.{stage,storage_integration,file_format,pattern,columns,header}",
+        "Choose the files, and say how they are read.",
+        _is_file,
+    ),
+    Capability(
+        "FILE_FORMAT_UNSUPPORTED",
+        UNSUPPORTED,
+        "source.format",
+        "Select XML or plain text from the stage in a `sql` source, with a file format of your own. Read Delta files "
+        "as an `iceberg_table`.",
+        find=_unreadable_format,
+    ),
+    Capability(
+        "FILE_PATH_UNSUPPORTED",
+        UNSUPPORTED,
+        "source.path",
+        "Give a stage location such as `@RAW.LANDING/orders/`, or an `s3://`, `gcs://` or `azure://` URL.",
+        find=_unreachable_path,
+    ),
+    Capability(
+        "FILE_STATE_UNSUPPORTED",
+        UNSUPPORTED,
+        "source.{state.storage,discovery.tracking}",
+        "File state can commit with the rows only in the evidence tables. Remove the field.",
+        find=_foreign_state,
+    ),
+    no_effect(
+        "source.state source.discovery.{strategy,tracking,queue}",
+        "New files are found by listing the stage and comparing it with the evidence. Remove the field.",
+    ),
+    no_effect(
+        "source.options.{inferSchema,multiLine,autodetect}",
+        "Snowflake's reader has no such switch. To set column types, use `transform.cast`.",
+    ),
+)

@@ -1,0 +1,191 @@
+"""The target, the write modes and the schema policies."""
+
+from __future__ import annotations
+
+from ...contracts import Contract, Environment, Mode
+from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, mode, no_effect
+
+_HISTORY_POLICIES = ("scd2_late_arriving_policy", "scd2_apply_as_deletes", "scd2_effective_from_column")
+_HISTORY_FIELDS = " ".join((*_HISTORY_POLICIES, "scd2_sequence_by"))
+
+
+def _incremental_reads(contract: Contract) -> Hits:
+    """What makes a run read only what is new."""
+    if contract.watermark:
+        section = "source.watermark" if contract.source.watermark else "source.incremental"
+        yield "watermark_columns" if contract.watermark_columns else section, "A watermark reads only new rows."
+    if contract.source.kind in ("incremental_files", "stream"):
+        yield "source.type", "This source gives only what is new."
+
+
+def _partial_overwrite(contract: Contract, _: Environment) -> Hits:
+    if contract.mode is not Mode.OVERWRITE:
+        return []
+    # A window replaces only its own slice, but it must still read that slice whole.
+    catchup = contract.execution.slicing and not contract.execution.window
+    return [hit for hit in _incremental_reads(contract) if not catchup or hit[0] == "source.type"]
+
+
+def _partial_snapshot(contract: Contract, _: Environment) -> Hits:
+    if contract.mode is Mode.SNAPSHOT:
+        yield from _incremental_reads(contract)
+        if contract.filter_expression:
+            yield "filter_expression", "A filter leaves rows out."
+        if contract.execution.slicing:
+            yield "execution.window" if contract.execution.window else "execution.catchup", "A slice leaves rows out."
+
+
+def _undeclared_history_policies(contract: Contract, _: Environment) -> Hits:
+    missing = [name for name in _HISTORY_POLICIES if not contract.declares(name)]
+    if contract.mode is Mode.HISTORICAL and missing:
+        yield "mode", f"Not declared: {', '.join(missing)}."
+
+
+def _lists_hash_keys(contract: Contract) -> bool:
+    return contract.mode is Mode.HASH_DIFF_UPSERT and contract.hash_strategy == "explicit"
+
+
+ROWS = (
+    Capability(
+        "TARGET",
+        SUPPORTED,
+        "target.{catalog,schema,table,catalog_type} layer",
+        "The catalog is the database. A missing table is created. The layer and the catalog type are labels.",
+    ),
+    Capability("APPEND", SUPPORTED, "mode", "`append` inserts every row, matching columns by name.", mode(Mode.APPEND)),
+    Capability(
+        "OVERWRITE",
+        WARNING,
+        "mode",
+        "`overwrite` replaces all rows, or those of its window, in one transaction; grants and policies stay. An empty "
+        "batch empties the table unless `min_rows` is set.",
+        mode(Mode.OVERWRITE),
+    ),
+    Capability(
+        "OVERWRITE_OF_PARTIAL_SOURCE",
+        UNSUPPORTED,
+        "mode",
+        "An overwrite would delete the rows that this run does not read. Use `append` or `upsert`, or read the whole source.",
+        find=_partial_overwrite,
+    ),
+    Capability(
+        "UPSERT", SUPPORTED, "mode merge_keys", "`upsert` updates matched keys and inserts the rest.", mode(Mode.UPSERT)
+    ),
+    Capability(
+        "HASH_DIFF_UPSERT",
+        WARNING,
+        "mode merge_keys hash_strategy hash_exclude_columns",
+        "`hash_diff_upsert` rewrites a row only if a compared column differs. A change in another column alone is not written.",
+        mode(Mode.HASH_DIFF_UPSERT),
+    ),
+    Capability("HASH_KEYS", SUPPORTED, "hash_keys", "The columns that a hash diff compares.", _lists_hash_keys),
+    Capability(
+        "MERGE_KEYS_REQUIRED",
+        UNSUPPORTED,
+        "mode",
+        "This mode matches rows by key. Set `merge_keys`.",
+        lambda contract: contract.mode.keyed and not contract.merge_keys,
+    ),
+    Capability(
+        "HASH_KEYS_REQUIRED",
+        UNSUPPORTED,
+        "mode",
+        "List the columns to compare in `hash_keys`, or set `hash_strategy: all_columns_except`.",
+        lambda contract: _lists_hash_keys(contract) and not contract.hash_keys,
+    ),
+    Capability(
+        "HISTORICAL",
+        SUPPORTED,
+        f"mode merge_keys scd2_change_columns hash_exclude_columns {_HISTORY_FIELDS}",
+        "`historical` keeps each version of a key, in validity windows that never overlap.",
+        mode(Mode.HISTORICAL),
+    ),
+    Capability(
+        "HISTORICAL_POLICIES_UNDECLARED",
+        REVIEW,
+        " ".join(_HISTORY_POLICIES),
+        "History depends on how late rows, deletes and effective dates are treated. Declare all three; "
+        '`scd2_apply_as_deletes: "FALSE"` says that there are no deletes.',
+        find=_undeclared_history_policies,
+    ),
+    Capability(
+        "SCD2_SEQUENCE_BY_REQUIRED",
+        UNSUPPORTED,
+        "scd2_late_arriving_policy",
+        "`ignore` and `reject` must be able to tell that a row is late. Set `scd2_sequence_by`.",
+        lambda contract: contract.mode is Mode.HISTORICAL and not contract.scd2_sequence_by,
+    ),
+    Capability(
+        "SCD2_FIELDS_ON_NON_SCD2_MODE",
+        UNSUPPORTED,
+        _HISTORY_FIELDS,
+        "Only `mode: historical` keeps history. Change the mode, or remove the field.",
+        lambda contract: contract.mode is not Mode.HISTORICAL,
+    ),
+    Capability(
+        "SNAPSHOT_RECONCILE_SOFT_DELETE",
+        WARNING,
+        "mode merge_keys extensions.snowflake.{allow_empty_snapshot,max_delete_ratio}",
+        "Every key that a snapshot lacks is marked deleted. Set `extensions.snowflake.max_delete_ratio` to stop a "
+        "run whose source was cut short.",
+        mode(Mode.SNAPSHOT),
+    ),
+    Capability(
+        "SOURCE_COMPLETE",
+        SUPPORTED,
+        "source.read.{source_complete,full_snapshot}",
+        "States that each run reads the whole source. A snapshot needs it.",
+    ),
+    Capability(
+        "SNAPSHOT_SOURCE_COMPLETE_REQUIRED",
+        UNSUPPORTED,
+        "mode",
+        "A snapshot needs the whole source on every run. If that is so, set `source.read.source_complete: true`.",
+        lambda contract: contract.mode is Mode.SNAPSHOT and not contract.source.complete,
+    ),
+    Capability(
+        "SNAPSHOT_OF_PARTIAL_SOURCE",
+        UNSUPPORTED,
+        "mode",
+        "A snapshot would mark the rows that this run does not read as deleted. Read the whole source, or use `upsert`.",
+        find=_partial_snapshot,
+    ),
+    Capability(
+        "CUSTOM_MODE",
+        UNSUPPORTED,
+        "mode",
+        "A `custom:` mode names another adapter's code. Choose one of the six modes.",
+        lambda contract: contract.mode.custom,
+    ),
+    Capability(
+        "SCHEMA_POLICY",
+        SUPPORTED,
+        "schema_policy",
+        "`strict` refuses any drift. `permissive` adds new columns and tolerates missing ones.",
+        lambda contract: contract.schema_policy != "additive_only",
+    ),
+    Capability(
+        "ADDITIVE_SCHEMA",
+        WARNING,
+        "schema_policy",
+        "`additive_only` adds new columns as nullable, with the batch's types. Use `transform.cast` to choose them.",
+        lambda contract: contract.schema_policy == "additive_only",
+    ),
+    # Only a run can see that a type changed, so the planner never finds this; the row lets `reviewed` name it.
+    Capability(
+        "TYPE_WIDENING",
+        REVIEW,
+        "schema_policy",
+        "A run that needs a wider column type stops and shows the DDL. Once this code is reviewed, it applies the "
+        "widenings that lose nothing.",
+        find=lambda contract, environment: (),
+    ),
+    no_effect(
+        "merge_keys hash_keys hash_strategy hash_exclude_columns scd2_change_columns",
+        "This mode, or this hash strategy, does not use the field. Remove it, or change the mode.",
+    ),
+    no_effect(
+        "extensions.snowflake.{allow_empty_snapshot,max_delete_ratio}",
+        "Only `snapshot_reconcile_soft_delete` uses the field. Remove it.",
+    ),
+)

@@ -1,0 +1,175 @@
+"""Selection, shape and transforms, and the SQL that a contract holds anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ...contracts import Contract, Environment
+from ...contracts.quality import SqlRule
+from ...contracts.shape import ArrayStep
+from ...errors import ContractError
+from ...sql.fragments import check_fragment, check_query, sort_keys
+from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits
+
+_SHAPE = "{shape,transform.shape}"
+
+
+def _sql_fields(contract: Contract) -> Iterator[tuple[str, str | None, Callable[[str], object]]]:
+    if contract.source.kind == "sql":
+        yield "source.query", contract.source.query, check_query
+    if isinstance(columns := contract.source.options.get("columns"), dict):
+        for name, sql in columns.items():
+            yield f"source.options.columns.{name}", str(sql), check_fragment
+    yield "filter_expression", contract.filter_expression, check_fragment
+    yield "scd2_apply_as_deletes", contract.scd2_apply_as_deletes, check_fragment
+    for name, sql in contract.transform.derive.items():
+        yield f"transform.derive.{name}", sql, check_fragment
+    if (deduplicate := contract.transform.deduplicate) and isinstance(deduplicate.order_by, str):
+        yield "transform.deduplicate.order_by", deduplicate.order_by, sort_keys
+    for path, column in contract.effective_shape.columns.items() if contract.effective_shape else ():
+        yield f"{contract.shape_field}.columns.{path}.expression", column.expression, check_fragment
+    for index, expression in enumerate(contract.quality_rules.expressions):
+        yield f"quality_rules.expressions[{index}].expression", expression.expression, check_fragment
+    for name, rule in contract.quality_rules.custom.items():
+        if isinstance(rule, SqlRule):
+            yield f"quality_rules.custom.{name}.sql", rule.sql, check_query
+
+
+def _invalid_sql(contract: Contract, _: Environment) -> Hits:
+    for field, sql, check in _sql_fields(contract):
+        try:
+            if sql is not None:
+                check(sql)
+        except ContractError as error:
+            yield field, f"Here {error}."
+
+
+def _explodes(contract: Contract) -> list[tuple[str, ArrayStep]]:
+    arrays = contract.effective_shape.arrays if contract.effective_shape else []
+    return [(f"{contract.shape_field}.arrays[{index}]", step) for index, step in enumerate(arrays) if step.explodes]
+
+
+def _explodes_on_bronze(contract: Contract, _: Environment) -> Hits:
+    shape = contract.effective_shape
+    if shape and contract.layer.lower() == "bronze" and not shape.allow_cardinality_change_on_bronze:
+        yield from ((field, "") for field, _ in _explodes(contract))
+
+
+def _cartesian_explodes(contract: Contract, _: Environment) -> Hits:
+    explodes = _explodes(contract)
+    aliases = {step.output.lower() for _, step in explodes}
+    # An array that is itself the element of another explode multiplies nothing.
+    parents = [
+        step.path.lower()
+        if step.path.lower() in aliases - {step.output.lower()}
+        else step.path.lower().rpartition(".")[0]
+        for _, step in explodes
+    ]
+    for (field, step), parent in zip(explodes, parents, strict=True):
+        if parents.count(parent) > 1 and not step.allow_cartesian:
+            yield field, ""
+
+
+def _nested_shape(contract: Contract, _: Environment) -> Hits:
+    shape = contract.effective_shape
+    if shape and (shape.parse_json or shape.zip_arrays or shape.arrays or shape.flatten.enabled):
+        yield contract.shape_field, ""
+
+
+def _idle_shape_settings(contract: Contract, _: Environment) -> Hits:
+    shape = contract.effective_shape
+    if contract.shape and contract.transform.shape:
+        yield "transform.shape", "The root `shape` replaces it."
+    if shape and not shape.flatten.enabled and shape.flatten.model_fields_set - {"enabled"}:
+        yield f"{contract.shape_field}.flatten", "It needs `enabled: true`."
+    used = {step.schema_ref for step in shape.parse_json} if shape else set()
+    for name in sorted(contract.schemas.keys() - used):
+        yield f"schemas.{name}", "No `schema_ref` names it."
+
+
+ROWS = (
+    Capability(
+        "SELECTION",
+        SUPPORTED,
+        "select_columns column_mapping filter_expression",
+        "Columns are chosen and renamed first. The filter sees derived columns.",
+    ),
+    Capability(
+        "STANDARDIZE",
+        SUPPORTED,
+        "transform.standardize.*.{normalize_whitespace,trim,lower,upper,empty_as_null} transform.composite_keys",
+        "Text is cleaned, and keys are joined, in SQL.",
+    ),
+    Capability(
+        "CAST",
+        WARNING,
+        "transform.cast",
+        "A value that cannot be cast fails the run. To let it through as NULL, derive the column with `TRY_CAST`.",
+    ),
+    Capability("DERIVE", WARNING, "transform.derive", "Derived columns must be written in Snowflake's dialect."),
+    Capability(
+        "DEDUPLICATE",
+        WARNING,
+        "transform.deduplicate.{keys,order_by} transform.deduplicate.order_by.*.{column,direction,nulls}",
+        "The first row of each key is kept, with NULLs last unless declared. Order by enough columns to settle ties.",
+    ),
+    Capability(
+        "SHAPE_COLUMNS",
+        WARNING,
+        f"{_SHAPE}.columns.*.{{alias,cast,expression}}",
+        "`columns` is a projection: list every column to keep.",
+    ),
+    Capability(
+        "SHAPE",
+        SUPPORTED,
+        f"schemas {_SHAPE}.allow_cardinality_change_on_bronze {_SHAPE}.zip_arrays.*.{{alias,columns}} "
+        f"{_SHAPE}.parse_json.*.{{column,schema,schema_ref,alias,drop_source,cast_input}} "
+        f"{_SHAPE}.arrays.*.{{path,mode,alias,allow_cartesian}} "
+        f"{_SHAPE}.flatten.{{enabled,separator,include,exclude,max_depth}}",
+        "Nested values are parsed, zipped, exploded and flattened in SQL, once `NESTED_SHAPE` is reviewed.",
+    ),
+    Capability(
+        "NESTED_SHAPE",
+        REVIEW,
+        f"{_SHAPE}.{{parse_json,zip_arrays,arrays,flatten}}",
+        "Nested values are read as VARIANT, whose keys are case-sensitive, and an explode changes the number of rows. "
+        "Check the result on a sample.",
+        find=_nested_shape,
+    ),
+    Capability(
+        "EXPLODE_ON_BRONZE",
+        UNSUPPORTED,
+        f"{_SHAPE}.arrays",
+        "A bronze table keeps one row for each source row. Set another `layer`, or "
+        "`allow_cardinality_change_on_bronze: true` on the shape.",
+        find=_explodes_on_bronze,
+    ),
+    Capability(
+        "CARTESIAN_EXPLODE",
+        UNSUPPORTED,
+        f"{_SHAPE}.arrays",
+        "Exploding two arrays under one parent gives every pair of their items. Use `zip_arrays`, or set "
+        "`allow_cartesian: true` on each.",
+        find=_cartesian_explodes,
+    ),
+    Capability(
+        "CUSTOM_TRANSFORM",
+        UNSUPPORTED,
+        "transform.custom",
+        "Code outside the contract is not run. Run it in a task before this one, or write it as a `sql` source.",
+    ),
+    Capability(
+        "INVALID_SQL",
+        UNSUPPORTED,
+        "source.query filter_expression transform.derive quality_rules.expressions",
+        "Each SQL field holds exactly one expression or one query.",
+        find=_invalid_sql,
+    ),
+    Capability(
+        "FIELD_HAS_NO_EFFECT",
+        WARNING,
+        f"schemas transform.shape {_SHAPE}.flatten",
+        "The shape does not use this. Complete it, or remove it.",
+        find=_idle_shape_settings,
+    ),
+)

@@ -1,0 +1,78 @@
+"""Which of Snowflake's surfaces runs a contract."""
+
+from __future__ import annotations
+
+from ..contracts import Contract, Mode
+from ..contracts.extensions import Subtarget
+
+SUBTARGETS: dict[Subtarget, str] = {
+    "snowflake_sql_warehouse": "SQL on a warehouse, from Airflow, the command line or Python. The default.",
+    "snowflake_task_graph": "The same engine in a stored procedure, called by scheduled tasks.",
+    "snowflake_snowpipe": "A pipe that appends new files as they arrive, for contracts without rules or row logic.",
+    "snowflake_streams_tasks": "A stream as the source, read on a schedule or by a task that the stream triggers.",
+    "snowflake_snowpark": "Not available: custom code runs in an Airflow task of its own.",
+    "snowflake_native_passthrough": "The table that a Snowflake connector or native app fills.",
+}
+_OF_SOURCE: dict[str, Subtarget] = {
+    "stream": "snowflake_streams_tasks",
+    "native_passthrough": "snowflake_native_passthrough",
+}
+
+
+def snowpipe_obstacles(contract: Contract) -> list[str]:
+    """What a pipe, which is one COPY INTO with no gate before it, could not uphold."""
+    transform = contract.transform
+    obstacles = {
+        "a source other than incremental_files": contract.source.kind != "incremental_files",
+        "a mode other than append": contract.mode is not Mode.APPEND,
+        "quality rules": contract.quality_rules.configured,
+        "a filter": contract.filter_expression,
+        "a watermark": contract.watermark,
+        "deduplication": transform.deduplicate,
+        "a shape": contract.effective_shape,
+        "windows": contract.execution.slicing,
+        "an idempotency key": contract.idempotency_key,
+        "dry_run": contract.dry_run,
+    }
+    return [name for name, present in obstacles.items() if present]
+
+
+def is_incremental(contract: Contract) -> bool:
+    return contract.source.kind in ("incremental_files", "stream") or contract.watermark is not None
+
+
+def preference_obstacle(contract: Contract) -> str | None:
+    """Why ``execution.preferred`` cannot be met, if it cannot."""
+    preferred = contract.execution.preferred
+    if preferred == "available_now" and not is_incremental(contract):
+        return "`available_now` needs a watermark, incremental files or a stream."
+    triggered = preferred in ("event_driven", "continuous")
+    if triggered and contract.source.kind != "stream" and (obstacles := snowpipe_obstacles(contract)):
+        return f"`{preferred}` needs a stream source or a pipe, and a pipe cannot have {', '.join(obstacles)}."
+    return None
+
+
+def subtarget_obstacle(contract: Contract) -> str | None:
+    """Why the subtarget that the contract names cannot run it, if it cannot."""
+    named = contract.snowflake.subtarget
+    if named == "snowflake_snowpark":
+        return SUBTARGETS[named]
+    if named == "snowflake_snowpipe" and (obstacles := snowpipe_obstacles(contract)):
+        return f"A pipe cannot have {', '.join(obstacles)}."
+    for kind, subtarget in _OF_SOURCE.items():
+        if named == subtarget and contract.source.kind != kind:
+            return f"It needs a source of type {kind}."
+    if named and _triggered_subtarget(contract) not in (None, named):
+        return f"`execution.preferred` needs {_triggered_subtarget(contract)}."
+    return None
+
+
+def _triggered_subtarget(contract: Contract) -> Subtarget | None:
+    if contract.execution.preferred not in ("event_driven", "continuous") or preference_obstacle(contract):
+        return None
+    return "snowflake_streams_tasks" if contract.source.kind == "stream" else "snowflake_snowpipe"
+
+
+def choose_subtarget(contract: Contract) -> Subtarget:
+    chosen = contract.snowflake.subtarget or _triggered_subtarget(contract)
+    return chosen or _OF_SOURCE.get(contract.source.kind, "snowflake_sql_warehouse")
