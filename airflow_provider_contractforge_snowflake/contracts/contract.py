@@ -155,7 +155,7 @@ class Contract(Model):
         for index, step in enumerate(shape.parse_json if shape else ()):
             if step.schema_ref and step.schema_ref not in self.schemas:
                 hint = suggestion(step.schema_ref, self.schemas) if self.schemas else "declare it there"
-                path = (*self.shape_field.split("."), "parse_json", index, "schema_ref")
+                path: FieldPath = (*self.shape_field.split("."), "parse_json", index, "schema_ref")
                 raise FieldError(path, f"{step.schema_ref!r} is not in schemas; {hint}")
 
     @property

@@ -154,7 +154,9 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
     line = b"".join(content.split(b"\n", number + 1)[number : number + 1])
     message = error.problem if isinstance(error, _RefusedError) else f"is not valid YAML: {error.problem}"
-    if re.match(rb" *\t", line):
+    if "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
+        message = _TOO_DEEP
+    elif re.match(rb" *\t", line):
         message = "is indented with a tab; YAML needs spaces"
     elif re.search(rb"[:\-\[,]\s*\{\{", line):
         message = 'a value that starts with {{ must be quoted, as in "{{ table_ref:bronze.orders }}"'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -51,6 +52,8 @@ def json_schema(kind: str = "contract") -> dict[str, Any]:
         if name == "Source":
             del definition["required"]  # A connection file may supply the type.
     schema["properties"].setdefault("_metadata", _MAP)
+    # A custom rule of a known type also fits the open rule of any other type.
+    schema = json.loads(json.dumps(schema).replace('"oneOf"', '"anyOf"'))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

@@ -17,7 +17,7 @@ only, not on a real account.
 |---|---|---|
 | SUPPORTED | Yes | No finding. |
 | SUPPORTED_WITH_WARNINGS | Yes | The findings say what to keep in mind. |
-| REVIEW_REQUIRED | Once reviewed | List the finding's code under `extensions.snowflake.reviewed`, and it becomes a warning. |
+| REVIEW_REQUIRED | Once reviewed | A code listed in `extensions.snowflake.reviewed` becomes a warning. |
 | UNSUPPORTED | No | The blockers name the way in. A review does not lift them. |
 
 A plan has the worst status among its findings. This contract runs, because its one review item is accepted:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..contracts import Contract, Environment
-from ..contracts.faults import FieldPath, nearest
+from ..contracts.faults import FieldPath, dotted, nearest
 from ..errors import ContractError
 from .capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, set_fields
 from .plan import Finding, Plan, PlanStep, Status
@@ -60,7 +60,9 @@ def _apply_table(contract: Contract, environment: Environment) -> tuple[list[Fin
             used.add(row.code)
             findings += [] if row.status is SUPPORTED else [row.finding(next(iter(claims.values())))]
     leftover_rows = [row for row in in_force if row.leftover]
-    findings += [_leftover(path, leftover_rows) for path in paths if path not in claimed]
+    blocked = tuple(f"{finding.field}." for finding in findings if finding.status is UNSUPPORTED)
+    unclaimed = [path for path in paths if path not in claimed and not f"{dotted(path)}.".startswith(blocked)]
+    findings += [_leftover(path, leftover_rows) for path in unclaimed]
     return list(dict.fromkeys(findings)), used | {finding.code for finding in findings}
 
 

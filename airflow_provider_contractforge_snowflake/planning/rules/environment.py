@@ -33,7 +33,8 @@ ROWS = (
     Capability(
         "DEPLOYMENT",
         SUPPORTED,
-        "environment.artifacts.uri environment.parameters.snowflake.{runner_procedure,execute_as,python_runtime_version} "
+        "environment.artifacts.uri "
+        "environment.parameters.snowflake.{runner_procedure,execute_as,python_runtime_version} "
         "environment.parameters.snowflake.runtime_{database,schema,create_database,create_schema} "
         "environment.parameters.snowflake.runtime_{wheel_uri,imports,packages,handler} "
         "environment.parameters.snowflake.task_{database,schema,create_database,create_schema}",

@@ -96,7 +96,7 @@ ROWS = (
         "PREFERRED_EXECUTION_UNSUPPORTED",
         UNSUPPORTED,
         "execution.preferred",
-        "The preferred execution would change the contract's meaning. Change it, or set `execution.fallback: scheduled`.",
+        "This would change the contract's meaning. Prefer something else, or set `execution.fallback: scheduled`.",
         find=_unmet_preference("fail", None),
     ),
     Capability(
@@ -154,6 +154,13 @@ ROWS = (
         "The write's query plan goes to `ctrl_ingestion_explain`.",
     ),
     Capability(
+        "STATE_KEY",
+        SUPPORTED,
+        "extensions.snowflake.state_key",
+        "Names whose watermark or file state this is, so that the contract can be moved or edited.",
+        lambda contract: is_incremental(contract) or contract.execution.slicing,
+    ),
+    Capability(
         "RECORDED",
         SUPPORTED,
         "owner domain description sla tags applied_presets parent_run_id run_group_id master_job_id master_run_id "
@@ -169,6 +176,7 @@ ROWS = (
         "Concurrent runs are always safe, and there is no lock to clear. Remove the field.",
     ),
     no_effect("retry_attempts retry_backoff_seconds", "Set `retries` on the Airflow task; a retry never doubles rows."),
+    no_effect("extensions.snowflake.state_key", "The contract keeps no watermark or file state. Remove the field."),
     no_effect("naming", "Artifacts and tasks are named after the target and the step. Remove the section."),
     no_effect("execution.catchup", "A catchup needs `enabled: true`, and gives way to `execution.window`."),
     no_effect("extensions.snowflake.allow_private_network", "Only HTTP sources use the field. Remove it."),

@@ -60,7 +60,7 @@ ROWS = (
         "OBJECT_STORAGE",
         WARNING,
         _LOCATION,
-        "Object storage is read through an external stage or a storage integration, which the role must be able to use.",
+        "Object storage is read through an external stage or a storage integration. Grant the role its use.",
         kind("object_storage"),
     ),
     Capability(

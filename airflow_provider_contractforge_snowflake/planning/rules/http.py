@@ -30,7 +30,7 @@ ROWS = (
         WARNING,
         "source.{type,pagination} source.request.{json,body} source.response.mode "
         "source.incremental.{watermark_param,watermark_header,watermark_body_field}",
-        "Pages are fetched by the worker and streamed to a stage. Paging runs to the end; reaching a limit fails the run.",
+        "The worker streams the pages to a stage. Paging runs to the end; reaching a limit fails the run.",
         kind("rest_api"),
     ),
     Capability(

@@ -65,7 +65,8 @@ ROWS = (
         "OVERWRITE_OF_PARTIAL_SOURCE",
         UNSUPPORTED,
         "mode",
-        "An overwrite would delete the rows that this run does not read. Use `append` or `upsert`, or read the whole source.",
+        "An overwrite would delete the rows that this run does not read. Use `append` or `upsert`, or "
+        "read the whole source.",
         find=_partial_overwrite,
     ),
     Capability(
@@ -75,7 +76,8 @@ ROWS = (
         "HASH_DIFF_UPSERT",
         WARNING,
         "mode merge_keys hash_strategy hash_exclude_columns",
-        "`hash_diff_upsert` rewrites a row only if a compared column differs. A change in another column alone is not written.",
+        "`hash_diff_upsert` rewrites a row only if a compared column differs. A change in another "
+        "column alone is not written.",
         mode(Mode.HASH_DIFF_UPSERT),
     ),
     Capability("HASH_KEYS", SUPPORTED, "hash_keys", "The columns that a hash diff compares.", _lists_hash_keys),
@@ -96,9 +98,16 @@ ROWS = (
     Capability(
         "HISTORICAL",
         SUPPORTED,
-        f"mode merge_keys scd2_change_columns hash_exclude_columns {_HISTORY_FIELDS}",
+        f"mode merge_keys scd2_change_columns {_HISTORY_FIELDS}",
         "`historical` keeps each version of a key, in validity windows that never overlap.",
         mode(Mode.HISTORICAL),
+    ),
+    Capability(
+        "HISTORY_EXCLUSIONS",
+        SUPPORTED,
+        "hash_exclude_columns",
+        "Without `scd2_change_columns`, a change in any column but these opens a version.",
+        lambda contract: contract.mode is Mode.HISTORICAL and not contract.scd2_change_columns,
     ),
     Capability(
         "HISTORICAL_POLICIES_UNDECLARED",
@@ -147,7 +156,7 @@ ROWS = (
         "SNAPSHOT_OF_PARTIAL_SOURCE",
         UNSUPPORTED,
         "mode",
-        "A snapshot would mark the rows that this run does not read as deleted. Read the whole source, or use `upsert`.",
+        "A snapshot would mark every unread row as deleted. Read the whole source, or use `upsert`.",
         find=_partial_snapshot,
     ),
     Capability(
@@ -182,7 +191,7 @@ ROWS = (
     ),
     no_effect(
         "merge_keys hash_keys hash_strategy hash_exclude_columns scd2_change_columns",
-        "This mode, or this hash strategy, does not use the field. Remove it, or change the mode.",
+        "This mode, with these compared columns, does not use the field. Remove it, or change the mode.",
     ),
     no_effect(
         "extensions.snowflake.{allow_empty_snapshot,max_delete_ratio}",

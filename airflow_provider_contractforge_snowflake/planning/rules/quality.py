@@ -13,7 +13,7 @@ def _foreign_rules(contract: Contract, _: Environment) -> Hits:
     for name, rule in contract.quality_rules.custom.items():
         if isinstance(rule, ForeignRule):
             hint = suggestion(rule.type, CUSTOM_RULE_TYPES)
-            yield f"quality_rules.custom.{name}.type", f"Unknown type {rule.type!r}; {hint}"
+            yield f"quality_rules.custom.{name}", f"Unknown type {rule.type!r}; {hint}"
 
 
 def _unisolable_rules(contract: Contract, _: Environment) -> Hits:

@@ -22,7 +22,7 @@ def _unnamed_table(contract: Contract, _: Environment) -> Hits:
 def _unknown_type(contract: Contract, _: Environment) -> Hits:
     source = contract.source
     if source.kind not in SOURCE_KINDS.values():
-        yield "source.type", f"Unknown type {source.kind!r}; {suggestion(source.kind, SOURCE_KINDS)}"
+        yield "source", f"Unknown type {source.kind!r}; {suggestion(source.kind, SOURCE_KINDS)}"
 
 
 def _secret_in_sql(contract: Contract, _: Environment) -> Hits:
@@ -103,12 +103,6 @@ ROWS = (
         "source.watermark.lookback",
         "A lookback is measured on one column. Use a single watermark column, or remove it.",
         find=_composite_watermark_settings,
-    ),
-    Capability(
-        "STATE_KEY",
-        SUPPORTED,
-        "extensions.snowflake.state_key",
-        "Names whose watermark or file state this is, so that the contract can be moved or edited.",
     ),
     Capability(
         "SOURCE_STATE_LOCATION",
