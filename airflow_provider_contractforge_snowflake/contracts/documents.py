@@ -158,6 +158,8 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
         message = _TOO_DEEP
     elif re.match(rb" *\t", line):
         message = "is indented with a tab; YAML needs spaces"
+    elif b"\xc2\xa0" in line:
+        message = "holds a no-break space, as text copied from a web page does; type a plain space"
     elif re.search(rb"[:\-\[,]\s*\{\{", line):
         message = 'a value that starts with {{ must be quoted, as in "{{ table_ref:bronze.orders }}"'
     elif re.search(rb":\s+[@`%]", line):

@@ -52,13 +52,16 @@ class Slice(Model):
         return self
 
 
-class Window(Model):
-    column: Text
-    windows: list[Slice] = []
+class _Range(Model):
     start: Moment | None = None
     end: Moment | None = None
     every: Step | None = None
     stop_on_failure: bool = True
+
+
+class Window(_Range):
+    column: Text
+    windows: list[Slice] = []
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,13 +72,9 @@ class Window(Model):
         return self
 
 
-class Catchup(Model):
+class Catchup(_Range):
     enabled: bool = False
     column: Text | None = None
-    start: Moment | None = None
-    end: Moment | None = None
-    every: Step | None = None
-    stop_on_failure: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -230,6 +230,7 @@ def test_environment_keys():
 def test_the_graph_needs_no_heavy_import(shop):
     code = (
         "import sys; from airflow_provider_contractforge_snowflake.contracts import load_graph;"
-        "print(len(load_graph(sys.argv[1]).steps), {'pydantic', 'sqlglot', 'snowflake.connector', 'airflow'} & set(sys.modules))"
+        "heavy = {'pydantic', 'sqlglot', 'snowflake.connector', 'airflow'};"
+        "print(len(load_graph(sys.argv[1]).steps), heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, shop()], text=True) == "3 set()\n"

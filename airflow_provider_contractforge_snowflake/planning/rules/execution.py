@@ -160,11 +160,12 @@ ROWS = (
         "Names whose watermark or file state this is, so that the contract can be moved or edited.",
         lambda contract: is_incremental(contract) or contract.execution.slicing,
     ),
+    Capability("PARAMETERS", SUPPORTED, "runtime_parameters", "Default values for `{{ param:name }}`."),
     Capability(
         "RECORDED",
         SUPPORTED,
         "owner domain description sla tags applied_presets parent_run_id run_group_id master_job_id master_run_id "
-        "runtime_parameters _metadata _metadata.{label,project_name,warnings} "
+        "_metadata _metadata.{label,project_name,warnings} "
         "_metadata.references.*.{catalog,schema,table,catalog_type}",
         "Describe the contract and its runs, in evidence and in Airflow. Presets are not expanded.",
     ),

@@ -79,7 +79,8 @@ ROWS = (
         "QUARANTINE_OF_AGGREGATE",
         WARNING,
         "quality_rules.{expressions,custom}",
-        "A rule on the whole batch has no rows to quarantine. Give it the severity `abort` or `warn`.",
+        "A rule on the whole batch has no rows to quarantine, so its failure is only recorded. To stop the run, "
+        "give it `severity: abort`.",
         find=_unisolable_rules,
     ),
     Capability(
