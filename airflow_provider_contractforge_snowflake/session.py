@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -180,14 +180,37 @@ class Session:
         except BaseException as error:
             if not isinstance(error, Exception):
                 self.cancel()
-            with suppress(SnowflakeError):
-                self.execute("ROLLBACK")
+            self.tidy("ROLLBACK")
             raise
+
+    def execute_committed(self, sql: str) -> Result:
+        """Send one DML statement and make it last, whatever the session's AUTOCOMMIT."""
+        result = self.execute(sql)
+        self.execute("COMMIT")
+        return result
+
+    @contextmanager
+    def using(self, role: str | None, warehouse: str | None) -> Iterator[None]:
+        """Switch to a declared role and warehouse, if the session has others, and back afterwards."""
+        with ExitStack() as undo:
+            for kind, declared in (("role", role), ("warehouse", warehouse)):
+                current = getattr(self.connection, kind)
+                if declared and new_name(declared) not in (current, current and new_name(current)):
+                    self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")
+                    if current:
+                        undo.callback(self.tidy, f"USE {kind.upper()} {quote(current)}")
+            yield
+
+    def tidy(self, sql: str) -> None:
+        """Send a statement that tidies up, whose failure must not hide how the work itself ended."""
+        try:
+            self.execute(sql)
+        except SnowflakeError as error:
+            log.warning("%s failed: %s", sql, error)
 
     def cancel(self) -> None:
         """Stop whatever this session is running. Safe to call from a signal handler or another thread."""
-        with suppress(SnowflakeError):
-            self.execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(self.connection.session_id)})")
+        self.tidy(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(self.connection.session_id)})")
 
     def put(self, content: IO[bytes], location: str) -> None:
         """Upload a stream, uncompressed, as the file `@stage/path/name`, replacing one that is there."""

@@ -41,6 +41,9 @@ class EvidenceRows:
         self._rows: list[tuple[str, dict[str, str]]] = []
         self._queries: list[tuple[str, dict[str, str], str]] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._rows or self._queries)
+
     def _row(self, kind: str, values: Mapping[str, object]) -> dict[str, str]:
         if unknown := values.keys() - COLUMNS[kind]:
             raise KeyError(f"{kind} has no column {sorted(unknown)}")
@@ -63,7 +66,7 @@ class EvidenceRows:
     def insert(self) -> str:
         """The statement. Rows travel as JSON, so its size follows the values and not the tables' width."""
         used: dict[str, dict[str, None]] = {}
-        for kind, row, *_ in (*self._rows, *self._queries):
+        for kind, row in (*self._rows, *(query[:2] for query in self._queries)):
             used.setdefault(kind, {}).update(dict.fromkeys(row))
         names = list(dict.fromkeys(name for columns in used.values() for name in columns))
         values = ", ".join(f"({literal(kind)}, {literal(to_json(row))})" for kind, row in self._rows)

@@ -81,8 +81,10 @@ _CONTROL_COLUMNS = {
         target_table run_id owner acquired_at_utc expires_at_utc ttl_minutes released_at_utc status
     """,
 }
-# What was already loaded, row by row and file by file. The ContractForge format has no place for either.
+# What later runs depend on. The ContractForge format has no place for it, so these tables are our own.
 _LEDGER_COLUMNS = {
+    "targets": "target_table commit_number status memory_json run_id updated_at_utc",
+    "replayed_rows": "target_table record_ref run_id",
     "loaded_rows": "target_table commit_number row_hash",
     "loaded_files": "target_table feed commit_number file_name file_version run_id loaded_at_utc",
 }

@@ -9,7 +9,7 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from ..errors import ContractError
 from .quoting import literal, new_name
@@ -165,7 +165,7 @@ def tables_in(query: str) -> list[str]:
         {
             ".".join(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
             for table in tables
-            if table.db or table.name.upper() not in local
+            if table.db or not (table.name.upper() in local or table.name.startswith("__CF_"))
         }
     )
 
@@ -176,7 +176,19 @@ def row_selection(query: str) -> str:
     if tree is None:
         return query
     clauses = tree.find_all(exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
-    return "\n".join(clause.sql("snowflake", normalize=True, comments=False) for clause in clauses)
+    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query))]
+    texts = [_normalised(clause) for clause in clauses]
+    return "\n".join(texts + parameters * any("__CF_PARAM_" in text.upper() for text in texts))
+
+
+def projections(query: str) -> list[str]:
+    """Each item of each select list, so that a later version of the query can be seen to only add columns."""
+    tree = _tree(query)
+    return [_normalised(item) for select in tree.find_all(exp.Select) for item in select.expressions] if tree else []
+
+
+def _normalised(node: exp.Expr) -> str:
+    return node.sql("snowflake", normalize=True, comments=False)
 
 
 def sort_keys(order_by: str) -> list[str]:

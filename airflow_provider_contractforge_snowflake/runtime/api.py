@@ -1,0 +1,93 @@
+"""Running a contract."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, Mode, load_contract, load_environment
+from ..errors import ContractError
+from ..planning import plan_contract
+from ..session import Session, query_tag
+from .attempts import Attempts
+from .context import Run, RunOptions
+from .windows import run_windows
+
+
+def run_snowflake_contract(
+    *,
+    session: Any,
+    contract: ContractLike | None = None,
+    contract_uri: str | os.PathLike[str] | None = None,
+    environment: EnvironmentLike | None = None,
+    environment_uri: str | os.PathLike[str] | None = None,
+    run_id: str | None = None,
+    dry_run: bool = False,
+    parameters: Mapping[str, object] | None = None,
+    secrets: Callable[[str, str], str] | None = None,
+    replay_quarantine: bool = False,
+) -> dict[str, Any]:
+    """Run a contract and return its result as plain JSON. A failed run raises an error that has `.result`.
+
+    :param session: A connector connection or a Snowpark session.
+    :param contract: A mapping or a path. `contract_uri` is a path or `@stage/...`; give one of the two.
+    :param environment: A mapping or a path. `environment_uri` is a path or `@stage/...`.
+    :param run_id: Give the same id to retry: one that has committed returns its first result and loads nothing.
+    :param dry_run: Read and judge the batch, and write nothing.
+    :param parameters: Values for `{{ param:name }}`.
+    :param secrets: Gives the value of `{{ secret:scope/key }}` from its scope and key.
+    :param replay_quarantine: Put the contract's quarantined rows through the gate again, in place of its source.
+    """
+    if (contract is None) == (contract_uri is None) or not (environment is None or environment_uri is None):
+        raise ContractError("Give either contract or contract_uri, and at most one of environment and environment_uri.")
+    run_id = run_id or str(uuid.uuid4())
+    loaded = load_inputs(
+        Session(session, query_tag(run_id=run_id)),
+        contract_uri if contract is None else contract,
+        environment_uri if environment is None else environment,
+    )
+    options = RunOptions(dry_run, parameters or {}, secrets, replay_quarantine)
+    return run_contract(session, *loaded, run_id, options)
+
+
+def is_staged(uri: object) -> bool:
+    return isinstance(uri, str) and uri.startswith("@")
+
+
+def load_inputs(session: Session, contract: Any, environment: Any) -> tuple[Contract, Environment]:
+    """Load a contract and its environment, each from a mapping, a path or `@stage/...`."""
+    if is_staged(contract) or is_staged(environment):
+        from .staged import load_staged
+
+        return load_staged(session, contract, environment)
+    loaded = load_contract(contract)
+    return loaded, load_environment(environment, loaded)
+
+
+def repeats_safely(contract: Contract) -> bool:
+    """Whether running the contract again under a new run id leaves the rows as they are. A plain append does not."""
+    remembers = contract.watermark or contract.source.kind in ("incremental_files", "stream")
+    return contract.mode is not Mode.APPEND or bool(
+        remembers and not (contract.watermark and contract.watermark.override)
+    )
+
+
+def run_contract(
+    session: Any, contract: Contract, environment: Environment, run_id: str, options: RunOptions
+) -> dict[str, Any]:
+    """The engine behind every way to run a contract."""
+    plan = plan_contract(contract, environment)
+    plan.require_runnable()
+
+    def run_one(child_id: str, child_options: RunOptions) -> dict[str, Any]:
+        run = Run(session, contract, environment, child_id, child_options)
+        run.warnings += [{"code": finding.code, "message": finding.message} for finding in plan.warnings]
+        return Attempts(run, str(plan.status)).result()
+
+    parent = Run(session, contract, environment, run_id, options)
+    with parent.session.using(environment.snowflake.role, environment.snowflake.warehouse):
+        if (slicing := contract.execution.slicing) and not options.replay_quarantine:
+            return run_windows(parent, slicing, run_one)
+        return run_one(run_id, options)

@@ -1,0 +1,187 @@
+"""The quality gate: one profile of the batch, a verdict for every rule, and the decision to write or stop."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from ..errors import QualityError, SchemaError
+from ..sql.batch import SAME, Batch, count_of
+from ..sql.quoting import quote_all
+from ..sql.relation import SKIP, Relation, all_of
+from ..sql.rules import Rule, Tally, Verdict, contract_rules, not_null
+from ..sql.schema import Misfit
+from .context import Run
+
+_IMPLIED = "merge_key_not_null"
+
+
+@dataclass
+class Report:
+    """Every rule's result so far, as plain JSON. It outlives a failed run, whose evidence it becomes."""
+
+    results: list[dict[str, Any]] = field(default_factory=list)
+    read: int = 0
+    deduplicated: int = 0
+    quarantined: int = 0
+    to_write: int = 0
+    # Of those to write, the ones that the target was seen to hold already.
+    held: int = 0
+    stopped: bool = False
+
+    @property
+    def status(self) -> str:
+        if self.stopped:
+            return "FAILED"
+        if self.quarantined:
+            return "QUARANTINED"
+        if any(result["status"] == "FAILED" for result in self.results):
+            return "WARNED"
+        return "PASSED" if self.results else "NOT_CONFIGURED"
+
+    def add(self, rule: Rule, verdict: Verdict) -> dict[str, Any]:
+        observed = float(verdict.observed) if isinstance(verdict.observed, Decimal) else verdict.observed
+        result = {
+            "rule_name": rule.name,
+            "rule": rule.kind,
+            "columns": list(rule.columns),
+            "severity": rule.severity,
+            "status": "FAILED" if verdict.failed_count else "PASSED",
+            "failed_count": verdict.failed_count,
+            "observed_value": observed,
+            "row_level": rule.broken is not None and rule.kind != "max_null_ratio",
+            **({"message": rule.message} if rule.message else {}),
+            **verdict.details,
+        }
+        self.results.append(result)
+        return result
+
+    def stop(self, run: Run, reasons: Sequence[str]) -> QualityError:
+        self.stopped = True
+        lines = "".join(f"\n  - {reason}" for reason in reasons)
+        return QualityError(f"The quality gate stopped the load of {run.target.dotted}; nothing was written:{lines}")
+
+
+def check_required_columns(run: Run, relation: Relation, report: Report) -> None:
+    if required := run.contract.quality_rules.required_columns:
+        missing = [name for name in required if relation.lookup.find(name) is None]
+        rule = Rule("required_columns", "required_columns", "abort", "stop", tuple(required))
+        report.add(rule, Verdict(len(missing), len(missing), {"missing": missing} if missing else {}))
+        if missing:
+            raise report.stop(run, [f"required_columns: the batch lacks {', '.join(missing)}"])
+
+
+def rules_for(run: Run, relation: Relation, required: Sequence[str]) -> list[Rule]:
+    """The contract's and the caller's rules, and one for each `required` column, without which no row can be merged."""
+    now = run.now()
+    rules = list(contract_rules(run.contract, relation, run.fill_sql, now, freshness_reference(run, now)))
+    rules += run.options.more_rules(run, relation) if run.options.more_rules else ()
+    handled = {rule.columns[0] for rule in rules if rule.kind == "not_null" and rule.effect != "warn"}
+    rescued = run.contract.on_quality_fail == "quarantine"
+    for name in required:
+        if name not in handled:
+            rule = not_null(name, name, "quarantine" if rescued else "stop")
+            message = "a row cannot be merged without it"
+            rules.append(
+                Rule(rule.name, _IMPLIED, rule.severity, rule.effect, rule.columns, message, broken=rule.broken)
+            )
+    return rules
+
+
+def freshness_reference(run: Run, now: datetime) -> datetime:
+    """Data is fresh or stale at the end of the run's interval, so that a backfill can pass."""
+    end = run.options.slice.end if run.options.slice else run.moment("data_interval_end")
+    return min(now, end) if end else now
+
+
+@dataclass
+class Gate:
+    """Judges one staged batch.
+
+    :param identity: Columns that must be unique among the rows to write.
+    :param sensitive: Columns whose values must not be shown.
+    """
+
+    run: Run
+    batch: Batch
+    report: Report
+    identity: Sequence[str]
+    misfits: Sequence[Misfit]
+    sensitive: Collection[str]
+
+    def profile(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> dict[str, Any]:
+        batch = self.batch
+        own = {"staged": "COUNT(*)", "quarantined": f"COUNT_IF({batch.quarantined})"}
+        if SKIP in batch.relation.types:
+            own |= {reason: f"COUNT_IF({SKIP} = '{reason}')" for reason in ("seen", "duplicate", "delete", "update")}
+        if SAME in batch.relation.types:
+            own["held"] = f"COUNT_IF({all_of(batch.judged, SAME)})"
+        for index, misfit in enumerate(self.misfits):
+            own[f"misfit {index}"] = f"COUNT_IF({all_of(batch.to_write, misfit.condition)})"
+        repeated = {"repeated": count_of(batch.repeats(self.identity, batch.passed))} if self.identity else {}
+        sql, keys = batch.profile({**own, **aggregates}, {**repeated, **queries})
+        return dict(zip(keys, self.run.session.execute(sql).rows[0], strict=True))
+
+    def judge(self, profile: Mapping[str, Any], unstaged: int = 0) -> None:
+        """Fill the report, and raise if the batch may not be written. `unstaged` rows broke no rule."""
+
+        def number(key: str) -> int:
+            return int(profile.get(key) or 0)
+
+        report = self.report
+        report.read = unstaged + number("staged") - number("seen") - number("delete") - number("update")
+        report.deduplicated, report.quarantined = number("duplicate"), number("quarantined")
+        tally = Tally(report.read - report.deduplicated, report.read - report.deduplicated - report.quarantined)
+        report.to_write, report.held = tally.to_write, number("held")
+        verdicts = [self._judge(rule, profile.get(f"rule {i}"), tally) for i, rule in enumerate(self.batch.rules)]
+        reasons = [reason for reason in verdicts if reason]
+        if number("repeated"):
+            key = tuple(self.identity)
+            rule = Rule(
+                "merge_keys", "merge_keys_unique", "abort", "stop", key, "use transform.deduplicate to keep one"
+            )
+            verdict = Verdict(
+                number("repeated"), number("repeated"), {"samples": self._samples(key, self.batch.passed)}
+            )
+            reasons.append(_reason(report.add(rule, verdict), f"keys of ({', '.join(key)}) occur more than once"))
+        if reasons:
+            raise report.stop(self.run, reasons)
+        if problems := [f"{n} rows: {m.problem}" for i, m in enumerate(self.misfits) if (n := number(f"misfit {i}"))]:
+            raise SchemaError("Values would not arrive unchanged; nothing was written.\n" + "\n".join(problems))
+
+    def _judge(self, rule: Rule, value: Any, tally: Tally) -> str | None:
+        """Record a rule's result, and say why it stops the run if it does."""
+        verdict = rule.judge(rule.call(str(self.batch.table)) if rule.call else value, tally)
+        if rule.kind == _IMPLIED and not verdict.failed_count:
+            return None
+        result = self.report.add(rule, verdict)
+        if not verdict.failed_count or rule.effect != "stop":
+            return None
+        if rule.repeated:
+            result["samples"] = self._samples(rule.repeated, self.batch.unique_among(rule.repeated))
+            return _reason(result, f"keys of ({', '.join(rule.repeated)}) occur more than once")
+        if rule.kind in ("not_null", _IMPLIED):
+            return _reason(result, f"rows have NULL in {quote_all(rule.columns)}")
+        return _reason(result, "rows fail" if rule.broken or rule.query else None)
+
+    def _samples(self, key: Sequence[str], among: str) -> list[dict[str, Any]]:
+        shown = [name for name in key if name not in self.sensitive]
+        rows = self.run.session.execute(self.batch.samples(key, among, shown)).rows
+        return [
+            {
+                "key": dict.fromkeys(key, "***") | {n: v and v[:100] for n, v in zip(shown, values, strict=True)},
+                "rows": times,
+            }
+            for *values, times in rows
+        ]
+
+
+def _reason(result: Mapping[str, Any], counted: str | None) -> str:
+    text = f"{result['failed_count']} {counted}" if counted else f"failed, observing {result['observed_value']}"
+    if samples := result.get("samples"):
+        keys = ["(" + ", ".join(str(value) for value in sample["key"].values()) + ")" for sample in samples]
+        text += f", such as {'; '.join(keys)}"
+    return f"{result['rule_name']}: {text}" + (f" ({result['message']})" if result.get("message") else "")

@@ -1,0 +1,124 @@
+"""Whose progress is this? Tells an edited contract from a second contract that feeds the same target."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import StateError
+from ..sql import fragments
+from .context import Run, digest
+
+INTERVAL_STARTS = {"data_interval_start", "logical_date", "ds"}
+INTERVAL_PARAMETERS = INTERVAL_STARTS | {"data_interval_end"}
+
+Entry = dict[str, Any]
+
+
+def keeps_progress(run: Run) -> bool:
+    return bool(run.contract.watermark) or run.contract.source.kind == "incremental_files"
+
+
+def selecting_text(run: Run) -> str:
+    """The parts of the contract that decide which rows it reads, with their placeholders."""
+    source = run.contract.source
+    clauses = fragments.row_selection(source.query) if source.kind == "sql" and source.query else ""
+    places = (source.path, source.options.get("pattern"), source.http_url, source.request.get("params"))
+    return "\n".join(str(part or "") for part in (clauses, run.contract.filter_expression, *places))
+
+
+def own_entry(run: Run) -> Entry:
+    """This contract's entry in the target's memory, added if it is new. It has an `id`, and `mark` once one is set."""
+    entries: list[Entry] = run.state.memory.setdefault("feeds", [])
+    me = _describe(run)
+    entry = _recognise(me, entries)
+    if entry is None:
+        if keeps_progress(run):
+            _require_distinct(run, me, [other for other in entries if other["keeps_progress"]])
+        entry = {"id": digest([me, run.state.next_commit])}
+        entries.append(entry)
+    entry.update({key: value for key, value in me.items() if value is not None or key not in entry})
+    return entry
+
+
+def _describe(run: Run) -> Entry:
+    contract, source = run.contract, run.contract.source
+    query = source.query if source.kind == "sql" else None
+    if query:
+        tables = fragments.tables_in(query) + [
+            ref for kind, ref in fragments.PLACEHOLDER.findall(query) if kind != "param"
+        ]
+    else:
+        reference = source.reference and source.reference.key
+        tables = [
+            str(reference or source.table or source.path or source.options.get("stage") or digest(source.http_url))
+        ]
+    selection = selecting_text(run)
+    arguments = {
+        name: run.parameters.get(name) if keeps_progress(run) else None
+        for name in sorted(fragments.parameters_in(selection) - INTERVAL_PARAMETERS)
+    }
+    outputs = [*(fragments.projections(query) if query else ()), *contract.transform.derive.items()]
+    return {
+        "key": contract.snowflake.state_key and run.fill_text(contract.snowflake.state_key),
+        "name": source.name,
+        "label": contract.label or run.options.label,
+        "tables": sorted({name.upper().rpartition(".")[2] if "/" not in name else name for name in tables}),
+        "selection": digest([sorted(map(str.upper, tables)), selection]),
+        "arguments": digest(arguments) if arguments else "",
+        "outputs": sorted({digest(output)[:8] for output in (*outputs, *contract.column_mapping.items())}),
+        "keeps_progress": keeps_progress(run),
+    }
+
+
+def _differ(me: Entry, other: Entry, field: str) -> bool:
+    return bool(me[field] and other[field] and me[field] != other[field])
+
+
+def _agree(me: Entry, other: Entry, field: str) -> bool:
+    return bool(me[field]) and me[field] == other[field]
+
+
+def _overlap(me: Entry, other: Entry) -> bool:
+    return bool(set(me["tables"]) & set(other["tables"])) or not (me["tables"] and other["tables"])
+
+
+def _recognise(me: Entry, entries: list[Entry]) -> Entry | None:
+    if me["key"]:
+        for entry in entries:
+            if me["key"] in (entry["key"], entry["id"]):
+                return entry
+        entries = [entry for entry in entries if not entry["key"]]
+    entries = [entry for entry in entries if not _differ(me, entry, "arguments")]
+
+    def named_alike(entry: Entry) -> bool:
+        return _agree(me, entry, "name") or (_agree(me, entry, "label") and not _differ(me, entry, "name"))
+
+    same_rows = [entry for entry in entries if entry["selection"] == me["selection"]]
+    unchanged = [entry for entry in same_rows if entry["outputs"] == me["outputs"]]
+    edited = [entry for entry in entries if named_alike(entry) and _overlap(me, entry) and not me["key"]]
+    grown = [
+        entry
+        for entry in same_rows
+        if set(entry["outputs"]) <= set(me["outputs"])
+        and not (_differ(me, entry, "label") or _differ(me, entry, "name"))
+    ]
+    for matches in ([entry for entry in unchanged if named_alike(entry)], unchanged, edited, grown):
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def _require_distinct(run: Run, me: Entry, others: list[Entry]) -> None:
+    for other in others if not me["key"] else ():
+        same_name = _agree(me, other, "label") or _agree(me, other, "name")
+        if _differ(me, other, "name") or (other["key"] and not same_name):
+            continue
+        known_as = other["name"] or other["label"] or ", ".join(other["tables"])
+        if same_name or _overlap(me, other):
+            raise StateError(
+                f"{run.target.dotted} has stored progress for {known_as}, and this contract reads other rows or has "
+                "other parameters. Is it an edit of that contract or a second one? Set extensions.snowflake.state_key: "
+                f'"{other["key"] or other["id"]}" continues from that progress, and any new name starts its own '
+                "(it may hold {{ param:name }})."
+            )
+        run.warn("NEW_PROGRESS", f"This contract starts its own progress on {run.target.dotted}, beside {known_as}.")

@@ -1,0 +1,296 @@
+"""What a run leaves behind: its plain-JSON result and its evidence rows."""
+
+from __future__ import annotations
+
+import traceback
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from ..errors import ContractForgeError, SnowflakeError, TerminalError, TransientError
+from ..evidence import EvidenceRows
+from ..governance import Governor
+from ..sql.types import Column
+from .context import Run
+from .feed import Feed
+from .gate import Report
+from .modes import Counts
+from .redaction import public_source
+
+PRODUCER = "airflow-provider-contractforge-snowflake"
+_SOURCE_SECTIONS = ("options", "read", "request", "auth", "pagination", "response", "incremental", "limits")
+_CORRELATION = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
+# These errors are raised while rows are processed, and quote the value at fault.
+_DATA_ERRNOS = range(100_000, 200_000)
+
+
+@dataclass
+class Outcome:
+    """What one attempt has done so far."""
+
+    planning_status: str
+    report: Report = field(default_factory=Report)
+    counts: Counts = field(default_factory=Counts)
+    feed: Feed | None = None
+    governor: Governor | None = None
+    columns: list[Column] = field(default_factory=list)
+    watermark: dict[str, str | None] = field(default_factory=dict)
+    schema_changes: list[dict[str, Any]] = field(default_factory=list)
+    ddl: list[dict[str, str]] = field(default_factory=list)
+    durations: dict[str, float] = field(default_factory=dict)
+    plan_text: str | None = None
+    explain_error: str | None = None
+    write_started: datetime | None = None
+    # COMMIT has been sent, so an error from here on does not mean that nothing was written.
+    committing: bool = False
+    result: dict[str, Any] = field(default_factory=dict)
+
+
+def result_of(run: Run, outcome: Outcome, status: str, **extra: object) -> dict[str, Any]:
+    for code, message in outcome.governor.warnings if outcome.governor else ():
+        run.warn(code, message)
+    return {
+        "status": status,
+        "planning_status": outcome.planning_status,
+        "warnings": list(run.warnings),
+        "blockers": [],
+        "run_id": run.run_id,
+        "target": str(run.target),
+        "write_mode": run.contract.mode.internal_name,
+        **extra,
+        "metrics": _metrics(run, outcome, status),
+    }
+
+
+def _metrics(run: Run, outcome: Outcome, status: str) -> dict[str, Any]:
+    report, feed, now, wrote = outcome.report, outcome.feed, run.now(), status == "SUCCESS"
+    counts = outcome.counts if wrote else Counts()
+    write_started = outcome.write_started if wrote else None
+    return {
+        "rows_read": report.read,
+        "rows_written": counts.written,
+        "rows_unchanged": report.to_write - counts.written if wrote else 0,
+        "rows_quarantined": report.quarantined if status != "FAILED" else 0,
+        "rows_deduplicated": report.deduplicated,
+        "rows_inserted": counts.inserted,
+        "rows_updated": counts.updated,
+        "rows_deleted": counts.deleted,
+        "rows_expired": counts.expired,
+        "rows_affected": counts.inserted + counts.updated + counts.deleted,
+        **({"rows_to_write": report.to_write} if status == "DRY_RUN" else {}),
+        **{name: value for name, value in _watermark(outcome).items() if wrote},
+        "quality_status": "SKIPPED" if status == "SKIPPED" else report.status,
+        "quality_results": report.results,
+        "schema_changes": {"changes": outcome.schema_changes, "ddl": outcome.ddl} if outcome.schema_changes else {},
+        "started_at_utc": str(run.started),
+        "duration_seconds": round((now - run.started).total_seconds(), 3),
+        "write_started_at_utc": write_started and str(write_started),
+        "write_finished_at_utc": write_started and str(now),
+        "write_query_id": counts.query_id,
+        "write_rowcount": counts.inserted + counts.updated + counts.deleted,
+        "query_ids": list(run.session.query_ids),
+        "query_count": len(run.session.query_ids),
+        "command_count": run.session.statement_count,
+        "source": {"type": run.contract.source.kind, **({"inputs": feed.inputs, **feed.metrics} if feed else {})},
+        "snowflake": {**run.context, "database": run.target.database, "schema": run.target.schema},
+        "metrics_source": "snowflake_connector",
+        "explain_status": "FAILED" if outcome.explain_error else "SKIPPED" if outcome.plan_text is None else "RECORDED",
+        "explain_format": run.contract.snowflake.explain_format,
+        **({"explain_error": outcome.explain_error} if outcome.explain_error else {}),
+        "lineage_status": "RECORDED" if wrote else "SKIPPED",
+        **(outcome.governor.summary if outcome.governor else {}),
+    }
+
+
+def _watermark(outcome: Outcome) -> dict[str, str | None]:
+    """The watermark for people to read, which a masked or PII column's is not."""
+    shown = {name: value for name, value in outcome.watermark.items() if name.startswith("watermark_")}
+    columns = set((shown.get("watermark_column") or "").upper().split(","))
+    if outcome.governor and columns & outcome.governor.sensitive:
+        shown |= {"watermark_previous": "***", "watermark_current": "***"}
+    return shown
+
+
+def success_rows(run: Run, outcome: Outcome, rows: EvidenceRows) -> None:
+    """Add a committing run's evidence, and fix its result: a retry of this run id gets the same one back."""
+    result = outcome.result = result_of(run, outcome, "SUCCESS")
+    metrics, shown = result["metrics"], _watermark(outcome)
+    add_run_rows(run, outcome, rows, result)
+    rows.add(
+        "state",
+        watermark_column=shown.get("watermark_column"),
+        watermark_value=shown.get("watermark_current"),
+        last_watermark_candidate=None
+        if shown.get("watermark_current") == "***"
+        else outcome.watermark.get("candidate"),
+        last_table_version=outcome.watermark.get("details"),
+        last_run_id=run.run_id,
+        last_status="SUCCESS",
+        last_rows_written=metrics["rows_written"],
+        **_correlation(run),
+    )
+    namespace = f"snowflake://{run.context.get('organization')}-{run.context.get('account')}".lower()
+    event = _lineage_event(run, outcome, namespace)
+    source = _source_table(run, outcome)
+    rows.add(
+        "lineage",
+        event_type="COMPLETE",
+        source_table=source,
+        source_name=run.contract.source.name,
+        namespace=namespace,
+        producer=PRODUCER,
+        event_json=event,
+    )
+    if outcome.plan_text is not None:
+        rows.add("explain", source_table=source, explain_format=metrics["explain_format"], plan_text=outcome.plan_text)
+    rows.add(
+        "metadata", component=PRODUCER, source_metadata_json={**metrics["source"], "snowflake": metrics["snowflake"]}
+    )
+
+
+def _lineage_event(run: Run, outcome: Outcome, namespace: str) -> dict[str, Any]:
+    """An OpenLineage run event, with our own run id and query ids in a facet."""
+    fields = [{"name": column.name, "type": str(column.type)} for column in outcome.columns]
+    output = {
+        "namespace": namespace,
+        "name": run.target.dotted,
+        "facets": {"schema": {"fields": fields}},
+        "outputFacets": {"outputStatistics": {"rowCount": outcome.counts.written}},
+    }
+    return {
+        "eventType": "COMPLETE",
+        "eventTime": f"{run.now().isoformat()}Z",
+        "producer": PRODUCER,
+        "run": {"runId": run.run_id, "facets": {"contractforge": {"query_ids": list(run.session.query_ids)}}},
+        "job": {"namespace": namespace, "name": run.contract.label or run.target.dotted},
+        "inputs": [{"namespace": namespace, "name": name} for name in (outcome.feed.inputs if outcome.feed else ())],
+        "outputs": [output],
+    }
+
+
+def _source_table(run: Run, outcome: Outcome) -> str | None:
+    return ", ".join(outcome.feed.inputs) or None if outcome.feed else run.contract.source.table
+
+
+def _correlation(run: Run) -> dict[str, str | None]:
+    """The contract's own ids win, but a window's parent is the run that it is a slice of."""
+    ids = {name: getattr(run.contract, name) or run.options.correlation.get(name) for name in _CORRELATION}
+    return {**ids, "parent_run_id": run.options.correlation["parent_run_id"]} if run.options.slice else ids
+
+
+def add_run_rows(run: Run, outcome: Outcome, rows: EvidenceRows, result: dict[str, Any]) -> None:
+    """The rows that every recorded run has, whatever its status."""
+    contract, metrics, source = run.contract, result["metrics"], public_source(run.contract.source)
+    operations = contract.operations
+    rows.add(
+        "runs",
+        run_ts_utc=run.started,
+        run_date=run.started.date(),
+        started_at_utc=run.started,
+        write_started_at_utc=outcome.write_started,
+        write_finished_at_utc=run.now() if outcome.write_started else None,
+        runtime_entrypoint=run.options.entrypoint,
+        layer=contract.layer,
+        source_table=_source_table(run, outcome),
+        source_type=contract.source.declared_type,
+        source_format=contract.source.data_format,
+        **{f"source_{name}": source.get(name) for name in ("connector", "name", "system", "provider", "path")},
+        **{f"source_{name}_json": source.get(name) or None for name in _SOURCE_SECTIONS},
+        source_metrics_json=metrics["source"],
+        write_engine_requested=result["write_mode"],
+        write_engine_selected="snowflake_library_runner",
+        write_engine_status=result["status"],
+        write_committed=result["status"] == "SUCCESS",
+        **{name: result.get(name) for name in ("status", "error_message", "skip_reason", "skipped_by_run_id")},
+        **{name: metrics.get(name) for name in _COPIED_METRICS},
+        schema_policy=contract.schema_policy,
+        schema_changes_json=metrics["schema_changes"],
+        stage_durations_json=outcome.durations,
+        **{f"contract_{name}": getattr(contract, name) for name in ("description", "owner", "domain", "sla")},
+        contract_tags_json=contract.tags or None,
+        runtime_parameters_json=run.used_parameters() or None,
+        operation_metrics_json={
+            "result": {**result, "metrics": None},
+            "query_ids": metrics["query_ids"],
+            "query_tag": run.session.tag,
+        },
+        metrics_json=metrics,
+        **_correlation(run),
+        idempotency_key=run.idempotency_key,
+        idempotency_policy=contract.idempotency_policy,
+        annotations_result_json=metrics.get("annotations"),
+        ownership_json=operations and operations.ownership.to_mapping(),
+        operations_json=operations and operations.to_mapping(),
+    )
+    for rule in outcome.report.results:
+        stored = {
+            name: rule.get(name)
+            for name in ("rule_name", "status", "severity", "failed_count", "observed_value", "message")
+        }
+        rows.add("quality", **stored, details_json={name: value for name, value in rule.items() if name not in stored})
+    for change in outcome.schema_changes:
+        described = {name: change.get(name) for name in ("change_type", "source_type", "target_type")}
+        statements = [ddl for ddl in outcome.ddl if len(ddl["sql"]) < 1000 or change is outcome.schema_changes[0]]
+        rows.add(
+            "schema_changes",
+            **described,
+            column_name=change.get("column"),
+            applied=True,
+            details_json=change,
+            payload_json=statements[:5],
+        )
+    if outcome.governor:
+        outcome.governor.record(rows)
+
+
+_COPIED_METRICS = (
+    *(f"rows_{what}" for what in ("read", "written", "inserted", "updated", "deleted", "expired", "quarantined")),
+    *(f"watermark_{what}" for what in ("column", "previous", "current")),
+    *("duration_seconds", "quality_status", "metrics_source", "annotations_status"),
+)
+
+
+def safe_message(run: Run, outcome: Outcome, error: BaseException) -> str:
+    """The error's text without secrets or, where some column is masked or PII, the row values that Snowflake quotes."""
+    message = str(error) or type(error).__name__
+    if (
+        isinstance(error, SnowflakeError)
+        and error.errno in _DATA_ERRNOS
+        and outcome.governor
+        and outcome.governor.sensitive
+    ):
+        message = (
+            f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
+            "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."
+        )
+    for secret in sorted(run.secret_values, key=len, reverse=True):
+        message = message.replace(secret, "***")
+    return message
+
+
+def failure_rows(
+    run: Run, outcome: Outcome, error: BaseException, result: dict[str, Any], *, ran: bool
+) -> EvidenceRows:
+    """The evidence of an error. `ran` is false for one that came after the commit, whose run row stands."""
+    rows = run.evidence_rows()
+    if ran:
+        add_run_rows(run, outcome, rows, result)
+    nature = (
+        "terminal"
+        if isinstance(error, TerminalError)
+        else "transient"
+        if isinstance(error, TransientError)
+        else "unexpected"
+    )
+    rows.add(
+        "errors",
+        source_table=_source_table(run, outcome),
+        status="FAILED",
+        error_type=type(error).__name__,
+        error_class=nature,
+        error_message=result["error_message"],
+        stack_trace=None
+        if isinstance(error, ContractForgeError)
+        else "".join(traceback.format_tb(error.__traceback__)),
+    )
+    return rows

@@ -1,0 +1,206 @@
+"""Type 2 history as a function of events: each key's events are put in order, and a change opens a version."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from .preparation import comparable
+from .quoting import Table, literal, quote, quote_all
+from .relation import BOOLEAN, INTEGER, TEXT, Relation, all_of, same_keys
+from .types import Column, DataType, row_hash
+
+AT, DELETE, COMMIT = "__CF_AT", "__CF_DELETE", "__CF_COMMIT"
+_FLAGS = ("__CF_NEW", "__CF_LATE", "__CF_OPENS", "__CF_CLOSES", "__CF_HELD", "__CF_WAS_CURRENT")
+
+
+@dataclass(frozen=True)
+class History:
+    """The SQL of one historical target. All names are the target's.
+
+    :param columns: Its business columns, those that the batch lacks included.
+    :param controls: VALID_FROM and the other control columns, by those names.
+    :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
+    """
+
+    target: Table
+    columns: Sequence[Column]
+    controls: Mapping[str, Column]
+    keys: Sequence[str]
+    tracked: Sequence[str]
+    sequence: str | None
+    dated: bool
+
+    @cached_property
+    def _types(self) -> dict[str, DataType]:
+        return {column.name: column.type for column in self.columns}
+
+    @property
+    def event_columns(self) -> list[Column]:
+        """An event's columns, with numbers at full width so that widening the target needs no change here."""
+        roomy = [
+            Column(c.name, DataType("NUMBER", 38, c.type.scale) if c.type.family == "NUMBER" else c.type)
+            for c in self.columns
+        ]
+        return [*roomy, Column(AT, self.controls["VALID_FROM"].type), Column(DELETE, BOOLEAN), Column(COMMIT, INTEGER)]
+
+    def _control(self, role: str) -> str:
+        return quote(self.controls[role].name)
+
+    def _values(self, present: Collection[str]) -> str:
+        return ", ".join(
+            quote(c.name) if c.name in present else f"CAST(NULL AS {c.type}) AS {quote(c.name)}" for c in self.columns
+        )
+
+    def stored_events(self, table: Table, present: Collection[str]) -> str:
+        return f"SELECT {self._values(present)}, {AT}, {DELETE}, {COMMIT} FROM {table}"
+
+    def events_of_target(self, present: Collection[str]) -> str:
+        """The events that the target's own rows stand for, where no others are on record."""
+        values, start, end = self._values(present), self._control("VALID_FROM"), self._control("VALID_TO")
+        deleted = f"{self._control('CHANGED_COLUMNS')} = 'DELETE' OR " * (
+            self.controls["CHANGED_COLUMNS"].name in present
+        )
+        last = (
+            f"ROW_NUMBER() OVER (PARTITION BY {quote_all(self.keys)} ORDER BY {start} DESC, {end} DESC NULLS FIRST) = 1"
+        )
+        return (
+            f"SELECT {values}, {start} AS {AT}, FALSE AS {DELETE}, 0 AS {COMMIT} FROM {self.target}\n"
+            f"UNION ALL SELECT {values}, {end}, TRUE, -1 FROM {self.target} "
+            f"QUALIFY {end} IS NOT NULL AND ({deleted}{last})"
+        )
+
+    def plan(
+        self, incoming: str, prior: str | None, known: Collection[str], commit: int, *, keep_late: bool
+    ) -> Relation:
+        """Every event of the batch's keys that is new or is or becomes a version, with its window.
+
+        `prior` gives the earlier events, and is None while there is no target. They have the columns in `known`.
+        """
+        keys, names = quote_all(self.keys), quote_all(self._types)
+        event = f"{names}, {AT}, {DELETE}"
+        sequence = [quote(self.sequence)] if self.sequence else []
+        ordered = [AT, *sequence] if self.dated else [*sequence, AT]
+        order = ", ".join(f"{name} NULLS FIRST" for name in (*ordered, COMMIT))
+        by_key = f"OVER (PARTITION BY {keys} ORDER BY {order})"
+        by_edge = f"OVER (PARTITION BY {keys}, __CF_OPENS OR __CF_CLOSES ORDER BY {order})"
+        # Where time is arrival time, a late event must not start after the events that follow it.
+        start = AT if self.dated else f"MIN({AT}) {by_key[:-1]} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"
+        differences = ", ".join(
+            f"IFF({value} IS DISTINCT FROM LEAD({value}) {by_edge}, {literal(name)}, NULL)"
+            for name, type_ in self._types.items()
+            if name not in self.keys and (value := comparable(quote(name), type_))
+        )
+        sql = f"""WITH
+CF_INCOMING AS ({incoming}),
+CF_PRIOR AS (
+  SELECT {event}, {COMMIT} FROM ({prior or f"SELECT *, 0 AS {COMMIT} FROM CF_INCOMING WHERE FALSE"}) AS P
+  WHERE EXISTS (SELECT 1 FROM CF_INCOMING AS I WHERE {same_keys(self.keys, "I", "P")})),
+CF_FRESH AS ({self._fresh(known)}),
+CF_EVENTS AS (
+  SELECT {event}, {COMMIT}, FALSE AS __CF_NEW, FALSE AS __CF_LATE FROM CF_PRIOR
+  UNION ALL SELECT {event}, {commit}, TRUE, __CF_LATE FROM CF_FRESH{"" if keep_late else " WHERE NOT __CF_LATE"}),
+CF_PLACED AS (
+  SELECT * FROM (SELECT *, {start} AS __CF_FROM, {self._hash(self.tracked)} AS __CF_HASH FROM CF_EVENTS)
+  QUALIFY ROW_NUMBER() OVER (PARTITION BY {", ".join([keys, "__CF_FROM", *sequence])} ORDER BY {COMMIT} DESC) = 1),
+CF_MATCHED AS ({self._matched(prior is not None)}),
+CF_COMPARED AS (
+  SELECT *, NOT COALESCE(LAG({DELETE}) {by_key}, TRUE) AS __CF_WAS_OPEN,
+    __CF_HASH <> LAG(__CF_HASH) {by_key} AS __CF_DIFFERS,
+    __CF_NEW OR LAG(__CF_NEW) {by_key} OR COUNT_IF(__CF_HELD) OVER (PARTITION BY {keys}) = 0 AS __CF_TOUCHED
+  FROM CF_MATCHED),
+CF_EDGES AS (
+  SELECT *, {DELETE} AND __CF_WAS_OPEN AS __CF_CLOSES,
+    NOT {DELETE} AND (NOT __CF_WAS_OPEN OR IFF(__CF_TOUCHED, __CF_DIFFERS, __CF_HELD)) AS __CF_OPENS
+  FROM CF_COMPARED QUALIFY COUNT_IF(__CF_TOUCHED) OVER (PARTITION BY {keys}) > 0)
+SELECT {event}, {", ".join(_FLAGS)}, __CF_HASH, __CF_FROM, LEAD(__CF_FROM) {by_edge} AS __CF_TO,
+  CASE LEAD({DELETE}) {by_edge} WHEN TRUE THEN 'DELETE'
+    WHEN FALSE THEN ARRAY_TO_STRING(ARRAY_CONSTRUCT_COMPACT({differences}), ',') END AS __CF_CHANGED
+FROM CF_EDGES"""
+        time = self.controls["VALID_FROM"].type
+        types = {column.name: column.type for column in self.event_columns[:-1]} | dict.fromkeys(_FLAGS, BOOLEAN)
+        return Relation(sql, types | {"__CF_HASH": TEXT, "__CF_FROM": time, "__CF_TO": time, "__CF_CHANGED": TEXT})
+
+    def _hash(self, names: Sequence[str], *more: tuple[str, DataType]) -> str:
+        return row_hash([*((quote(name), self._types[name]) for name in names), *more] or [("''", TEXT)])
+
+    def _fresh(self, known: Collection[str]) -> str:
+        """The incoming events that are not on record, each with whether it is late."""
+        if not (self.dated or self.sequence):
+            return "SELECT *, FALSE AS __CF_LATE FROM CF_INCOMING"
+        position = quote(self.sequence) if self.sequence else AT
+        names = [name for name in (*self.tracked, self.sequence) if name and name in known]
+        time = [(AT, self.controls["VALID_FROM"].type)] * self.dated
+        identity = self._hash(names, (DELETE, BOOLEAN), *time)
+        keys = quote_all(self.keys)
+        return f"""
+  SELECT I.*, COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
+  FROM (SELECT *, {identity} AS __CF_ID FROM CF_INCOMING) AS I
+  LEFT JOIN (SELECT {keys}, MAX({position}) AS __CF_LAST FROM CF_PRIOR GROUP BY {keys}) AS L
+    ON {same_keys(self.keys, "I", "L")}
+  WHERE NOT EXISTS (SELECT 1 FROM (SELECT {keys}, {identity} AS __CF_ID FROM CF_PRIOR) AS K
+    WHERE {same_keys([*self.keys, "__CF_ID"], "K", "I")})"""
+
+    def _same_version(self, table: str, event: str) -> str:
+        sequence = (
+            f"EQUAL_NULL({table}.{quote(self.sequence)}, {event}.{quote(self.sequence)})" if self.sequence else "TRUE"
+        )
+        return all_of(
+            same_keys(self.keys, table, event), f"{table}.{self._control('VALID_FROM')} = {event}.__CF_FROM", sequence
+        )
+
+    def _matched(self, exists: bool) -> str:
+        """Whether the target holds each event as a version. It stays one unless a new event comes right before it."""
+        if not exists:
+            return "SELECT *, FALSE AS __CF_HELD, FALSE AS __CF_WAS_CURRENT FROM CF_PLACED"
+        version = quote_all(
+            [*self.keys, self.controls["VALID_FROM"].name, *[self.sequence or ""] * bool(self.sequence)]
+        )
+        return f"""
+  SELECT E.*, V.__CF_CURRENT IS NOT NULL AS __CF_HELD, COALESCE(V.__CF_CURRENT, FALSE) AS __CF_WAS_CURRENT
+  FROM CF_PLACED AS E LEFT JOIN (
+    SELECT {version}, COUNT_IF({self._control("VALID_TO")} IS NULL) > 0 AS __CF_CURRENT
+    FROM {self.target} GROUP BY {version}) AS V ON {self._same_version("V", "E")}"""
+
+    def summary(self, plan: Table) -> dict[str, str]:
+        """Queries for what the plan will do."""
+        counts = {
+            "late": "__CF_NEW AND __CF_LATE",
+            "new events": "__CF_NEW",
+            "changes": "__CF_NEW AND (__CF_OPENS OR __CF_CLOSES)",
+            "expired": "__CF_WAS_CURRENT AND __CF_OPENS AND __CF_TO IS NOT NULL",
+            "planned": "TRUE",
+        }
+        return {name: f"SELECT COUNT_IF({condition}) FROM {plan}" for name, condition in counts.items()}
+
+    def remember(self, events: Table, plan: Table, commit: int, adopted: str | None) -> str:
+        names = quote_all(self._types)
+        new = f"SELECT {names}, {AT}, {DELETE}, {commit} FROM {plan} WHERE __CF_NEW"
+        return f"INSERT INTO {events} ({names}, {AT}, {DELETE}, {COMMIT})\n{new}" + (
+            f"\nUNION ALL {adopted}" if adopted else ""
+        )
+
+    def merge(self, plan: Table) -> str:
+        window = {
+            self._control("VALID_TO"): "S.__CF_TO",
+            self._control("IS_CURRENT"): "(S.__CF_TO IS NULL)",
+            self._control("CHANGED_COLUMNS"): "S.__CF_CHANGED",
+        }
+        content = {quote(name): f"S.{quote(name)}" for name in self._types if name not in self.keys}
+        content[self._control("ROW_HASH")] = "S.__CF_HASH"
+        whole = {quote(key): f"S.{quote(key)}" for key in self.keys} | content | window
+        whole[self._control("VALID_FROM")] = "S.__CF_FROM"
+        moved = " OR ".join(f"T.{name} IS DISTINCT FROM {value}" for name, value in window.items())
+
+        def assign(values: Mapping[str, str]) -> str:
+            return ", ".join(f"{name} = {value}" for name, value in values.items())
+
+        return (
+            f"MERGE INTO {self.target} AS T USING (SELECT * FROM {plan} WHERE __CF_OPENS OR __CF_HELD) AS S "
+            f"ON {self._same_version('T', 'S')}\n"
+            "WHEN MATCHED AND NOT S.__CF_OPENS THEN DELETE\n"
+            f"WHEN MATCHED AND S.__CF_NEW THEN UPDATE SET {assign(content | window)}\n"
+            f"WHEN MATCHED AND ({moved}) THEN UPDATE SET {assign(window)}\n"
+            f"WHEN NOT MATCHED THEN INSERT ({', '.join(whole)}) VALUES ({', '.join(whole.values())})"
+        )

@@ -1,0 +1,200 @@
+"""How a batch's columns meet the target's: what is added, what is converted, and what must be checked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import SchemaError
+from .quoting import Names, Table, quote, quote_all
+from .types import DEFAULT_TEXT_LENGTH, SEMI_STRUCTURED, TIMESTAMPS, Column, DataType
+
+# Other loaders fill these, so a batch may lack them under any policy.
+_MAY_BE_ABSENT = {"INGESTION_TS_UTC", "__RUN_ID", "INGESTION_DATE", "SOURCE_SYSTEM", "INGESTION_SEQUENCE"}
+_MAY_BE_ABSENT |= {"ROW_HASH", "VALID_FROM", "VALID_TO", "IS_CURRENT", "CHANGED_COLUMNS", "IS_ACTIVE", "DELETED_AT"}
+# Changes of family that keep every value, and the SQL that makes them.
+_CONVERSIONS = {
+    ("DATE", "TIMESTAMP_NTZ"): "CAST({} AS TIMESTAMP_NTZ)",
+    ("TIMESTAMP_LTZ", "TIMESTAMP_TZ"): "CONVERT_TIMEZONE('UTC', {})",
+    ("NUMBER", "FLOAT"): "CAST({} AS FLOAT)",
+    **{(family, "VARIANT"): "TO_VARIANT({})" for family in ("OBJECT", "ARRAY", "NUMBER", "FLOAT", "BOOLEAN")},
+}
+_FLOAT_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A batch column and the target column that receives it."""
+
+    source: Column
+    target: Column
+    conversion: str = "{}"
+
+    def value(self, prefix: str = "") -> str:
+        return self.conversion.format(prefix + quote(self.source.name))
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """Rows on which `condition` holds would not arrive unchanged. `problem` says why, and what to do."""
+
+    condition: str
+    problem: str
+    # Snowflake may convert a value before it tests where the row goes.
+    converts: bool = True
+
+
+@dataclass
+class Fit:
+    """The outcome of comparing a batch with the target. `controls` holds the mode's own columns by their role."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    controls: dict[str, Column] = field(default_factory=dict)
+    misfits: list[Misfit] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    ddl: list[str] = field(default_factory=list)
+
+    @property
+    def target_columns(self) -> list[Column]:
+        return [*(pair.target for pair in self.pairs), *self.controls.values()]
+
+    def pairs_of(self, names: Sequence[str]) -> list[Pair]:
+        by_source = {pair.source.name: pair for pair in self.pairs}
+        return [by_source[name] for name in names]
+
+
+def column_list(columns: Sequence[Column]) -> str:
+    return ", ".join(f"{quote(column.name)} {column.type.for_new_column}" for column in columns)
+
+
+def add_columns(table: Table, columns: Sequence[Column]) -> str:
+    return f"ALTER TABLE {table} ADD COLUMN " + ", ".join(f"IF NOT EXISTS {column_list([one])}" for one in columns)
+
+
+def fit_batch(
+    table: Table,
+    batch: Sequence[Column],
+    controls: Sequence[Column],
+    existing: Sequence[Column] | None,
+    policy: str,
+    *,
+    widen: bool = False,
+) -> Fit:
+    """Match columns by name under a schema policy. `existing` is None while there is no target."""
+    if taken := [column.name for column in batch if column.name.upper() in {one.name for one in controls}]:
+        raise SchemaError(f"This mode writes {quote_all(taken)} itself: rename the source column with column_mapping.")
+    present = {column.name: column for column in existing or ()}
+    names, fit = Names(present), Fit()
+    added: list[Column] = []
+    for column in (*batch, *controls):
+        target = present.get(names.counterpart(column.name) or "")
+        if target is None:
+            target = Column(column.name, column.type.for_new_column)
+            added.append(target)
+        if column in controls:
+            fit.controls[column.name] = target
+        else:
+            _pair(fit, table, column, target, policy, widen)
+    received = [column.name for column in fit.target_columns]
+    if twice := sorted(
+        {name for name in received if received.count(name) > 1} if len(set(received)) < len(received) else ()
+    ):
+        raise SchemaError(f"Two batch columns differ only in case and would both fill {quote_all(twice)}: rename one.")
+    if existing is None:
+        fit.ddl.append(f"CREATE TABLE IF NOT EXISTS {table} ({column_list(added)})")
+        fit.changes.append({"change_type": "create_table", "columns": {c.name: str(c.type) for c in added}})
+        return fit
+    _check_missing(table, [present[name] for name in present.keys() - set(received)], policy)
+    if added:
+        fit.ddl.append(add_columns(table, added))
+        if policy == "strict":
+            raise SchemaError(
+                f"{table.dotted} lacks {quote_all(column.name for column in added)} and schema_policy is strict. "
+                f"Use additive_only, leave the column out with select_columns, or run: {fit.ddl[-1]}"
+            )
+        fit.changes += [{"change_type": "add_column", "column": c.name, "source_type": str(c.type)} for c in added]
+    return fit
+
+
+def _check_missing(table: Table, absent: list[Column], policy: str) -> None:
+    if needed := sorted(column.name for column in absent if not column.nullable and not column.has_default):
+        raise SchemaError(f"The batch lacks {quote_all(needed)}, which {table.dotted} declares NOT NULL: supply it.")
+    missing = sorted(column.name for column in absent if column.name.upper() not in _MAY_BE_ABSENT)
+    if missing and policy != "permissive":
+        raise SchemaError(
+            f"The batch lacks {quote_all(missing)} of {table.dotted} and schema_policy is {policy}. "
+            "Supply the column, or use permissive to leave it to its default."
+        )
+
+
+def _pair(fit: Fit, table: Table, source: Column, target: Column, policy: str, widen: bool) -> None:
+    have, want, sql = source.type, target.type, quote(source.name)
+    if have.family == want.family:
+        conversion, loses = "{}", _loses(sql, have, want)
+    elif lossless := _CONVERSIONS.get((have.family, want.family)):
+        conversion, loses = lossless, _loses_as_float(sql, have) if want.family == "FLOAT" else None
+    else:
+        # A bare NULL in a query is described as text, and fits anywhere.
+        conversion, loses = f"CAST(NULL AS {want})", f"{sql} IS NOT NULL"
+    widening = _widening(table, source, target)
+    if loses and widening and widen and policy != "strict":
+        fit.ddl.append(widening)
+        change = {"column": target.name, "source_type": str(have), "target_type": str(want)}
+        fit.changes.append({"change_type": "widen_column", **change})
+        target, loses = Column(target.name, have.for_new_column, target.nullable), None
+    problem = f"{source.name} is {have} in the batch and {want} in {table.dotted}. " + _remedy(table, source, target)
+    typed_alike = have.family == want.family and (not loses or have.family == "VARCHAR")
+    if policy == "strict" and not typed_alike:
+        raise SchemaError(f"schema_policy is strict, and {problem}")
+    if loses:
+        fit.misfits.append(Misfit(f"COALESCE({loses}, FALSE)", problem))
+    if not target.nullable:
+        advice = f"{target.name} is NOT NULL in {table.dotted}. Fill it, or quarantine its NULLs with a not_null rule."
+        fit.misfits.append(Misfit(f"{sql} IS NULL", advice, converts=False))
+    fit.pairs.append(Pair(source, target, conversion))
+
+
+def _loses(sql: str, have: DataType, want: DataType) -> str | None:
+    """Where a value of the same family would be rounded or overflow, if any could."""
+    tests = []
+    if have.family == "NUMBER":
+        whole = (want.size or 38) - (want.scale or 0)
+        tests += [f"ABS({sql}) >= {10**whole}"] if (have.size or 38) - (have.scale or 0) > whole else []
+        tests += [f"{sql} <> TRUNC({sql}, {want.scale})"] if (have.scale or 0) > (want.scale or 0) else []
+    elif have.family in (*TIMESTAMPS, "TIME") and (have.scale or 0) > (want.scale or 0):
+        tests.append(f"{sql} <> CAST({sql} AS {want})")
+    elif want.size and want.size < min(have.size or DEFAULT_TEXT_LENGTH, _unbounded(want)):
+        tests.append(f"LENGTH({sql}) > {want.size}")
+    return " OR ".join(tests) or None
+
+
+def _unbounded(type_: DataType) -> int:
+    """The length that DESC TABLE shows for a column declared without one. Past it Snowflake fails, loudly."""
+    return DEFAULT_TEXT_LENGTH // 2 if type_.family == "BINARY" else DEFAULT_TEXT_LENGTH
+
+
+def _loses_as_float(sql: str, have: DataType) -> str | None:
+    return f"{sql} <> CAST(CAST({sql} AS FLOAT) AS {have})" if (have.size or 38) > _FLOAT_DIGITS else None
+
+
+def _widening(table: Table, source: Column, target: Column) -> str | None:
+    """The ALTER that makes room, where Snowflake has one: longer text, or more digits at the same scale."""
+    have, want = source.type, target.type
+    if have.family == want.family and have.family in ("VARCHAR", "NUMBER") and have.scale == want.scale:
+        return f"ALTER TABLE {table} ALTER COLUMN {quote(target.name)} SET DATA TYPE {have.for_new_column}"
+    return None
+
+
+def _remedy(table: Table, source: Column, target: Column) -> str:
+    if widening := _widening(table, source, target):
+        return f"Review and run: {widening}; or list TYPE_WIDENING under extensions.snowflake.reviewed."
+    old, name = quote(f"{target.name[:240]}_OLD"), quote(target.name)
+    hint = (
+        " Text becomes semi-structured through PARSE_JSON in derive." if target.type.family in SEMI_STRUCTURED else ""
+    )
+    return (
+        f"If converting it is what you want, say so in transform.cast.{hint} Snowflake cannot change this type in "
+        f"place; to replace the column, review and run: ALTER TABLE {table} RENAME COLUMN {name} TO {old}; "
+        f"ALTER TABLE {table} ADD COLUMN {name} {source.type.for_new_column}; UPDATE {table} SET {name} = {old}"
+    )

@@ -1,0 +1,86 @@
+"""The statements that change a target. All are DML, so its grants, policies and streams survive."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from .batch import Batch
+from .preparation import comparable
+from .quoting import Table, quote, quote_all
+from .relation import SKIP, all_of, any_of, same_keys, select_from
+from .schema import Fit, Pair
+
+
+def insert(target: Table, fit: Fit, source: object, condition: str = "TRUE", *, overwrite: bool = False) -> str:
+    names = quote_all(pair.target.name for pair in fit.pairs)
+    values = ", ".join(pair.value() for pair in fit.pairs)
+    where = "" if condition == "TRUE" else f" WHERE {condition}"
+    return f"INSERT {'OVERWRITE ' * overwrite}INTO {target} ({names})\nSELECT {values} FROM {source}{where}"
+
+
+def route(target: Table, fit: Fit, batch: Batch, wanted: str, suspect: str, *, overwrite: bool) -> str:
+    """Read the source once, sending `wanted` rows straight to the target and `suspect` ones to the batch table."""
+    staged = quote_all(batch.relation.types)
+    return (
+        f"INSERT {'OVERWRITE ' * overwrite}ALL\n"
+        f"WHEN {wanted} THEN INTO {target} ({quote_all(pair.target.name for pair in fit.pairs)}) "
+        f"VALUES ({quote_all(pair.source.name for pair in fit.pairs)})\n"
+        f"WHEN {suspect} THEN INTO {batch.table} ({staged}) VALUES ({staged})\n"
+        f"{select_from(batch.relation.types, batch.relation.scope())}"
+    )
+
+
+def rows_to_write(batch: Batch, fit: Fit, extra: Mapping[str, str] | None = None, among: str | None = None) -> str:
+    """The rows that passed, under the target's column names and in its types."""
+    items = {pair.target.name: pair.value() for pair in fit.pairs} | dict(extra or {})
+    columns = ", ".join(f"{sql} AS {quote(name)}" for name, sql in items.items())
+    return f"SELECT {columns} FROM {batch.table} WHERE {among or batch.to_write}"
+
+
+def differs(pairs: Sequence[Pair], left: str = "T", right: str = "S") -> str:
+    return any_of(
+        " IS DISTINCT FROM ".join(comparable(f"{side}.{quote(p.target.name)}", p.target.type) for side in (left, right))
+        for p in pairs
+    )
+
+
+def not_older(version: Sequence[Pair]) -> str:
+    """False where the target's row (T) has a higher version than the batch's (S), compared column by column."""
+    newer = "FALSE"
+    for pair in reversed(version):
+        name = quote(pair.target.name)
+        newer = f"(T.{name} > S.{name} OR T.{name} = S.{name} AND {newer})"
+    return f"NOT COALESCE({newer}, FALSE)" if version else "TRUE"
+
+
+def merge(target: Table, source: str, names: Sequence[str], keys: Sequence[str], update_if: str = "TRUE") -> str:
+    """Insert new keys; rewrite the other columns of a known key where `update_if` holds of T (target) and S."""
+    sets = ", ".join(f"{quote(name)} = S.{quote(name)}" for name in names if name not in keys)
+    condition = "" if update_if == "TRUE" else f" AND {update_if}"
+    update = f"WHEN MATCHED{condition} THEN UPDATE SET {sets}\n" if sets and update_if != "FALSE" else ""
+    return (
+        f"MERGE INTO {target} AS T USING (\n{source}\n) AS S ON {same_keys(keys, 'T', 'S')}\n{update}"
+        f"WHEN NOT MATCHED THEN INSERT ({quote_all(names)}) VALUES ({quote_all(names, 'S.')})"
+    )
+
+
+def in_batch(batch: Batch, keys: Sequence[Pair], row: str, among: str = "TRUE") -> str:
+    """Whether the batch has the key of `row`, which is a target or its alias."""
+    matches = [f"{pair.value('B.')} = {row}.{quote(pair.target.name)}" for pair in keys]
+    return f"EXISTS (SELECT 1 FROM {batch.table} AS B WHERE {all_of(*matches, among)})"
+
+
+def deleted_at_source(batch: Batch, keys: Sequence[Pair]) -> str:
+    """True on the batch's rows that a stream reports as gone, unless the same key also arrives in the batch."""
+    names = [pair.source.name for pair in keys]
+    gone = "IN ('delete', 'update')"
+    return (
+        f"{SKIP} {gone} AND NOT EXISTS (SELECT 1 FROM {batch.table} AS OTHER "
+        f"WHERE {same_keys(names, 'OTHER', quote(batch.table.name))} AND COALESCE(OTHER.{SKIP}, '') NOT {gone})"
+    )
+
+
+def delete_gone(target: Table, batch: Batch, keys: Sequence[Pair]) -> str:
+    gone = rows_to_write(batch, Fit(list(keys)), among=deleted_at_source(batch, keys))
+    matches = same_keys([pair.target.name for pair in keys], quote(target.name), "S")
+    return f"DELETE FROM {target} USING ({gone}) AS S WHERE {matches}"
