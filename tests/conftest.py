@@ -1,0 +1,16 @@
+import os
+
+import pytest
+
+os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+
+from tests.helpers import Account
+
+
+@pytest.fixture
+def sf(local_snowflake):
+    """A session on an empty local Snowflake whose current schema is LAB.S."""
+    with local_snowflake.connect() as connection:
+        account = Account(local_snowflake, connection)
+        account.sql("CREATE DATABASE LAB", "CREATE SCHEMA LAB.S", "USE SCHEMA LAB.S")
+        yield account
