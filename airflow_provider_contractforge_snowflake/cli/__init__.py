@@ -1,0 +1,87 @@
+"""The `contractforge-snowflake` command. Only the module of the command that is run is imported."""
+
+from __future__ import annotations
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..errors import ContractError, ContractForgeError, TransientError
+
+# Name: ("module:attribute", the line that `--help` shows).
+COMMANDS = {
+    "demo": ("demo:demo", "Load public flight data through Airflow into a local Snowflake."),
+    "init": ("scaffold:init", "Write a working project with a DAG."),
+    "contract-from-table": ("drafts:contract_from_table", "Draft a contract from an existing table."),
+    "schema": ("planning:schema", "Print the JSON Schema of a kind of file, for editors."),
+    "validate": ("planning:validate", "Find every fault of a project without connecting."),
+    "plan": ("planning:plan", "Say whether a contract can run, and what a run would change."),
+    "render": ("planning:render", "Print the statements of a run without connecting."),
+    "run": ("running:run", "Run a contract."),
+    "replay-quarantine": ("running:replay_quarantine", "Put quarantined rows through the gate again."),
+    "report": ("reporting:report", "Write an HTML page about recent runs, from the evidence."),
+    "local": ("serving:local", "Work with the local Snowflake."),
+}
+
+FAILED, BAD_INPUT, TRY_AGAIN = 1, 2, 75
+
+
+class Failure(click.ClickException):
+    """Ends a command with one message on stderr and an exit code."""
+
+    def __init__(self, message: str, exit_code: int = FAILED) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class Commands(click.Group):
+    """Loads commands from `COMMANDS`, and turns the errors that users can act on into one message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f".{module}", __name__), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ContractForgeError as error:
+            from .output import printable
+
+            code = BAD_INPUT if isinstance(error, ContractError) else FAILED
+            raise Failure(printable(error), TRY_AGAIN if isinstance(error, TransientError) else code) from error
+        except BrokenPipeError:
+            raise  # click ends quietly on this one.
+        except OSError as error:
+            raise Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="contractforge-snowflake")
+@click.option("-v", "--verbose", is_flag=True, help="Log each step and query id on stderr.")
+@click.pass_context
+def main(ctx: click.Context, verbose: bool) -> None:
+    """Load Snowflake through ContractForge contracts.
+
+    Exit codes: 0 done, 1 failed, 2 bad arguments or files, 75 failed in a way that trying again may cure.
+    """
+    log = logging.getLogger(__name__.partition(".")[0])
+    handler = logging.StreamHandler() if verbose else logging.NullHandler()
+    log.addHandler(handler)
+    ctx.call_on_close(lambda: log.removeHandler(handler))
+    if verbose:
+        level = log.level
+        log.setLevel(logging.DEBUG)
+        ctx.call_on_close(lambda: log.setLevel(level))

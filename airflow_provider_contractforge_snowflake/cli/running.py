@@ -1,0 +1,106 @@
+"""Commands that run a contract."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ..contracts import load_contract, load_environment
+from ..errors import ContractError, ContractForgeError
+from ..planning import plan_contract
+from ..runtime.api import is_staged, run_snowflake_contract
+from .connecting import Account, connection_options
+from .options import parameter_option
+from .output import json_option, print_json, print_table, print_warnings, progress, say
+from .planning import print_changes
+
+_COUNTS = ("read", "written", "unchanged", "quarantined", "deduplicated")
+
+
+def environment_secret(scope: str, key: str) -> str:
+    """The value of `{{ secret:scope/key }}`, from the variable CONTRACTFORGE_SECRET_<SCOPE>_<KEY>."""
+    name = re.sub(r"[^A-Z0-9]", "_", f"CONTRACTFORGE_SECRET_{scope}_{key}".upper())
+    if not os.environ.get(name):
+        raise ContractError(f"The contract needs the secret {scope}/{key}: set the environment variable {name}.")
+    return os.environ[name]
+
+
+def _run_options(command: Callable[..., None]) -> Callable[..., None]:
+    @click.argument("contract", required=False)
+    @click.option("--contract-uri", metavar="URI", help="The same as CONTRACT.")
+    @click.option("--environment", "--environment-uri", metavar="URI", help="The environment: a file or @stage/...")
+    @click.option("--run-id", metavar="ID", help="Give the same id to retry: one that has committed loads nothing.")
+    @click.option("--dry-run", is_flag=True, help="Read and judge the batch, and write nothing.")
+    @parameter_option
+    @connection_options
+    @json_option
+    @functools.wraps(command)
+    def with_contract(contract: str | None, contract_uri: str | None, **others: Any) -> None:
+        if bool(contract) == bool(contract_uri):
+            raise click.UsageError("Give the contract once: as CONTRACT or as --contract-uri.")
+        command(contract=contract or contract_uri, **others)
+
+    return with_contract
+
+
+@click.command()
+@_run_options
+def run(**options: Any) -> None:
+    """Run CONTRACT, a file or @stage/...
+
+    {{ secret:scope/key }} is read from the environment variable CONTRACTFORGE_SECRET_<SCOPE>_<KEY>.
+    """
+    _run(**options)
+
+
+@click.command()
+@_run_options
+def replay_quarantine(**options: Any) -> None:
+    """Put the quarantined rows of CONTRACT through its gate again, and write those that now pass."""
+    _run(replay_quarantine=True, **options)
+
+
+def _run(contract: str, environment: str | None, account: Account, as_json: bool, **arguments: Any) -> None:
+    if not (is_staged(contract) or is_staged(environment)):
+        # A login can ask for a second factor, so faults in the files come first.
+        loaded = load_contract(contract)
+        plan_contract(loaded, load_environment(environment, loaded)).require_runnable()
+    show = print_json if as_json else print_run
+    try:
+        with progress(f"Running {contract}"), account.connect() as session:
+            result = run_snowflake_contract(
+                session=session,
+                contract_uri=contract,
+                environment_uri=environment,
+                secrets=environment_secret,
+                **arguments,
+            )
+    except ContractForgeError as error:
+        if error.result:
+            show(error.result)
+        raise
+    show(result)
+
+
+def print_run(result: dict[str, Any]) -> None:
+    """A run's result for people."""
+    metrics = result["metrics"]
+    reason = f" ({result['skip_reason']})" if result.get("skip_reason") else ""
+    say(result["status"], f"{result['target']}, run {result['run_id']}{reason}")
+    counts = {name.capitalize(): metrics.get(f"rows_{name}") for name in _COUNTS} | {
+        "Would write": metrics.get("rows_to_write"),
+        "Statements": metrics.get("command_count"),
+        "Seconds": metrics.get("duration_seconds"),
+    }
+    shown = {name: value for name, value in counts.items() if value is not None}
+    print_table(list(shown), [list(shown.values())])
+    fields = ("rule_name", "status", "severity", "failed_count")
+    rules = ([rule.get(name) for name in fields] for rule in metrics.get("quality_results", ()))
+    print_table(("Rule", "Status", "Severity", "Failed"), rules)
+    print_changes((metrics.get("schema_changes") or {}).get("changes", ()))
+    print_warnings(result["warnings"])
