@@ -1,0 +1,187 @@
+"""What every operator and sensor here shares. DAG files import this, so the engine is imported only in methods."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import AirflowFailException, BaseOperator, TaskDeferred
+
+from ..errors import TerminalError, TransientError
+
+if TYPE_CHECKING:
+    from airflow.providers.common.compat.sdk import Context
+
+    from ..contracts import Environment
+    from ..hooks import ContractForgeSnowflakeHook
+    from ..session import Session
+
+# Run ids in users' evidence derive from this. Changing it would make a retry load again.
+_RUN_IDS = uuid.UUID("6f1c1d0e-5b0a-4c59-9d43-0c2f6f0a7e11")
+
+
+class TaskStopped(BaseException):
+    """Airflow asked the task to stop. Not an Exception, so that no retry loop on the way up takes it for a glitch."""
+
+
+@contextmanager
+def terminal_errors() -> Iterator[None]:
+    """Fail the task at once on an error that no retry can cure.
+
+    A sensor wraps `super().execute` in this and not `poke`, where `soft_fail` would turn the failure into a skip.
+    """
+    try:
+        yield
+    except TerminalError as error:
+        raise AirflowFailException(str(error)) from error
+
+
+def beside(folder: str, value: Any) -> Any:
+    """A relative path as seen from a folder. Mappings, stage URIs and None pass unchanged."""
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and not value.startswith("@")):
+        return str(Path(folder, value))
+    return value
+
+
+class ContractForgeSnowflakeBaseOperator(BaseOperator):
+    """The connection, the environment and the session of a task. A sensor lists it before `BaseSensorOperator`.
+
+    :param snowflake_conn_id: Any connection of type `snowflake`. (templated)
+    :param environment: A mapping, a path from the DAG file's folder, or `@stage/...`. (a path is templated)
+    :param warehouse: Wins over the environment's, which wins over the connection's. (templated)
+    :param role: Wins over the environment's, which wins over the connection's. (templated)
+    :param statement_timeout: The longest that one statement may run, in seconds or as a timedelta.
+    """
+
+    template_fields: Sequence[str] = ("snowflake_conn_id", "environment", "warehouse", "role")
+    # Template fields that hold a document when they are mappings. Its `{{ ... }}` are not Jinja's.
+    document_fields: Sequence[str] = ("environment",)
+    ui_color = "#d6effa"
+    _session: Session | None = None
+    _session_thread: int | None = None
+
+    def __init__(
+        self,
+        *,
+        snowflake_conn_id: str = "snowflake_default",
+        environment: Any = None,
+        warehouse: str | None = None,
+        role: str | None = None,
+        statement_timeout: float | timedelta | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.snowflake_conn_id = snowflake_conn_id
+        self.environment = environment
+        self.warehouse = warehouse
+        self.role = role
+        self.statement_timeout = statement_timeout
+
+    def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(content, Mapping) and any(content is getattr(self, name) for name in self.document_fields):
+            return content
+        path_as_text = os.fspath(content) if isinstance(content, Path) else content
+        return super().render_template(path_as_text, context, *args, **kwargs)
+
+    def locate(self, value: Any) -> Any:
+        """A relative path as seen from the DAG file. Mappings, stage URIs and None pass unchanged."""
+        return beside(self.dag.folder if self.has_dag() else "", value)
+
+    def load_environment(self) -> Environment:
+        """The task's environment. Only one on a stage needs a connection."""
+        from ..contracts import load_environment, parse_environment
+        from ..runtime.api import is_staged
+
+        if not is_staged(self.environment):
+            return self.with_overrides(load_environment(self.locate(self.environment)))
+        with self.connect() as session:
+            return self.with_overrides(parse_environment(session.get(self.environment), self.environment))
+
+    def with_overrides(self, environment: Environment) -> Environment:
+        """The environment with this task's warehouse and role in place of its own."""
+        own = {name: value for name, value in (("warehouse", self.warehouse), ("role", self.role)) if value}
+        snowflake = environment.snowflake.model_copy(update=own)
+        parameters = environment.parameters.model_copy(update={"snowflake": snowflake})
+        return environment.model_copy(update={"parameters": parameters})
+
+    def hook_arguments(self, environment: Environment | None = None) -> dict[str, Any]:
+        """Plain JSON from which a trigger builds the same hook. Logging in with these saves the USE statements."""
+        limit = self.statement_timeout
+        return {
+            "snowflake_conn_id": self.snowflake_conn_id,
+            "warehouse": self.warehouse or (environment.snowflake.warehouse if environment else None),
+            "role": self.role or (environment.snowflake.role if environment else None),
+            "statement_timeout": limit.total_seconds() if isinstance(limit, timedelta) else limit,
+        }
+
+    def get_hook(self, environment: Environment | None = None, **arguments: Any) -> ContractForgeSnowflakeHook:
+        from ..hooks import ContractForgeSnowflakeHook
+
+        return ContractForgeSnowflakeHook(**self.hook_arguments(environment), **arguments)
+
+    @contextmanager
+    def connect(
+        self, environment: Environment | None = None, context: Context | None = None, **hook_arguments: Any
+    ) -> Iterator[Session]:
+        """The task's one session, tagged with the task if a context is given. A kill or timeout cancels its work.
+
+        A block inside another shares the outer one's session.
+        """
+        from ..session import query_tag
+
+        if self._session is not None:
+            yield self._session
+            return
+        tag = query_tag(**self.tag_fields(context)) if context else None
+        with self.get_hook(environment, **hook_arguments).session(tag) as session:
+            try:
+                self._session, self._session_thread = session, threading.get_ident()
+                yield session
+            except (Exception, TaskDeferred):
+                raise
+            except BaseException as error:
+                self._session = None
+                session.cancel()
+                if isinstance(error, TaskStopped):
+                    raise TransientError(str(error)) from None
+                raise
+            finally:
+                self._session = None
+
+    def on_kill(self) -> None:
+        if self._session is None:
+            return
+        # Airflow 3 calls this from a signal handler and then lets `execute` go on, which might yet commit.
+        if threading.get_ident() == self._session_thread:
+            raise TaskStopped("Airflow stopped the task.")
+        self._session.cancel()
+
+    def tag_fields(self, context: Context) -> dict[str, object]:
+        """What the query tag says of the task."""
+        ti = context["ti"]
+        fields: dict[str, object] = {"dag_id": ti.dag_id, "task_id": ti.task_id, "dag_run_id": ti.run_id}
+        mapped = {"map_index": ti.map_index} if ti.map_index is not None and ti.map_index >= 0 else {}
+        return {**fields, **mapped, "try_number": ti.try_number}
+
+    def task_run_id(self, context: Context, *, new_on_clear: bool = True, mapped_as: object = None) -> str:
+        """A run id that a retry keeps.
+
+        :param new_on_clear: Whether a clear, or deleting the DAG run and creating it again, gives a new id.
+        :param mapped_as: Tells a mapped task from its siblings in place of its index, which a new expansion can move.
+        """
+        ti, dag_run = context["ti"], context["dag_run"]
+        moment = dag_run.logical_date or getattr(dag_run, "run_after", None)
+        index = -1 if ti.map_index is None else ti.map_index
+        parts = [ti.dag_id, ti.run_id, moment and moment.timestamp(), ti.task_id]
+        parts.append(index if index < 0 or mapped_as is None else mapped_as)
+        if new_on_clear:
+            # A clear raises max_tries and a retry does not. A run that is created again has another start date.
+            parts += [ti.max_tries, dag_run.start_date and dag_run.start_date.timestamp()]
+        return str(uuid.uuid5(_RUN_IDS, json.dumps(parts, default=str, sort_keys=True)))
