@@ -98,11 +98,8 @@ def read_state(rows: list[tuple[Any, ...]], run_id: str) -> Snapshot:
     by_kind: dict[str, list[tuple[Any, ...]]] = {"target": [], "run": []}
     for kind, *values in rows:
         by_kind.setdefault(kind, []).append(tuple(values))
-    if newer := [version for version, *_ in by_kind["format"] if version]:
-        raise StateError(
-            f"The evidence is in format {newer[0]}, and this release reads formats up to {FORMAT_VERSION}. "
-            "Upgrade airflow-provider-contractforge-snowflake."
-        )
+    for version, *_ in by_kind["format"]:
+        refuse_newer(version)
     targets: dict[str, TargetState] = {}
     for name, commit, status, memory in sorted(by_kind["target"], key=lambda row: int(row[1])):
         state = targets.setdefault(name, TargetState(guarded=True))
@@ -139,3 +136,12 @@ def advance_guard(store: EvidenceStore, target: Table, state: TargetState, run_i
         f'"updated_at_utc" = {literal(now)} WHERE {mine} AND "commit_number" <= {state.commit} '
         f'AND NOT EXISTS (SELECT 1 FROM {table} AS G WHERE G.{mine} AND G."commit_number" > {state.commit})'
     )
+
+
+def refuse_newer(version: int | str | None) -> None:
+    """Stop on evidence in a format that a later release wrote."""
+    if version and int(version) > FORMAT_VERSION:
+        raise StateError(
+            f"The evidence is in format {version}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Upgrade airflow-provider-contractforge-snowflake."
+        )
