@@ -172,6 +172,13 @@ class Contract(Model):
         return "shape" if self.shape else "transform.shape"
 
     @property
+    def private_columns(self) -> list[str]:
+        """The columns that are declared masked or PII, whether or not that is applied."""
+        blocks = self.annotations.columns if self.annotations else {}
+        masked = [mask.column for mask in self.access.column_masks] if self.access else []
+        return masked + [name for name, block in blocks.items() if block.pii and block.pii.enabled]
+
+    @property
     def snowflake(self) -> SnowflakeExtension:
         return self.extensions.snowflake
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from .base import AnyCase, Model, Names, Positive, Tags, Text, require_distinct
 from .faults import FieldError, refuse_unknown
@@ -56,10 +56,24 @@ class Pii(Model):
 
 
 class TableAnnotation(Model):
+    # Blanks and line breaks at the ends of a comment or a tag's value are part of it.
+    model_config = ConfigDict(str_strip_whitespace=False)
+
     description: str | None = None
     aliases: Names = []
     tags: Tags = {}
     deprecated: Deprecation | None = None
+
+    @property
+    def all_tags(self) -> dict[str, str]:
+        """The tags that stand for the other fields, then the declared ones, which win."""
+        made = {f"alias_{number}": alias for number, alias in enumerate(self.aliases, 1)}
+        for prefix in ("deprecated", "pii"):
+            if block := getattr(self, prefix, None):
+                fields = {"enabled": True, **block.model_dump(exclude_none=True)}
+                made |= {f"{prefix}_{k}": str(v).lower() if isinstance(v, bool) else v for k, v in fields.items()}
+        declared = {name.lower() for name in self.tags}
+        return {name: value for name, value in made.items() if name not in declared} | self.tags
 
 
 class ColumnAnnotation(TableAnnotation):

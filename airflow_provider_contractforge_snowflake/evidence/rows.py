@@ -44,6 +44,9 @@ class EvidenceRows:
     def __bool__(self) -> bool:
         return bool(self._rows or self._queries)
 
+    def shared(self, name: str) -> object:
+        return self._shared.get(name)
+
     def _row(self, kind: str, values: Mapping[str, object]) -> dict[str, str]:
         if unknown := values.keys() - COLUMNS[kind]:
             raise KeyError(f"{kind} has no column {sorted(unknown)}")

@@ -127,15 +127,17 @@ def seed_guard(store: EvidenceStore, target: Table, state: TargetState, status: 
     )
 
 
-def advance_guard(store: EvidenceStore, target: Table, state: TargetState, run_id: str, now: datetime) -> str:
-    """Updates no row if another run has committed since `state` was read."""
+def advance_guard(
+    store: EvidenceStore, target: Table, state: TargetState, run_id: str, now: datetime, condition: str = "TRUE"
+) -> str:
+    """Updates no row if another run has committed since `state` was read, or if `condition` does not hold."""
     table, mine = store.table("targets"), f'"target_table" = {literal(str(target))}'
     return (
         f"""UPDATE {table} SET "commit_number" = {state.next_commit}, "status" = '{READY}', """
         f'"memory_json" = {literal(to_json(state.memory))}, "run_id" = {literal(run_id)}, '
         f'"updated_at_utc" = {literal(now)} WHERE {mine} AND "commit_number" <= {state.commit} '
         f'AND NOT EXISTS (SELECT 1 FROM {table} AS G WHERE G.{mine} AND G."commit_number" > {state.commit})'
-    )
+    ) + ("" if condition == "TRUE" else f" AND {condition}")
 
 
 def refuse_newer(version: int | str | None) -> None:

@@ -6,37 +6,320 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..contracts import Contract
-from ..evidence import EvidenceRows
+from ..errors import GovernanceError
+from ..evidence import EvidenceRows, EvidenceStore
 from ..session import Session
-from ..sql.quoting import Table
+from ..sql.quoting import Table, unquote
 from ..sql.types import Column
+from .actual import Actual, Held, read_actual, read_grants
+from .annotations import annotation_steps, parts_to_read
+from .copies import copy_steps
+from .directory import Directory
+from .grants import grant_steps, revoke_steps
+from .metrics import metric_steps, remember_metrics
+from .policies import policy_steps
+from .records import add_operations, add_steps, summarise
+from .steps import ANNOTATIONS, COMMENT, GRANT, METRIC, POLICIES, REVOKE, TAG, Step, apply, having, problems
+from .visibility import ReadBack, Written, require_every_row, row_policy_question
+
+_ROW_POLICY = "row policy"
+_UNWRITTEN = "Nothing was written."
+
+
+def is_private(columns: Sequence[Column], memory: Mapping[str, Any]) -> bool:
+    """Whether a target is known to have a mask or a row filter, before anything else has been read."""
+    return any(column.policy for column in columns) or any(
+        map(memory.get("governance", {}).get, ("filtered", "masked"))
+    )
 
 
 class Governor:
-    """A load calls these methods in the order in which they stand here."""
+    """Brings a target's governance to what its contract declares. A load calls the methods in the order given here.
 
-    def __init__(self, session: Session, contract: Contract, target: Table, context: Mapping[str, str | None]) -> None:
-        # Upper-case names of the columns whose values may not leave the target.
-        self.sensitive: set[str] = set()
-        self.changes: list[dict[str, Any]] = []
+    :param context: The session's context, of which the role is used.
+    :param committed: The run has committed before, and only what it left undone is to be completed.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        contract: Contract,
+        target: Table,
+        context: Mapping[str, str | None],
+        *,
+        committed: bool = False,
+    ) -> None:
+        self._session, self._contract, self._target, self._committed = session, contract, target, committed
+        self._role = context.get("role")
+        self._access = contract.access if contract.access and contract.access.mode != "ignore" else None
+        self._directory = Directory(session, target)
+        self._steps: list[Step] = []
+        self._actual = Actual()
+        self._columns: Sequence[Column] = ()
+        self._memory: dict[str, Any] = {}
+        self._exists = self._reads_target = self._counted = self._filtered = False
+        self._masked: set[str] = set()
+        self._read_back: ReadBack | None = None
         self.warnings: list[tuple[str, str]] = []
-        # Whether `protect` has DDL to send.
-        self.pending = False
-        # For the run's metrics.
-        self.summary: dict[str, Any] = {}
 
-    def inspect(self, existing: Sequence[Column] | None, planned: Sequence[Column], memory: dict[str, Any]) -> None:
+    @property
+    def private(self) -> set[str]:
+        """Upper-case names of the masked and PII columns."""
+        return {unquote(name).upper() for name in self._contract.private_columns} | set(map(str.upper, self._masked))
+
+    @property
+    def sensitive(self) -> set[str]:
+        """Upper-case names of the columns whose values may not leave the target: under a row filter, all of them."""
+        filtered = self._filtered or bool(self._contract.access and self._contract.access.row_filters)
+        return self.private | {column.name.upper() for column in self._columns if filtered}
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """Where the target differs from the contract."""
+        return [step.as_change() for step in self._steps if step.status not in ("UNCHANGED", "IGNORED")]
+
+    @property
+    def pending(self) -> bool:
+        """Whether `protect` has DDL to send."""
+        return bool(having(self._of(*ANNOTATIONS, *POLICIES), "PENDING"))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return summarise(self._steps)
+
+    def _of(self, *kinds: str) -> list[Step]:
+        return [step for step in self._steps if step.kind in kinds]
+
+    def _note(self, key: str, value: object) -> None:
+        """Keep something for later runs, and nothing for a target that has no governance."""
+        notes = {**self._memory.pop("governance", {}), key: value}
+        if notes := {name: kept for name, kept in notes.items() if kept}:
+            self._memory["governance"] = notes
+
+    def _noted(self, key: str) -> Any:
+        return self._memory.get("governance", {}).get(key)
+
+    def inspect(
+        self,
+        existing: Sequence[Column] | None,
+        planned: Sequence[Column],
+        memory: dict[str, Any],
+        *,
+        reads_target: bool = False,
+    ) -> None:
         """Read the present state and work out the difference, changing nothing."""
-        self.sensitive = {column.name.upper() for column in existing or () if column.policy}
+        self._columns, self._memory, self._reads_target = planned, memory, reads_target
+        self._exists, self._filtered = existing is not None, bool(self._noted("filtered"))
+        self._masked = {column.name for column in existing or () if column.policy}
+        contract, target, present = self._contract, self._target, {column.name: column for column in existing or ()}
+        held = self._read() if self._exists else []
+        if contract.annotations:
+            commented = [present.get(column.name, column) for column in planned]
+            self._steps += annotation_steps(contract.annotations, target, commented, self._actual, self._directory)
+        if contract.snowflake.data_metric_functions:
+            self._steps += metric_steps(contract, target, planned, self._actual, self._noted("metrics") or {})
+        if contract.access:
+            self._steps += policy_steps(contract.access, target, planned, self._actual, self._directory)
+            self._steps += [*self._revokes(held), *grant_steps(contract.access, target, held, self._directory)]
+        self._hold_back()
+        self._require_access(_UNWRITTEN)
+        # A table that no run has committed to yet is still being set up.
+        if self._exists and not self._committed and ("last_load" in memory or "epoch" not in memory):
+            self._judge_drift(set(present))
+        self._judge_annotations()
+        self._require_storable_watermark()
+        if self._actual.row_filter and not having(self._of(*POLICIES), "PENDING"):
+            self._count_rows()
+
+    def _read(self) -> list[Held]:
+        """At most two statements, which overlap: SHOW GRANTS, and one query for the rest."""
+        access, annotations = self._access, self._contract.annotations
+        parts = parts_to_read(annotations) if annotations and annotations.policy != "ignore" else []
+        # A tag can bring a mask, which DESC TABLE does not show.
+        tagged = any(part.endswith("tags") for part in parts) and not self._noted("policies unreadable")
+        parts += ["policies"] * bool(tagged or (access and (access.row_filters or access.column_masks)))
+        parts += ["rows"] * (self._reads_target and (self._filtered or bool(access and access.row_filters)))
+        parts += ["metrics"] * self._contract.snowflake.data_metric_functions
+        with_grants = access and (access.grants or access.revoke_unmanaged)
+        if not parts:
+            return read_grants(self._session, self._target) if with_grants else []
+        actual, held = self._session.together(
+            lambda: read_actual(self._session, self._target, parts),
+            lambda: read_grants(self._session, self._target) if with_grants else [],
+        )
+        self._learn(actual, parts)
+        return held
+
+    def _learn(self, actual: Actual, parts: Sequence[str]) -> None:
+        self._actual = actual
+        self._masked |= actual.masks.keys()
+        self._filtered |= actual.row_filter is not None
+        if "policies" in parts:
+            self._note("policies unreadable", "policies" in actual.unread)
+            self._note("masked", bool(actual.masks))
+
+    def _revokes(self, held: Sequence[Held]) -> list[Step]:
+        if not (self._access and self._access.revoke_unmanaged):
+            return []
+        if others := sorted({f"{one.kind} {one.grantee}" for one in held if one.kind != "ROLE"}):
+            advice = "A contract names only account roles, so these keep their privileges"
+            self.warnings.append(("ACCESS_NOT_MANAGED", f"{advice} on {self._target.dotted}: {', '.join(others)}."))
+        return revoke_steps(self._session, self._access, self._target, held, self._role)
+
+    def _hold_back(self) -> None:
+        """Settle the steps that are only to be validated."""
+        kinds = [TAG] * (self._contract.snowflake.tag_mode == "validate_only")
+        kinds += [GRANT, REVOKE, *POLICIES] * bool(self._access and self._access.mode == "validate_only")
+        for step in having(self._of(*kinds), "PENDING"):
+            step.status = "FAILED" if step.error else "VALIDATED"
+
+    def _require_access(self, consequence: str) -> None:
+        if failed := having(self._of(GRANT, REVOKE, *POLICIES), "FAILED"):
+            after = "The rows are committed, and a retry of this run does the rest." if self._committed else consequence
+            raise GovernanceError(f"The access to {self._target.dotted} cannot be upheld. {after}{problems(failed)}")
+
+    def _judge_drift(self, present: set[str]) -> None:
+        access = self._access
+        differing = having(self._of(GRANT, REVOKE, *POLICIES), "PENDING", "VALIDATED")
+        drifted = [step for step in differing if step.column is None or step.column in present]
+        if not (access and drifted) or access.on_drift == "reconcile":
+            return
+        found = f"The access to {self._target.dotted} differs from the contract in {len(drifted)} places"
+        if access.on_drift == "warn":
+            self.warnings.append(("ACCESS_DRIFT", f"{found}: {'; '.join(step.label for step in drifted[:10])}."))
+            return
+        for step in drifted:
+            step.fail("Drift, and on_drift is fail.")
+        statements = "".join(f"\n  {step.sql};" for step in drifted)
+        raise GovernanceError(
+            f"{found}, and on_drift is fail. {_UNWRITTEN} Run once with on_drift: reconcile, or run:{statements}"
+        )
+
+    def _judge_annotations(self) -> None:
+        annotations, name = self._contract.annotations, self._target.dotted
+        self.warnings = [warning for warning in self.warnings if not warning[0].endswith("_FAILED")]
+        if failed := having(self._of(COMMENT, TAG), "FAILED"):
+            message = f"{len(failed)} annotations of {name} failed"
+            if annotations and annotations.policy == "fail" and not self._committed:
+                raise GovernanceError(f"{message}, and annotations.policy is fail. {_UNWRITTEN}{problems(failed)}")
+            self.warnings.append(("ANNOTATIONS_FAILED", f"{message}:{problems(failed)}"))
+        if failed := having(self._of(METRIC), "FAILED"):
+            self.warnings.append(("DATA_METRICS_FAILED", f"{len(failed)} metrics of {name} failed:{problems(failed)}"))
+
+    def _require_storable_watermark(self) -> None:
+        watermark = self._contract.watermark
+        exposed = sorted(self.private & {unquote(name).upper() for name in (watermark.columns if watermark else ())})
+        if exposed and not self._committed and "SENSITIVE_WATERMARK" not in self._contract.snowflake.reviewed:
+            raise GovernanceError(
+                f"The watermark is on {', '.join(exposed)}, which is masked, and its value would be stored in "
+                f"cf_targets and sent in SQL. {_UNWRITTEN} Use another column, or accept that by listing "
+                "SENSITIVE_WATERMARK under extensions.snowflake.reviewed."
+            )
+
+    def _count_rows(self) -> None:
+        if not self._reads_target or self._counted:
+            return
+        if self._actual.visible_rows is None and "rows" not in self._actual.unread:
+            counted = read_actual(self._session, self._target, ["rows"])
+            self._actual.stored_rows, self._actual.visible_rows = counted.stored_rows, counted.visible_rows
+        if not require_every_row(self._session, self._target, self._actual, self._role):
+            message = f"{self._target.dotted} has a row access policy, and Snowflake gives no row count to judge it by."
+            self.warnings.append(("HIDDEN_ROWS_UNCHECKED", message))
+        self._counted = True
+
+    def questions(self, *, shows_rows: bool) -> dict[str, str]:
+        """A query for the profile, which finds an undeclared row filter without another statement."""
+        asks = False and self._exists and not self._actual.row_filter and (self._reads_target or shows_rows)
+        return {_ROW_POLICY: row_policy_question(self._target)} if asks else {}
+
+    def observe(self, profile: Mapping[str, Any]) -> None:
+        """Take the answers, before the gate shows any value."""
+        if _ROW_POLICY in profile:
+            self._filtered = bool(profile[_ROW_POLICY])
+            if self._filtered and not any(step.column is None for step in having(self._of(*POLICIES), "PENDING")):
+                self._count_rows()
+        self._note("filtered", self._filtered)
 
     def protect(self) -> None:
         """Send what must hold before rows land. The gate has passed and the columns exist."""
+        attaching, tagging = having(self._of(*POLICIES), "PENDING"), having(self._of(TAG), "PENDING")
+        apply(self._session, attaching)
+        if attaching:
+            self._confirm(attaching)
+        apply(self._session, self._of(*ANNOTATIONS))
+        known = dict(self._noted("metrics") or {})
+        remember_metrics(self._steps, known)
+        self._note("metrics", known)
+        self._judge_annotations()
+        if having(tagging, "APPLIED"):
+            self._learn(read_actual(self._session, self._target, ["policies"]), ["policies"])
+            self._require_storable_watermark()
+        if self._filtered and self._exists and (attaching or tagging):
+            self._count_rows()
+        self._note("filtered", self._filtered)
+
+    def _confirm(self, attached: Sequence[Step]) -> None:
+        """See what Snowflake says now. A statement also fails when a concurrent run attached the same policy first."""
+        self._learn(read_actual(self._session, self._target, ["policies"]), ["policies"])
+        for step in attached:
+            shown = self._actual.masks.get(step.column) if step.column else self._actual.row_filter
+            if step.status == "FAILED" and str(shown) == step.value:
+                step.status, step.error = "UNCHANGED", None
+            elif step.status == "APPLIED" and shown and str(shown) != step.value:
+                step.fail(f"Snowflake now shows {shown} there.")
+        self._require_access(_UNWRITTEN)
+        self._masked |= {step.column for step in attached if step.column}
+        self._filtered |= any(step.column is None for step in attached)
+        self._counted &= all(step.column for step in attached)
 
     def protect_copy(self, table: Table, memory: dict[str, Any]) -> None:
-        """Give a table that holds copies of the target's rows the target's protection."""
+        """Give a table that holds copies of the target's rows the target's protection, when that has changed."""
+        actual = self._actual
+        masks = {c.name: c.policy for c in self._columns if c.policy} | {n: str(m) for n, m in actual.masks.items()}
+        protection = [sorted(self.private), masks, str(actual.row_filter or self._filtered)]
+        wanted = [str(table), *protection] if self.private or self._filtered else None
+        if wanted != memory.get("governance", {}).get("copy"):
+            steps = copy_steps(
+                self._session, self._target, table, self._masked, filtered=self._filtered, loader=self._role
+            )
+            self._steps += steps
+            apply(self._session, steps)
+            self._require_access(_UNWRITTEN)
+            self._note("copy", wanted)
+
+    def read_back(self, written: Written | None, rows: EvidenceRows, store: EvidenceStore) -> str:
+        """Have the evidence INSERT read masked columns back. Returns the condition on which the run may commit."""
+        masked = [c for c in (*written.keys, *written.consulted) if c.name in self._masked] if written else []
+        if not (written and masked and self._exists):
+            return "TRUE"
+        self._read_back = ReadBack(self._target, written, masked, store)
+        self._read_back.record(rows, self._role)
+        return self._read_back.condition
+
+    def require_read_back(self) -> None:
+        """The guard did not hold. Raise if that was for the condition, and not for a race."""
+        if self._read_back:
+            self._read_back.require_passed(self._session, self._role)
 
     def record(self, rows: EvidenceRows) -> None:
         """Add the evidence of the steps so far, for a run that commits or fails."""
+        add_steps(rows, self._steps, self._contract, str(self._target))
+        if self._contract.operations:
+            add_operations(rows, self._contract.operations)
 
     def finish(self, rows: EvidenceRows) -> None:
         """Send what follows the commit. The caller writes `rows` if any were added, even if this raises."""
+        late = having(self._steps, "PENDING", *(("APPLIED", "FAILED") if self._committed else ()))
+        self._committed = True
+        if not self._columns:
+            return
+        try:
+            if not self._exists and self._access and self._access.revoke_unmanaged:
+                # Future grants reached the table when it was created.
+                revokes = self._revokes(read_grants(self._session, self._target))
+                late, self._steps = revokes + late, self._steps + revokes
+                self._hold_back()
+            apply(self._session, late)
+        finally:
+            add_steps(rows, late, self._contract, str(self._target))
+        self._require_access("")

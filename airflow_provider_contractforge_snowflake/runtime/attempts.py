@@ -90,7 +90,8 @@ class Attempts:
         log.info("Run %s has already committed. Nothing is loaded again, and this is its first result.", run.run_id)
         self._committed = True
         if (run.contract.access or run.contract.annotations) and (columns := read_target(run)):
-            governor = self._outcome.governor = Governor(run.session, run.contract, run.target, run.context)
+            governor = Governor(run.session, run.contract, run.target, run.context, committed=True)
+            self._outcome.governor = governor
             governor.inspect(columns, columns, run.state.memory)
             # Grants must never run ahead of a policy that has come off since.
             governor.protect()

@@ -89,6 +89,8 @@ class Run:
         self.warnings: list[dict[str, str]] = []
         # Text that must not reach a log, a result or the evidence.
         self.secret_values: set[str] = set()
+        # Some column or row of the target is masked, PII or filtered, so no message may quote the data.
+        self.private = bool(contract.private_columns or (contract.access and contract.access.row_filters))
         self._temporary: list[str] = []
         self.set_clock(datetime.now(UTC).replace(tzinfo=None))
         self.started = self.now()

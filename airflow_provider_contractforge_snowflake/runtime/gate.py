@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import QualityError, SchemaError
 from ..sql.batch import SAME, Batch, count_of
+from ..sql.fragments import names_in
 from ..sql.quoting import quote_all
 from ..sql.relation import SKIP, Relation, all_of
 from ..sql.rules import Rule, Tally, Verdict, contract_rules, not_null
@@ -157,7 +158,7 @@ class Gate:
         verdict = rule.judge(rule.call(str(self.batch.table)) if rule.call else value, tally)
         if rule.kind == _IMPLIED and not verdict.failed_count:
             return None
-        result = self.report.add(rule, verdict)
+        result = self.report.add(rule, self._without_values(rule, verdict))
         if not verdict.failed_count or rule.effect != "stop":
             return None
         if rule.repeated:
@@ -166,6 +167,14 @@ class Gate:
         if rule.kind in ("not_null", _IMPLIED):
             return _reason(result, f"rows have NULL in {quote_all(rule.columns)}")
         return _reason(result, "rows fail" if rule.broken or rule.query else None)
+
+    def _without_values(self, rule: Rule, verdict: Verdict) -> Verdict:
+        """An aggregate, a maximum say, can be a row's very value. Which columns a `call` reads is not known."""
+        read = {name.upper() for name in (*rule.columns, *names_in(rule.measure or ""))}
+        hidden = {name.upper() for name in self.sensitive}
+        if hidden and (rule.call or (rule.measure and read & hidden)) and not isinstance(verdict.observed, bool):
+            return Verdict(verdict.failed_count, "***")
+        return verdict
 
     def _samples(self, key: Sequence[str], among: str) -> list[dict[str, Any]]:
         shown = [name for name in key if name not in self.sensitive]

@@ -56,7 +56,8 @@ class Load:
         if relation is not None:
             self.writer = self._plan_write(relation)
         if self.existing is not None or self.writer:
-            self.governor.inspect(self.existing, self._planned_columns(), run.state.memory)
+            reads = bool(self.writer and self.writer.reads_target)
+            self.governor.inspect(self.existing, self._planned_columns(), run.state.memory, reads_target=reads)
 
     def _plan_write(self, relation: Relation) -> Writer:
         run, contract = self.run, self.run.contract
@@ -147,7 +148,7 @@ class Load:
                 result = session.execute(writer.routing())
             # A multi-table INSERT gives one count for each table, under names that are not documented.
             inserted = sum(map(int, result.rows[0]))
-            profile = self._gate(writer).profile({"routed": f"COUNT_IF({writer.routed})"}, {}) if checked else {}
+            profile = self._profile(writer, {"routed": f"COUNT_IF({writer.routed})"}, {}) if checked else {}
             self._decide(writer, profile, inserted - (profile.get("staged") or 0) - (profile.get("routed") or 0))
             counts = self.outcome.counts
             counts.written = counts.inserted = self.outcome.report.to_write
@@ -191,7 +192,15 @@ class Load:
     def _judge(self, writer: Writer) -> None:
         with self._timed("quality"):
             aggregates, queries = self.progress.measures(writer.batch) if self.progress else ({}, {})
-            self._decide(writer, self._gate(writer).profile(aggregates, {**queries, **writer.questions()}))
+            self._decide(writer, self._profile(writer, aggregates, {**queries, **writer.questions()}))
+
+    def _profile(self, writer: Writer, aggregates: dict[str, str], queries: dict[str, str]) -> dict[str, Any]:
+        shows_rows = writer.batch.quarantined != "FALSE" or any(
+            rule.repeated or rule.measure or rule.call for rule in writer.batch.rules
+        )
+        profile = self._gate(writer).profile(aggregates, queries | self.governor.questions(shows_rows=shows_rows))
+        self.governor.observe(profile)
+        return profile
 
     def _decide(self, writer: Writer, profile: dict[str, Any], unstaged: int = 0) -> None:
         self._gate(writer).judge(profile, unstaged)
@@ -262,11 +271,13 @@ class Load:
                     outcome.watermark = self.progress.record(rows, writer.batch)
             if self.feed.record:
                 self.feed.record(rows)
+            seen = self.governor.read_back(writer and writer.written(outcome.report, outcome.counts), rows, run.store)
             success_rows(run, outcome, rows)
             run.session.execute(rows.insert())
             # Last, because it locks a table that all targets share until the commit.
-            guard = advance_guard(run.store, run.target, run.state, run.run_id, run.now())
+            guard = advance_guard(run.store, run.target, run.state, run.run_id, run.now(), seen)
             if not run.session.execute(guard).count("updated"):
+                self.governor.require_read_back()
                 raise ConcurrentRunError(f"Another run wrote to {run.target.dotted} first.")
             outcome.committing = True
         if writer:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from ..errors import MissingObjectError, StateError
 from ..evidence import EvidenceStore, to_json
 from ..evidence.state import Snapshot, TargetState, read_state, state_query
+from ..governance import is_private
 from ..sql.quoting import Table
 from ..sql.types import Column
 from .context import Run
@@ -59,7 +60,9 @@ def _snapshot(run: Run) -> Snapshot | None:
 def read_target(run: Run) -> list[Column] | None:
     """The target's columns, or None if there is no target."""
     with suppress(MissingObjectError):
-        return run.session.table_columns(run.target)
+        columns = run.session.table_columns(run.target)
+        run.private |= is_private(columns, run.state.memory)
+        return columns
     return None
 
 

@@ -253,12 +253,8 @@ _COPIED_METRICS = (
 def safe_message(run: Run, outcome: Outcome, error: BaseException) -> str:
     """The error's text without secrets or, where some column is masked or PII, the row values that Snowflake quotes."""
     message = str(error) or type(error).__name__
-    if (
-        isinstance(error, SnowflakeError)
-        and error.errno in _DATA_ERRNOS
-        and outcome.governor
-        and outcome.governor.sensitive
-    ):
+    private = run.private or (outcome.governor and outcome.governor.sensitive)
+    if isinstance(error, SnowflakeError) and error.errno in _DATA_ERRNOS and private:
         message = (
             f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
             "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."

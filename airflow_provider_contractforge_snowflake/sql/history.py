@@ -174,6 +174,10 @@ FROM CF_EDGES"""
         }
         return {name: f"SELECT COUNT_IF({condition}) FROM {plan}" for name, condition in counts.items()}
 
+    def opened(self, plan: Table) -> str:
+        """The versions that the plan's new events open."""
+        return f"SELECT {quote_all(self._types)} FROM {plan} WHERE __CF_NEW AND __CF_OPENS"
+
     def remember(self, events: Table, plan: Table, commit: int, adopted: str | None) -> str:
         names = quote_all(self._types)
         new = f"SELECT {names}, {AT}, {DELETE}, {commit} FROM {plan} WHERE __CF_NEW"

@@ -114,12 +114,16 @@ def not_null(declared: str, name: str, effect: Effect) -> Rule:
 
 def unlisted(name: str, type_: DataType, values: Sequence[object]) -> str:
     """True where a value is present and not among `values`."""
-    sql = quote(name)
+    sql = f"CAST({quote(name)} AS VARCHAR)" if type_.family == "VARIANT" else quote(name)
+    return f"COALESCE({sql} NOT IN ({listed_values(type_, values)}), FALSE)"
+
+
+def listed_values(type_: DataType, values: Sequence[object]) -> str:
+    """The inside of an IN list for a column of this type."""
     if type_.family in ("VARCHAR", "VARIANT"):
         # Beside a number, Snowflake would convert the column, and fail on the very values that the rule looks for.
         values = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
-        sql = sql if type_.family == "VARCHAR" else f"CAST({sql} AS VARCHAR)"
-    return f"COALESCE({sql} NOT IN ({', '.join(map(literal, values))}), FALSE)"
+    return ", ".join(map(literal, values))
 
 
 def row_count(least: int | None, most: int | None) -> Callable[[Any, Tally], Verdict]:

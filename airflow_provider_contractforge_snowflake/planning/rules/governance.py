@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+
 from ...contracts import Contract, Environment
 from ...contracts.faults import suggestion
-from ...contracts.governance import PRIVILEGES
+from ...contracts.governance import PRIVILEGES, Access
+from ...errors import ContractError
+from ...sql.quoting import new_name, object_name, quote, unquote
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits
 
 _BLOCK = "annotations.{table,columns.*}"
+MAX_TAG_VALUE = 256
+_SCHEDULE = re.compile(r"\d+ MINUTES?|USING CRON( \S+){6}|TRIGGER_ON_CHANGES", re.IGNORECASE)
 
 
 def _unknown_privileges(contract: Contract, _: Environment) -> Hits:
@@ -23,13 +30,63 @@ def _second_row_filter(contract: Contract, _: Environment) -> Hits:
         yield "access.row_filters[1]", ""
 
 
+def _tags(contract: Contract) -> Iterator[tuple[str, str, str]]:
+    if (annotations := contract.annotations) and annotations.policy != "ignore":
+        columns = {f"columns.{name}": block for name, block in annotations.columns.items()}
+        for path, block in {"table": annotations.table, **columns}.items():
+            yield from ((f"annotations.{path}", key, value) for key, value in block.all_tags.items())
+
+
+def _long_tag_values(contract: Contract, _: Environment) -> Hits:
+    for path, key, value in _tags(contract):
+        if len(value) > MAX_TAG_VALUE:
+            yield path, f"The value of {key} has {len(value)} characters."
+
+
+def _bad_names(contract: Contract, _: Environment) -> Hits:
+    access = contract.access or Access()
+    objects = [(f"{path}.tags", key) for path, key, _value in _tags(contract)]
+    for section in ("row_filters", "column_masks"):
+        objects += [(f"access.{section}[{i}].function", one.function) for i, one in enumerate(getattr(access, section))]
+    roles = [(f"access.grants[{i}].principal", grant.principal) for i, grant in enumerate(access.grants)]
+    for names, write in ((objects, object_name), (roles, lambda name: quote(new_name(name)))):
+        for path, name in names:
+            try:
+                write(name)
+            except ContractError as error:
+                yield path, str(error)
+
+
+def _folded(names: list[str]) -> set[str]:
+    return {unquote(name).upper() for name in names}
+
+
+def _masked_filter_columns(contract: Contract, _: Environment) -> Hits:
+    if (access := contract.access) and access.mode != "ignore":
+        filtered = _folded([name for one in access.row_filters for name in one.columns])
+        for index, mask in enumerate(access.column_masks):
+            if shared := filtered & _folded([mask.column]):
+                yield f"access.column_masks[{index}].column", f"The row filter also takes {shared.pop()}."
+
+
+def _sensitive_watermark(contract: Contract, _: Environment) -> Hits:
+    if contract.watermark and (shared := _folded(contract.watermark.columns) & _folded(contract.private_columns)):
+        field = "watermark_columns" if contract.watermark_columns else "source"
+        yield field, f"The watermark is on {', '.join(sorted(shared))}."
+
+
+def _bad_schedule(contract: Contract, _: Environment) -> Hits:
+    if (schedule := contract.snowflake.data_metric_schedule) and not _SCHEDULE.fullmatch(schedule):
+        yield "extensions.snowflake.data_metric_schedule", f"{schedule!r} is no schedule."
+
+
 ROWS = (
     Capability(
         "GOVERNANCE_SETTINGS",
         SUPPORTED,
         "{annotations,operations,access}.target.{catalog,schema,table,catalog_type} annotations.policy access.mode "
         "extensions.snowflake.annotation_tag_mode",
-        "A repeated target is checked against the contract's. `validate_only` records and changes nothing.",
+        "A repeated target is checked against the contract's. `validate_only` checks, records and changes nothing.",
     ),
     Capability("COMMENTS", SUPPORTED, f"{_BLOCK}.description", "Descriptions become comments."),
     Capability(
@@ -98,5 +155,41 @@ ROWS = (
         REVIEW,
         "access.revoke_unmanaged",
         "Grants that the contract does not list are revoked. Plan with a connection to see each REVOKE first.",
+    ),
+    Capability(
+        "SENSITIVE_WATERMARK",
+        REVIEW,
+        "watermark_columns source.{watermark,incremental}",
+        "A masked or PII watermark's value is stored in the evidence schema and sent in SQL, outside its protection. "
+        "Prefer another column.",
+        find=_sensitive_watermark,
+    ),
+    Capability(
+        "MASKED_FILTER_COLUMN",
+        UNSUPPORTED,
+        "access.column_masks.*.column",
+        "Snowflake gives no column to both a masking and a row access policy. Filter on a derived copy of it.",
+        find=_masked_filter_columns,
+    ),
+    Capability(
+        "TAG_VALUE_TOO_LONG",
+        UNSUPPORTED,
+        f"{_BLOCK}.tags",
+        f"A tag's value holds {MAX_TAG_VALUE} characters. Move longer text to the description.",
+        find=_long_tag_values,
+    ),
+    Capability(
+        "GOVERNANCE_NAME",
+        UNSUPPORTED,
+        f"{_BLOCK}.tags access.{{row_filters,column_masks}}.*.function access.grants.*.principal",
+        "Tags, policies and roles need valid Snowflake names. Put a part that holds a dot in double quotes.",
+        find=_bad_names,
+    ),
+    Capability(
+        "DATA_METRIC_SCHEDULE",
+        UNSUPPORTED,
+        "extensions.snowflake.data_metric_schedule",
+        "Write `<n> MINUTE`, `USING CRON <five fields> <time zone>` or `TRIGGER_ON_CHANGES`.",
+        find=_bad_schedule,
     ),
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...contracts.base import flag
 from ...errors import SchemaError, StateError
-from ...governance import Governor
+from ...governance import Governor, Written
 from ...sql.batch import Batch, Staged
 from ...sql.marks import bound
 from ...sql.relation import Relation
@@ -51,6 +51,11 @@ class Writer(ABC):
         self.version: list[str] = []
         self.applies_deletes = flag(run.contract.source.read.get("apply_deletes"))
 
+    @property
+    def reads_target(self) -> bool:
+        """Whether the outcome depends on the rows that the target shows."""
+        return bool(self.keys)
+
     def marked(self, relation: Relation) -> Relation:
         """The rows to stage, with anything that the mode must note about each."""
         return relation
@@ -77,6 +82,10 @@ class Writer(ABC):
     @abstractmethod
     def write(self, report: Report) -> Counts:
         """Change the target, inside the transaction."""
+
+    def written(self, report: Report, counts: Counts) -> Written | None:
+        """What the target must now show, in a mode that reads it."""
+        return None
 
     def finish(self) -> None:  # noqa: B027
         """Tidy up after the commit."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import SchemaError
-from ...governance import Governor
+from ...governance import Governor, Written
 from ...sql import writes
 from ...sql.batch import Batch, Staged
 from ...sql.fragments import embed
@@ -158,6 +158,11 @@ class Historical(Writer):
         inserted, updated, deleted = map(result.count, ("inserted", "updated", "deleted"))
         written = min(int(summary["changes"] or 0), report.to_write)
         return Counts(written, inserted, updated, deleted, int(summary["expired"] or 0), result.query_id)
+
+    def written(self, report: Report, counts: Counts) -> Written:
+        """Every column is consulted, since a late event rewrites versions from what was stored."""
+        keys = [pair.target for pair in self.fit.pairs_of(self.keys)]
+        return Written(self._history.opened(self._plan), keys, [c for c in self._history.columns if c not in keys])
 
     def finish(self) -> None:
         if self._stale:

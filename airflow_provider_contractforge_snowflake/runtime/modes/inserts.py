@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...governance import Written
 from ...sql import marks, writes
 from ...sql.relation import SKIP, all_of, any_of, none_of
+from ...sql.types import Column
+from ..context import Slice
 from ..gate import Report
 from .base import Counts, Writer
 
@@ -65,6 +68,17 @@ class Overwrite(Append):
     def can_route(self) -> bool:
         return self.overwrites and super().can_route
 
+    @property
+    def reads_target(self) -> bool:
+        return not self.overwrites
+
+    def _window_column(self, part: Slice) -> Column:
+        return self.fit.pairs_of([self.relation.resolve(part.column, "The window")])[0].target
+
+    def written(self, report: Report, counts: Counts) -> Written | None:
+        part = self.run.options.slice
+        return part and Written(writes.rows_to_write(self.batch, self.fit), [], [self._window_column(part)])
+
     def check(self, profile: Mapping[str, Any], report: Report) -> None:
         if report.quarantined and not report.to_write:
             raise report.stop(
@@ -74,8 +88,7 @@ class Overwrite(Append):
     def write(self, report: Report) -> Counts:
         deleted = 0
         if part := self.run.options.slice:
-            (pair,) = self.fit.pairs_of([self.relation.resolve(part.column, "The window")])
-            window = marks.within(pair.target, part.start, part.end)
+            window = marks.within(self._window_column(part), part.start, part.end)
             deleted = self.run.session.execute(f"DELETE FROM {self.run.target} WHERE {window}").count("deleted")
         counts = super().write(report)
         counts.deleted = deleted

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...contracts.vocabulary import RESERVED_COLUMNS
 from ...errors import SchemaError
+from ...governance import Written
 from ...sql import writes
 from ...sql.batch import Batch, Staged
 from ...sql.quoting import quote
@@ -38,6 +39,10 @@ class Upsert(Writer):
     def _update_if(self) -> str:
         return all_of(self.changed(), writes.not_older(self.fit.pairs_of(self.version)), self.may_update)
 
+    @property
+    def compared_pairs(self) -> list[Pair]:
+        return []
+
     def control_values(self) -> dict[str, str]:
         return {}
 
@@ -64,6 +69,12 @@ class Upsert(Writer):
                 self.require_arrived(counts.written, report.to_write)
         return counts
 
+    def written(self, report: Report, counts: Counts) -> Written:
+        consulted = [pair.target for pair in (*self.compared_pairs, *self.fit.pairs_of(self.version))]
+        spared = report.to_write - counts.written if self.version or self.may_update != "TRUE" else 0
+        keys = [pair.target for pair in self.key_pairs]
+        return Written(writes.rows_to_write(self.batch, self.fit), keys, consulted, spared)
+
 
 class HashDiff(Upsert):
     def __init__(self, run: Run, relation: Relation) -> None:
@@ -87,8 +98,12 @@ class HashDiff(Upsert):
             batch = batch.thinned(self.run.target, pairs[: len(self.keys)], pairs[len(self.keys) :])
         return super().bind(batch, fit, existing)
 
+    @property
+    def compared_pairs(self) -> list[Pair]:
+        return self.fit.pairs_of(self.compared)
+
     def changed(self) -> str:
-        return writes.differs(self.fit.pairs_of(self.compared))
+        return writes.differs(self.compared_pairs)
 
 
 class Snapshot(Upsert):
@@ -105,15 +120,15 @@ class Snapshot(Upsert):
         return quote(self.fit.controls[role].name)
 
     @property
-    def _content(self) -> list[Pair]:
+    def compared_pairs(self) -> list[Pair]:
         return [pair for pair in self.fit.pairs if pair.source.name not in {*self.keys, *self.relation.volatile}]
 
     def changed(self) -> str:
-        return f"(T.{self._control('IS_ACTIVE')} IS DISTINCT FROM TRUE OR {writes.differs(self._content)})"
+        return f"(T.{self._control('IS_ACTIVE')} IS DISTINCT FROM TRUE OR {writes.differs(self.compared_pairs)})"
 
     def control_values(self) -> dict[str, str]:
         active, deleted_at, hashed = self.fit.controls.values()
-        values = [(pair.value(), pair.target.type) for pair in (*self.key_pairs, *self._content)]
+        values = [(pair.value(), pair.target.type) for pair in (*self.key_pairs, *self.compared_pairs)]
         return {active.name: "TRUE", deleted_at.name: f"CAST(NULL AS {deleted_at.type})", hashed.name: row_hash(values)}
 
     def _active(self) -> str:
