@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,7 +11,10 @@ from typing import Any, NamedTuple
 
 from ..errors import ContractError
 from .assembly import Assembler, RawContract, require_all, text_of
+from .documents import as_document
 from .faults import nearest
+from .folders import find_project_file, split_stem
+from .origin import Origin, Part
 from .project import Project, ProjectLike, Step, load_project
 from .schedule import Schedule
 from .vocabulary import OWNER_ROLES, SOURCE_KINDS, TABLE_KINDS, Reference, TableName, as_list, fold
@@ -191,6 +195,54 @@ def _owner(operations: Any) -> str | None:
 def _source_table(source: dict[str, Any]) -> str | None:
     kind = SOURCE_KINDS.get(fold(str(source.get("connector") or source.get("type"))))
     return text_of(source.get("table")) if kind in TABLE_KINDS or kind == "stream" else None
+
+
+class StepReader:
+    """Describes single contracts as steps. It keeps the projects that it meets, so it lives for one parse."""
+
+    def __init__(self) -> None:
+        self._assemblers: dict[str, Assembler] = {}
+        self._indexes: dict[tuple[str, str], ProjectIndex] = {}
+
+    def read(self, contract: str | Mapping[str, Any], project: ProjectLike | None, key: str | None) -> GraphStep:
+        """A contract's target, source and references. ``contract`` is a mapping or an absolute path."""
+        index = None
+        if isinstance(contract, Mapping):
+            document = as_document(contract, "contract")
+            raw = RawContract("", document.data, Origin([Part(document)]))
+        else:
+            assembler = self._assembler(path := os.path.normpath(contract), project)
+            raw = assembler.read(path)
+            if assembler.project and assembler.project.steps and raw.references:
+                place = (assembler.folders.root, environment_keys(assembler.project, path, key)[0])
+                if place not in self._indexes:
+                    self._indexes[place] = ProjectIndex(assembler.project, place[1], assembler)
+                index = self._indexes[place]
+        references = []
+        for reference in raw.references:
+            producers = index.producers(raw, reference) if index else ()
+            references.append(reference.resolve(raw.layer, raw.target, producers[0].target if producers else None))
+        source = _source_table(raw.source)
+        return GraphStep(raw.path, raw.path, raw.target, raw.layer, (), None, None, source, tuple(references), ())
+
+    def _assembler(self, path: str, project: ProjectLike | None) -> Assembler:
+        folder = split_stem(path)[0]
+        found = project or find_project_file(folder)
+        if (key := found if isinstance(found, str) else str(id(found)) if found else folder) not in self._assemblers:
+            owner = load_project(found) if found else None
+            self._assemblers[key] = Assembler(str(owner.root) if owner else folder, owner)
+        return self._assemblers[key]
+
+
+def environment_keys(project: Project, path: str, chosen: str | None) -> list[str]:
+    """The keys under which the project lists a file; all of its keys if it does not."""
+    if chosen is not None:
+        return [project.choose_key(chosen)]
+    root = f"{project.root}{os.sep}"
+    files = ((key, file) for step in project.steps for key, file in step.contracts.items())
+    keys = list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
+    keys = keys or project.environment_keys
+    return ["snowflake"] if "snowflake" in keys else keys
 
 
 def load_graph(project: ProjectLike, environment_key: str | None = None) -> Graph:

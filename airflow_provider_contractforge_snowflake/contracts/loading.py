@@ -12,9 +12,9 @@ from .contract import Contract
 from .documents import Document, PathLike, as_document, parse_document
 from .environment import Environment
 from .folders import find_project_file, split_stem
-from .graph import ProjectIndex
+from .graph import ProjectIndex, environment_keys
 from .origin import Origin, Part
-from .project import Project, ProjectLike, load_project
+from .project import ProjectLike, load_project
 from .target import Target
 from .validation import validate
 
@@ -41,7 +41,7 @@ def load_contract(
     owner = load_project(found) if found else None
     assembler = Assembler(str(owner.root) if owner else folder, owner)
     raw = assembler.read(path)
-    keys = _environment_keys(owner, path, environment_key) if owner and raw.references else []
+    keys = environment_keys(owner, path, environment_key) if owner and raw.references else []
     return complete(raw, assembler, [ProjectIndex(owner, key, assembler) for key in keys] if owner else [])
 
 
@@ -103,17 +103,6 @@ def _environment(document: Document) -> Environment:
         ("environment",) if "environment" in document.data and len(document.data.keys() - {"_metadata"}) == 1 else ()
     )
     return validate(Environment, document.data, Origin([Part(document, (), inside)]))
-
-
-def _environment_keys(project: Project, path: str, chosen: str | None) -> list[str]:
-    """The keys under which the project lists a file; all of its keys if it does not."""
-    if chosen is not None:
-        return [project.choose_key(chosen)]
-    root = f"{project.root}{os.sep}"
-    files = ((key, file) for step in project.steps for key, file in step.contracts.items())
-    keys = list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
-    keys = keys or project.environment_keys
-    return ["snowflake"] if "snowflake" in keys else keys
 
 
 def _producers(raw: RawContract, indexes: list[ProjectIndex]) -> dict[str, Any]:

@@ -1,7 +1,11 @@
 """Operators. Importing them loads neither the connector nor the engine."""
 
 from .base import ContractForgeSnowflakeBaseOperator
+from .plan import ContractForgeSnowflakePlanOperator
+from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
     "ContractForgeSnowflakeBaseOperator",
+    "ContractForgeSnowflakePlanOperator",
+    "ContractForgeSnowflakeRunOperator",
 ]

@@ -85,14 +85,15 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         self.statement_timeout = statement_timeout
 
     def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(content, Mapping) and any(content is getattr(self, name) for name in self.document_fields):
+        document = isinstance(content, Mapping) and "contract_uri" not in content
+        # Airflow 2 takes a Path's `resolve` for that of an XComArg.
+        if isinstance(content, Path) or (document and any(content is getattr(self, f) for f in self.document_fields)):
             return content
-        path_as_text = os.fspath(content) if isinstance(content, Path) else content
-        return super().render_template(path_as_text, context, *args, **kwargs)
+        return super().render_template(content, context, *args, **kwargs)
 
     def locate(self, value: Any) -> Any:
         """A relative path as seen from the DAG file. Mappings, stage URIs and None pass unchanged."""
-        return beside(self.dag.folder if self.has_dag() else "", value)
+        return beside(self.dag.folder if self.get_dag() else "", value)
 
     def load_environment(self) -> Environment:
         """The task's environment. Only one on a stage needs a connection."""
@@ -150,7 +151,9 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
                 self._session = None
                 session.cancel()
                 if isinstance(error, TaskStopped):
-                    raise TransientError(str(error)) from None
+                    stopped = TransientError(str(error))
+                    stopped.result = getattr(error, "result", None)
+                    raise stopped from None
                 raise
             finally:
                 self._session = None
@@ -181,6 +184,8 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         index = -1 if ti.map_index is None else ti.map_index
         parts = [ti.dag_id, ti.run_id, moment and moment.timestamp(), ti.task_id]
         parts.append(index if index < 0 or mapped_as is None else mapped_as)
+        if (loop := getattr(ti, "loop", None)) is not None:
+            parts.append(f"iteration {loop.index}")
         if new_on_clear:
             # A clear raises max_tries and a retry does not. A run that is created again has another start date.
             parts += [ti.max_tries, dag_run.start_date and dag_run.start_date.timestamp()]

@@ -88,6 +88,8 @@ class Attempts:
     def _repeat(self, first_result: dict[str, Any]) -> dict[str, Any]:
         run = self._run
         log.info("Run %s has already committed. Nothing is loaded again, and this is its first result.", run.run_id)
+        if run.options.on_repeat:
+            run.options.on_repeat()
         self._committed = True
         if (run.contract.access or run.contract.annotations) and (columns := read_target(run)):
             governor = Governor(run.session, run.contract, run.target, run.context, committed=True)
@@ -128,7 +130,9 @@ class Attempts:
         message = safe_message(run, outcome, error)
         result = result_of(run, outcome, "FAILED", error_message=message)
         if isinstance(error, ContractForgeError):
-            error.args, error.result = (message,), result
+            error.args = (message,)
+        # A timeout or a kill carries the result too.
+        vars(error)["result"] = result
         # Without a context the state was never read, so there may be no evidence that we can write to.
         if run.dry_run or not run.context:
             return

@@ -50,6 +50,7 @@ class RunOptions:
     :param correlation: Values for the run record's parent_run_id, run_group_id, master_job_id and master_run_id.
     :param entrypoint: What started the run, for the run record.
     :param more_rules: Gives further rules for the prepared batch, evaluated with the contract's.
+    :param on_repeat: Called when the run id turns out to have committed already.
     :param slice: The window of a child run.
     """
 
@@ -63,6 +64,7 @@ class RunOptions:
     entrypoint: str = "airflow_provider_contractforge_snowflake.run_snowflake_contract"
     more_rules: Callable[[Run, Relation], Iterable[Rule]] | None = None
     slice: Slice | None = None
+    on_repeat: Callable[[], None] | None = None
 
 
 def digest(value: object) -> str:

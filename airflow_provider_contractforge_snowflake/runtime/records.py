@@ -81,6 +81,7 @@ def _metrics(run: Run, outcome: Outcome, status: str) -> dict[str, Any]:
         **{name: value for name, value in _watermark(outcome).items() if wrote},
         "quality_status": "SKIPPED" if status == "SKIPPED" else report.status,
         "quality_results": report.results,
+        "columns": [[column.name, str(column.type)] for column in outcome.columns],
         "schema_changes": {"changes": outcome.schema_changes, "ddl": outcome.ddl} if outcome.schema_changes else {},
         "started_at_utc": str(run.started),
         "duration_seconds": round((now - run.started).total_seconds(), 3),

@@ -1,0 +1,111 @@
+"""What an operator that takes a contract reads: the contract, its environment, parameters and secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook, mask_secret
+
+from ..errors import ContractError
+from .base import ContractForgeSnowflakeBaseOperator
+
+if TYPE_CHECKING:
+    from airflow.providers.common.compat.sdk import Context
+
+    from ..contracts import Contract, Environment
+
+_CONNECTION_FIELDS = ("password", "login", "host", "schema", "port")
+
+
+class ContractOperator(ContractForgeSnowflakeBaseOperator):
+    """An operator of one contract. Its constructor sets these attributes and then calls `check_arguments`."""
+
+    template_fields: Sequence[str] = (
+        "contract",
+        "contract_uri",
+        "environment_uri",
+        "parameters",
+        *ContractForgeSnowflakeBaseOperator.template_fields,
+    )
+    document_fields: Sequence[str] = ("contract", "environment")
+    contract: Any
+    contract_uri: Any
+    environment_uri: Any
+    parameters: Mapping[str, object] | None
+    project: Any = None
+    environment_key: str | None = None
+
+    def check_arguments(self) -> None:
+        twice = self.environment is not None and self.environment_uri is not None
+        if (self.contract is None) == (self.contract_uri is None) or twice:
+            raise ContractError(
+                f"Task {self.task_id}: give either contract or contract_uri, and at most one of environment and "
+                "environment_uri."
+            )
+
+    def given(self) -> tuple[Any, Any]:
+        """The contract and the environment, each as a mapping, an absolute path or `@stage/...`."""
+        contract = self.contract_uri if self.contract is None else self.contract
+        environment = self.environment_uri if self.environment is None else self.environment
+        if isinstance(contract, Mapping) and "contract_uri" in contract:
+            environment = contract.get("environment_uri") if environment is None else environment
+            contract = contract["contract_uri"]
+        return self.locate(contract), self.locate(environment)
+
+    @contextmanager
+    def loaded(self, context: Context, **hook_arguments: Any) -> Iterator[tuple[Contract, Environment]]:
+        """The contract and its environment. If reading them took a session, `connect` in the block shares it."""
+        from ..contracts import load_contract, load_environment
+        from ..runtime.api import is_staged, load_inputs
+
+        contract, environment = self.given()
+        with ExitStack() as stack:
+            if not is_staged(contract):
+                project = self.locate(self.project)
+                contract = load_contract(contract, project=project, environment_key=self.environment_key)
+            if is_staged(contract) or is_staged(environment):
+                known = None if environment is None or is_staged(environment) else load_environment(environment)
+                session = stack.enter_context(self.connect(known, context, **hook_arguments))
+                contract, environment = load_inputs(session, contract, environment)
+            yield contract, self.with_overrides(load_environment(environment, contract))
+
+    def run_parameters(self, context: Context, contract: Contract) -> dict[str, object]:
+        """Values for `{{ param:name }}`: the run's dates, then the DAG's params, then the task's own."""
+        if not isinstance(self.parameters, Mapping | None):
+            raise ContractError(f"parameters should be a mapping of names to values, not {self.parameters!r}.")
+        names = ("data_interval_start", "data_interval_end", "logical_date")
+        dates = {name: moment for name in names if (moment := getattr(context["dag_run"], name, None))}
+        values: dict[str, object] = {name: datetime.fromtimestamp(at.timestamp(), UTC) for name, at in dates.items()}
+        if "logical_date" in dates:
+            values["ds"] = context["ds"]
+        # A param that was left empty on the trigger form is None, which must not turn a default into NULL.
+        defaults = {*values, *contract.runtime_parameters}
+        params = {name: value for name, value in context["params"].items() if value is not None or name not in defaults}
+        return {**values, **params, **(self.parameters or {})}
+
+
+def read_secret(environment: Environment, scope: str, key: str) -> str:
+    """The value of `{{ secret:<connection id>/<field or extra key> }}`, which Airflow's logs mask from here on."""
+    written = f"{{{{ secret:{scope}/{key} }}}}"
+    if scope == "snowflake":
+        if key not in environment.snowflake.secrets:
+            raise ContractError(f"{written}: the environment's parameters.snowflake.secrets has no alias {key!r}.")
+        # Only code inside Snowflake can read a SECRET object. On a worker, the connection named as the alias stands in.
+        scope, slash, field = environment.snowflake.secrets[key].partition("/")
+        scope, key = (scope, field) if slash else (key, "password")
+    try:
+        connection = BaseHook.get_connection(scope)
+    except AirflowNotFoundException:
+        raise ContractError(f"{written} needs the Airflow connection {scope!r}, which was not found.") from None
+    value = getattr(connection, key) if key in _CONNECTION_FIELDS else None
+    value = connection.extra_dejson.get(key) if value in (None, "") else value
+    if value in (None, "") or isinstance(value, dict | list):
+        fields = ", ".join(_CONNECTION_FIELDS)
+        raise ContractError(
+            f"{written}: connection {scope!r} has no text under {key!r}. Use {fields} or an extra's key."
+        )
+    mask_secret(str(value))
+    return str(value)

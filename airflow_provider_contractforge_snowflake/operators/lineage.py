@@ -1,0 +1,52 @@
+"""A run's result as OpenLineage datasets. Only the OpenLineage provider's listener causes this to be imported."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.providers.openlineage.extractors import OperatorLineage
+from openlineage.client.event_v2 import InputDataset, OutputDataset
+from openlineage.client.facet_v2 import (
+    data_quality_assertions_dataset,
+    external_query_run,
+    output_statistics_output_dataset,
+    schema_dataset,
+)
+
+from ..sql.quoting import Table
+
+
+def lineage_of(result: Mapping[str, Any], namespace: str) -> OperatorLineage[Any, Any]:
+    metrics = result["metrics"]
+    facets: dict[str, Any] = {}
+    statistics: dict[str, Any] = {}
+    if columns := metrics.get("columns"):
+        fields = [schema_dataset.SchemaDatasetFacetFields(name=name, type=type_) for name, type_ in columns]
+        facets["schema"] = schema_dataset.SchemaDatasetFacet(fields=fields)
+    if rules := metrics["quality_results"]:
+        assertions = [_assertion(rule) for rule in rules]
+        facets["dataQualityAssertions"] = data_quality_assertions_dataset.DataQualityAssertionsDatasetFacet(assertions)
+    if result["status"] == "SUCCESS":
+        written = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=metrics["rows_written"])
+        statistics["outputStatistics"] = written
+    target = OutputDataset(namespace, Table.parse(result["target"]).dotted, facets=facets, outputFacets=statistics)
+    query = metrics["write_query_id"]
+    return OperatorLineage(
+        inputs=[_source(name, namespace) for name in metrics["source"].get("inputs", ())],
+        outputs=[] if result["status"] in ("DRY_RUN", "SKIPPED") else [target],
+        run_facets={"externalQuery": external_query_run.ExternalQueryRunFacet(query, namespace)} if query else {},
+    )
+
+
+def _source(name: str, namespace: str) -> InputDataset:
+    if "://" not in name:
+        return InputDataset(namespace, name)
+    url = urlsplit(name)
+    return InputDataset(f"{url.scheme}://{url.netloc}", url.path.lstrip("/") or "/")
+
+
+def _assertion(rule: Mapping[str, Any]) -> data_quality_assertions_dataset.Assertion:
+    column = rule["columns"][0] if len(rule["columns"]) == 1 else None
+    return data_quality_assertions_dataset.Assertion(rule["rule_name"], rule["status"] == "PASSED", column)

@@ -1,0 +1,251 @@
+"""Running a contract as a task."""
+
+from __future__ import annotations
+
+import functools
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY, Asset, AssetAlias
+
+from ..assets import TableAssets
+from ..contracts.graph import StepReader
+from ..errors import ContractError
+from ..links import SnowsightLink
+from ..sql.quoting import split_name
+from .base import terminal_errors
+from .inputs import ContractOperator, read_secret
+
+if TYPE_CHECKING:
+    from airflow.providers.common.compat.sdk import Context
+    from airflow.providers.openlineage.extractors import OperatorLineage
+
+    from ..contracts import Contract, Environment
+    from ..runtime.context import RunOptions
+
+# The outlet of a task whose target is not known until it runs. Consumers of the table's own Asset fire through it.
+LATE_TARGETS = "contractforge_snowflake"
+_readers: dict[int, StepReader] = {}
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a run needs, wherever it runs."""
+
+    contract: Contract
+    environment: Environment
+    run_id: str
+    options: RunOptions
+
+
+class ContractForgeSnowflakeRunOperator(ContractOperator):
+    """Runs one contract in one session, and returns its result. A failed run's result reaches XCom too.
+
+    :param contract: A path from the DAG file's folder, `@stage/...`, a mapping, or the publish operator's output.
+        (templated, but never a contract's own text)
+    :param contract_uri: In place of `contract`. (templated)
+    :param environment_uri: In place of `environment`. (templated)
+    :param parameters: Values for `{{ param:name }}`, over the run's dates and the DAG's params. (templated)
+    :param dry_run: Read and judge the batch, and write nothing.
+    :param replay_quarantine: Put the contract's quarantined rows through the gate again, in place of its source.
+    :param repeat_append: Let a clear repeat a plain append that has committed, which adds its rows a second time.
+    :param project: The contract file's project, if that is not the nearest `project.yaml` above it.
+    :param environment_key: Whose contracts its references mean, if the project lists it under several keys.
+    :param assets: Add the target to the task's outlets and the sources to its inlets.
+    :param account: The account in those Assets' URIs, as in `table_asset`.
+    """
+
+    operator_extra_links = (SnowsightLink(),)
+    template_fields_renderers = {"contract": "json", "environment": "json", "parameters": "json"}  # noqa: RUF012
+    _result: Mapping[str, Any] | None = None
+
+    def __init__(
+        self,
+        *,
+        contract: Any = None,
+        contract_uri: Any = None,
+        environment_uri: Any = None,
+        parameters: Mapping[str, object] | None = None,
+        dry_run: bool = False,
+        replay_quarantine: bool = False,
+        repeat_append: bool = False,
+        project: Any = None,
+        environment_key: str | None = None,
+        assets: bool = True,
+        account: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.contract = contract
+        self.contract_uri = contract_uri
+        self.environment_uri = environment_uri
+        self.parameters = parameters
+        # Every operator has a method of the name dry_run, which `airflow tasks test --dry-run` calls.
+        self.rehearse = dry_run
+        self.replay_quarantine = replay_quarantine
+        self.repeat_append = repeat_append
+        self.project = project
+        self.environment_key = environment_key
+        self.account = account
+        self.check_arguments()
+        self._unrendered = (parameters, self.snowflake_conn_id)
+        if assets and not self._late_outlets():
+            self._declare_assets()
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        if kwargs.get("assets", True):
+            kwargs["outlets"] = [*(kwargs.get("outlets") or ()), AssetAlias(LATE_TARGETS)]
+        return super().partial(**kwargs)
+
+    def _declare_assets(self) -> None:
+        contract = self.given()[0]
+        # A fault in the contract fails this task when it runs, with the whole message, and not the whole DAG now.
+        with suppress(ContractError):
+            if isinstance(contract, Mapping) or (isinstance(contract, str) and os.path.isabs(contract)):  # noqa: PTH117
+                step = self._reader().read(contract, self.locate(self.project), self.environment_key)
+                self.add_assets(*TableAssets(self.account, self.snowflake_conn_id).of_step(step))
+                return
+        self.outlets = [*self.outlets, AssetAlias(LATE_TARGETS)]
+
+    def _reader(self) -> StepReader:
+        """One for each DAG object, so that a project is read once a parse and nothing outlives that parse."""
+        if self.get_dag() is None:
+            return StepReader()
+        if (key := id(self.dag)) not in _readers:
+            _readers[key] = StepReader()
+            weakref.finalize(self.dag, _readers.pop, key)
+        return _readers[key]
+
+    def add_assets(self, sources: Iterable[Asset], target: Asset) -> None:
+        self.inlets += [asset for asset in sources if asset not in self.inlets]
+        self.outlets += [] if target in self.outlets else [target]
+
+    def _late_outlets(self) -> list[AssetAlias]:
+        return [outlet for outlet in self.outlets if isinstance(outlet, AssetAlias) and outlet.name == LATE_TARGETS]
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from ..runtime.api import run_contract
+
+        with (
+            self.reporting_failure(context),
+            self.prepared(context) as job,
+            self.connect(job.environment, context) as session,
+        ):
+            self.log.info("Run %s starts in Snowflake session %s.", job.run_id, session.connection.session_id)
+            result = run_contract(session, job.contract, job.environment, job.run_id, job.options)
+        return self.finish(context, result, job.contract.target.name)
+
+    @contextmanager
+    def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:
+        """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
+        from ..planning import plan_contract
+        from ..runtime.api import repeats_safely
+        from ..runtime.context import RunOptions
+        from .story import tell_plan
+
+        with self.loaded(context, **hook_arguments) as (contract, environment):
+            plan = plan_contract(contract, environment)
+            self._tell(tell_plan(contract, plan))
+            plan.require_runnable()
+            ti, tag = context["ti"], self.tag_fields(context)
+            again = self.repeat_append or self.replay_quarantine or repeats_safely(contract)
+            options = RunOptions(
+                dry_run=self.rehearse,
+                parameters=self.run_parameters(context, contract),
+                secrets=functools.partial(read_secret, environment),
+                replay_quarantine=self.replay_quarantine,
+                # Mapped siblings share a task id, and under one label would pass for edits of one contract.
+                label=None if "map_index" in tag else f"{ti.dag_id}/{ti.task_id}",
+                tag=tag,
+                correlation={
+                    "master_job_id": ti.dag_id,
+                    "master_run_id": ti.run_id,
+                    "run_group_id": f"{ti.dag_id}/{ti.run_id}",
+                },
+                entrypoint=f"{__package__}.ContractForgeSnowflakeRunOperator",
+                on_repeat=None if again else self._explain_repeat,
+            )
+            mapped_as = None if again else self._inputs_of_append(context, contract)
+            yield Job(
+                contract, environment, self.task_run_id(context, new_on_clear=again, mapped_as=mapped_as), options
+            )
+
+    def _inputs_of_append(self, context: Context, contract: Contract) -> object:
+        """What a mapped append loads. Known by this, each input loads once even if the list is reordered or grows."""
+        from ..evidence import to_json
+        from ..sql.fragments import parameters_in
+
+        used = parameters_in(to_json(contract.to_mapping()))
+        params = {name: value for name, value in context["params"].items() if name in used}
+        # Workers may keep the DAG's folder in different places.
+        name = os.path.relpath(contract.origin, self.dag.folder) if contract.origin else self.given()[0]
+        # Templates count as written, because a retry might render them differently. Only the index tells those apart.
+        templated = self._unrendered != (self.parameters, self.snowflake_conn_id)
+        return [name, params, self._unrendered, context["ti"].map_index if templated else None]
+
+    def _explain_repeat(self) -> None:
+        self.log.warning(
+            "This append has already committed for this DAG run, and a second time would double its rows. To append "
+            "them again, trigger a new DAG run, or set repeat_append=True on the task and clear it."
+        )
+
+    @contextmanager
+    def reporting_failure(self, context: Context) -> Iterator[None]:
+        """Log and push the result of a run that fails in the block, and spend no retry on a terminal error."""
+        with terminal_errors():
+            try:
+                yield
+            except BaseException as error:
+                if result := getattr(error, "result", None):
+                    self._report(context, result, getattr(error, "query_id", None))
+                    if self.do_xcom_push:
+                        context["ti"].xcom_push(key=XCOM_RETURN_KEY, value=result)
+                raise
+
+    def finish(self, context: Context, result: dict[str, Any], declared: Any = None) -> dict[str, Any]:
+        """Log a run that ended well, and update its target's Asset if rows changed.
+
+        :param declared: The target's three parts as the contract gives them, if they are at hand.
+        """
+        self._report(context, result)
+        assets = TableAssets(self.account, self._unrendered[1])
+        targets = [assets.of(name) for name in (declared, split_name(result["target"])) if name]
+        uris = {asset.uri for asset in targets}
+        own = [outlet for outlet in self.outlets if isinstance(outlet, Asset) and outlet.uri in uris]
+        metrics = result["metrics"]
+        if not metrics["rows_affected"]:
+            # Airflow reads the outlets again once the task has succeeded.
+            self.outlets = [outlet for outlet in self.outlets if outlet not in own]
+            return result
+        extra = {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
+        for asset in own:
+            context["outlet_events"][asset].extra.update(extra)
+        for alias in () if own else self._late_outlets():
+            context["outlet_events"][alias].add(targets[0], extra=extra)
+        return result
+
+    def _report(self, context: Context, result: Mapping[str, Any], failed_query: str | None = None) -> None:
+        from .story import tell_result
+
+        self._result = result
+        self._tell(tell_result(result))
+        SnowsightLink.persist(context, result, failed_query)
+
+    def _tell(self, lines: Iterator[str]) -> None:
+        for line in lines:
+            self.log.info("%s", line)
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any] | None:
+        """Also asked for when the task has failed. The namespace is the one that Snowflake's own operators use."""
+        from .lineage import lineage_of
+
+        if self._result is None:
+            return None
+        hook = self.get_hook()
+        database = hook.get_openlineage_database_info(hook.get_connection(self.snowflake_conn_id))
+        return lineage_of(self._result, f"{database.scheme}://{database.authority}")

@@ -1,0 +1,180 @@
+"""A project as tasks. Parsing reads the project's files and nothing else: no connection, no models, no SQL."""
+
+from __future__ import annotations
+
+import re
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from pathlib import Path
+from types import FrameType
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow.providers.common.compat.sdk import DAG, TaskGroup
+from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_2_PLUS
+
+from .assets import TableAssets
+from .contracts.faults import suggestion
+from .contracts.graph import Graph, load_graph
+from .contracts.project import ProjectLike, load_project
+from .contracts.schedule import Schedule
+from .contracts.selection import Selectors, select_steps
+from .contracts.vocabulary import as_list
+from .errors import ContractError
+from .operators.base import beside
+from .operators.run import ContractForgeSnowflakeRunOperator
+
+_SENSORS = {"cost": "ContractForgeSnowflakeCostSensor", "lineage": "ContractForgeSnowflakeLineageSensor"}
+_NOT_IN_IDS = re.compile(r"[^\w-]")
+
+
+class ContractForgeSnowflakeTaskGroup(TaskGroup):
+    """One run task for each step of a project, ordered by `depends_on` and logical references. See `.steps`.
+
+    :param project: The project's file or folder, from the DAG file's folder, or a mapping.
+    :param environment_key: Which of the project's environments and contracts to use.
+    :param environment: In place of the project's environment file.
+    :param snowflake_conn_id: The connection of every task.
+    :param select: Names, `layer:NAME` or `tag:NAME`. A `+` before one adds its upstream, and after it its downstream.
+    :param exclude: Steps to leave out, written the same way.
+    :param operator_args: Arguments for every run task.
+    :param step_args: Arguments for single run tasks, by step name, over `operator_args`.
+    :param reconcile: True or `"cost"` adds one cost sensor for all the runs; `["cost", "lineage"]` one of each.
+    :param reconcile_args: Arguments for those sensors.
+    """
+
+    def __init__(self, group_id: str = "contractforge", *, project: ProjectLike, **kwargs: Any) -> None:
+        layout = _Layout.taken_from(kwargs)
+        super().__init__(group_id=group_id, **kwargs)
+        graph = layout.read(project, self.dag.folder)
+        self.tooltip = self.tooltip or graph.project.description or ""
+        self.steps = layout.add_tasks(graph, self)
+
+
+class ContractForgeSnowflakeDag(DAG):
+    """A project as a DAG. It takes the arguments of `ContractForgeSnowflakeTaskGroup`, and a DAG's own.
+
+    :param dag_id: By default the project's name. The description, the schedule with its time zone, `max_active_runs`
+        and whether the DAG starts paused come from the project too, unless they are given.
+    """
+
+    def __init__(self, dag_id: str | None = None, *, project: ProjectLike, **kwargs: Any) -> None:
+        layout, file = _Layout.taken_from(kwargs), _creating_file(self)
+        graph = layout.read(project, str(Path(file).parent))
+        settings = {"description": graph.project.description, **_scheduling(graph.schedule or Schedule()), **kwargs}
+        super().__init__(dag_id=dag_id or _NOT_IN_IDS.sub("_", graph.project.name), **settings)
+        self.fileloc = file
+        # Entering a DAG is also what lets Airflow find one that its file gives no name.
+        with self:
+            self.steps = layout.add_tasks(graph, self.task_group)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The arguments that the group and the DAG share."""
+
+    environment_key: str | None = None
+    environment: Any = None
+    snowflake_conn_id: str | None = None
+    select: Selectors = None
+    exclude: Selectors = None
+    operator_args: Mapping[str, Any] = field(default_factory=dict)
+    step_args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    reconcile: bool | str | Sequence[str] = ()
+    reconcile_args: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def taken_from(cls, kwargs: dict[str, Any]) -> _Layout:
+        given = {own.name: kwargs.pop(own.name, None) for own in fields(cls)}
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def read(self, project: ProjectLike, folder: str) -> Graph:
+        loaded = load_project(beside(folder, project))
+        if isinstance(project, Mapping):
+            loaded = replace(loaded, root=Path(folder).absolute())
+        graph = load_graph(loaded, self.environment_key)
+        names = dict.fromkeys(step.name for step in graph.steps)
+        for name in self.step_args.keys() - names:
+            raise ContractError(f"step_args names {name!r}, which is no step of the project; {suggestion(name, names)}")
+        return graph
+
+    def add_tasks(self, graph: Graph, group: TaskGroup) -> dict[str, ContractForgeSnowflakeRunOperator]:
+        project = str(graph.project.path) if graph.project.path else graph.project
+        environment = self.environment or (graph.environment_path and str(graph.environment_path))
+        connecting = {"environment": environment, "snowflake_conn_id": self.snowflake_conn_id}
+        shared = {"dag": group.dag, "task_group": group, **{key: value for key, value in connecting.items() if value}}
+        shared |= {"project": project, "environment_key": graph.environment_key, **self.operator_args}
+        defaults = {**group.dag.default_args, **group.default_args}
+        accounts: dict[tuple[str | None, str], TableAssets] = {}
+        tasks: dict[str, ContractForgeSnowflakeRunOperator] = {}
+        for step in select_steps(graph.steps, self.select, self.exclude):
+            described = {key: value for key, value in (("owner", step.owner), ("doc_md", step.description)) if value}
+            arguments: dict[str, Any] = {"task_id": _NOT_IN_IDS.sub("_", step.name), **described, **shared}
+            arguments |= self.step_args.get(step.name, ())
+            wanted = arguments.pop("assets", defaults.get("assets", True))
+            # The graph has all that the task would read its contract again to learn.
+            task = tasks[step.name] = ContractForgeSnowflakeRunOperator(contract=step.path, assets=False, **arguments)
+            if wanted:
+                if (account := (task.account, task.snowflake_conn_id)) not in accounts:
+                    accounts[account] = TableAssets(*account)
+                task.add_assets(*accounts[account].of_step(step))
+            if step.upstream:
+                task.set_upstream([tasks[name] for name in step.upstream])
+        self._add_sensors(list(tasks.values()), group)
+        return tasks
+
+    def _add_sensors(self, tasks: Sequence[ContractForgeSnowflakeRunOperator], group: TaskGroup) -> None:
+        kinds = ["cost"] if self.reconcile is True else as_list(self.reconcile or None)
+        if not kinds:
+            return
+        from . import sensors
+
+        for kind in kinds:
+            if kind not in _SENSORS:
+                raise ContractError(f"reconcile has {kind!r}; {suggestion(str(kind), _SENSORS)}")
+        connecting = {name: getattr(tasks[0], name) for name in ("snowflake_conn_id", "environment")}
+        for task in tasks:
+            if any(getattr(task, name) != value for name, value in connecting.items()) or not task.do_xcom_push:
+                raise ContractError(
+                    f"reconcile adds one sensor for all steps, so {task.task_id} must push its result to XCom and "
+                    "have the others' connection and environment. Put it in a group of its own."
+                )
+        for kind in kinds:
+            arguments = {"task_id": f"reconcile_{kind}", **connecting, **self.reconcile_args}
+            sensor = getattr(sensors, _SENSORS[kind])(
+                run_id=[task.output for task in tasks], dag=group.dag, task_group=group, **arguments
+            )
+            # Account Usage lags by hours. A teardown holds up nothing after the group, also runs after a failed
+            # step, and does not decide the DAG run's state.
+            sensor.as_teardown()
+
+
+def _creating_file(dag: DAG) -> str:
+    """The file that creates a DAG. Airflow looks a fixed number of frames up, and would find this module."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_locals.get("self") is dag:
+        frame = frame.f_back
+    return frame.f_code.co_filename
+
+
+def _scheduling(schedule: Schedule) -> dict[str, Any]:
+    # The start date carries the DAG's time zone, and is early enough for any backfill.
+    start = datetime(2000, 1, 1, tzinfo=ZoneInfo(schedule.timezone))
+    settings: dict[str, Any] = {"start_date": start, "catchup": False, "schedule": None}
+    if schedule.cron:
+        if AIRFLOW_V_3_2_PLUS:
+            from airflow.sdk import CronDataIntervalTimetable
+        else:
+            from airflow.timetables.interval import CronDataIntervalTimetable  # type: ignore[assignment]
+        # A bare cron string gives each run an interval of no length on Airflow 3.
+        settings["schedule"] = CronDataIntervalTimetable(schedule.cron, schedule.timezone)
+    if not schedule.enabled:
+        settings["is_paused_upon_creation"] = True
+    if schedule.max_concurrent_runs:
+        settings["max_active_runs"] = schedule.max_concurrent_runs
+    if schedule.queue is False:
+        warnings.warn("schedule.queue is false, but in Airflow the latest due run always waits its turn.", stacklevel=3)
+    return settings
