@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..sql.types import DataType
 
 FORMAT_VERSION = 1
+PRODUCER = "airflow-provider-contractforge-snowflake"
 
 _CONTROL_COLUMNS = {
     "runs": """

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from ..errors import ContractForgeError, SnowflakeError, TerminalError, TransientError
-from ..evidence import EvidenceRows
+from ..evidence import PRODUCER, EvidenceRows
 from ..governance import Governor
 from ..sql.types import Column
 from .context import Run
@@ -17,7 +17,6 @@ from .gate import Report
 from .modes import Counts
 from .redaction import public_source
 
-PRODUCER = "airflow-provider-contractforge-snowflake"
 _SOURCE_SECTIONS = ("options", "read", "request", "auth", "pagination", "response", "incremental", "limits")
 _CORRELATION = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
 # These errors are raised while rows are processed, and quote the value at fault.
