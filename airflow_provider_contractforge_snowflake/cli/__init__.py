@@ -22,6 +22,8 @@ COMMANDS = {
     "render": ("planning:render", "Print the statements of a run without connecting."),
     "run": ("running:run", "Run a contract."),
     "replay-quarantine": ("running:replay_quarantine", "Put quarantined rows through the gate again."),
+    "reconcile-cost": ("reconciling:reconcile_cost", "Record what runs cost, from Account Usage."),
+    "reconcile-lineage": ("reconciling:reconcile_lineage", "Record what runs really read, from Access History."),
     "report": ("reporting:report", "Write an HTML page about recent runs, from the evidence."),
     "local": ("serving:local", "Work with the local Snowflake."),
 }

@@ -2,10 +2,13 @@
 
 from .base import ContractForgeSnowflakeBaseOperator
 from .plan import ContractForgeSnowflakePlanOperator
+from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
 from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
     "ContractForgeSnowflakeBaseOperator",
     "ContractForgeSnowflakePlanOperator",
+    "ContractForgeSnowflakeReconcileCostOperator",
+    "ContractForgeSnowflakeReconcileLineageOperator",
     "ContractForgeSnowflakeRunOperator",
 ]

@@ -1,1 +1,8 @@
 """Sensors."""
+
+from .reconcile import ContractForgeSnowflakeCostSensor, ContractForgeSnowflakeLineageSensor
+
+__all__ = [
+    "ContractForgeSnowflakeCostSensor",
+    "ContractForgeSnowflakeLineageSensor",
+]
