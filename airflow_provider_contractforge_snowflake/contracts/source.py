@@ -210,7 +210,7 @@ class Source(Model):
             raise FieldError(("provider",), f"contradicts type {self.declared_type}")
         if "schema" in self.options and self.options["schema"] != self.read.get("schema"):
             raise FieldError(("options", "schema"), "a file's schema belongs in source.read.schema")
-        for key in ("source_complete", "full_snapshot"):
+        for key in ("source_complete", "full_snapshot", "apply_deletes"):
             try:
                 flag(self.read.get(key))
             except ValueError:

@@ -84,10 +84,11 @@ _CONTROL_COLUMNS = {
 }
 # What later runs depend on. The ContractForge format has no place for it, so these tables are our own.
 _LEDGER_COLUMNS = {
-    "targets": "target_table commit_number status memory_json run_id updated_at_utc",
     "replayed_rows": "target_table record_ref run_id",
     "loaded_rows": "target_table commit_number row_hash",
     "loaded_files": "target_table feed commit_number file_name file_version run_id loaded_at_utc",
+    # Created last: a run that can read this table finds all the others.
+    "targets": "target_table commit_number status memory_json run_id updated_at_utc",
 }
 
 COLUMNS = {kind: tuple(names.split()) for kind, names in (_CONTROL_COLUMNS | _LEDGER_COLUMNS).items()}

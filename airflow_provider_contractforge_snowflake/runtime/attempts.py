@@ -8,8 +8,16 @@ from typing import Any
 
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_incrementing, wait_random_exponential
 
-from ..errors import ConcurrentRunError, ContractForgeError, SnowflakeError, StateError, TransientError
+from ..errors import (
+    ConcurrentRunError,
+    ContractForgeError,
+    MissingObjectError,
+    SnowflakeError,
+    StateError,
+    TransientError,
+)
 from ..evidence import EvidenceRows
+from ..evidence.tables import TABLE_NAMES
 from ..governance import Governor
 from ..session import LOCK_WAIT_ERRNO
 from .context import Run
@@ -49,12 +57,23 @@ class Attempts:
             reraise=True,
         )
         try:
-            return retries(races, self._attempt)
+            return retries(races, self._attempt_with_evidence)
         except BaseException as error:
             self._record_failure(error)
             raise
         finally:
             self._run.drop_temporary()
+
+    def _attempt_with_evidence(self) -> dict[str, Any]:
+        """A run notices that an evidence table was dropped only when it comes to write there."""
+        run = self._run
+        try:
+            return self._attempt()
+        except MissingObjectError as error:
+            if run.dry_run or not any(name in str(error) for name in TABLE_NAMES.values()):
+                raise
+        run.store.create_missing(run.session, run.environment)
+        return self._attempt()
 
     def _attempt(self) -> dict[str, Any]:
         run = self._run

@@ -143,9 +143,8 @@ def success_rows(run: Run, outcome: Outcome, rows: EvidenceRows) -> None:
     )
     if outcome.plan_text is not None:
         rows.add("explain", source_table=source, explain_format=metrics["explain_format"], plan_text=outcome.plan_text)
-    rows.add(
-        "metadata", component=PRODUCER, source_metadata_json={**metrics["source"], "snowflake": metrics["snowflake"]}
-    )
+    metadata = {**metrics["source"], "snowflake": metrics["snowflake"], "applied_presets": run.contract.applied_presets}
+    rows.add("metadata", component=PRODUCER, source_metadata_json=metadata)
 
 
 def _lineage_event(run: Run, outcome: Outcome, namespace: str) -> dict[str, Any]:

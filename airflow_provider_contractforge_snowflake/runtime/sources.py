@@ -60,7 +60,7 @@ def _describe_query(run: Run) -> tuple[Feed, Relation]:
         sql = run.fill_sql(query)
         feed = Feed(sql, fragments.tables_in(sql), volatile=fragments.volatile_outputs(query))
     else:
-        declared = source.table or source.object or ""
+        declared = source.table or ""
         table = run.referenced(source.reference) if source.reference else run.named(declared)
         feed = Feed(f"SELECT * FROM {table}", [table.dotted], consumed=source.kind == "stream")
     return feed, prepare(run, feed)

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from .fragments import STAGING_TABLE, embed
+from .fragments import STAGING_TABLE, embed, has_window
 from .preparation import comparable
 from .quoting import Table, literal, quote, quote_all
-from .relation import BOOLEAN, SKIP, Relation, all_of, any_of, none_of, select_from
+from .relation import BOOLEAN, SKIP, Expressions, Relation, all_of, any_of, none_of, select_from
 from .rules import Rule
 from .schema import Pair, column_list
 from .types import TIMESTAMPS, Column, as_text
@@ -50,7 +50,11 @@ class Batch(Staged):
         """Store what the user's row expressions say, for a lookup or a random number could answer otherwise later."""
         stored = {index: rule for index, rule in enumerate(rules) if rule.broken and rule.fragment}
         flags = {f"__CF_RULE_{index}": (rule.broken or "", BOOLEAN) for index, rule in stored.items()}
-        relation = relation.extend(flags, *(rule.fragment or "" for rule in stored.values()))
+        fragments = [rule.fragment or "" for rule in stored.values()]
+        if SKIP in relation.types and any(map(has_window, fragments)):
+            relation = _flag_judged_rows(relation, flags, fragments)
+        else:
+            relation = relation.extend(flags, *fragments)
         rules = [replace(r, broken=f"__CF_RULE_{index}") if index in stored else r for index, r in enumerate(rules)]
         return cls(table, relation, rules)
 
@@ -201,6 +205,16 @@ class Batch(Staged):
             "record_payload": f"TO_JSON(OBJECT_CONSTRUCT_KEEP_NULL({', '.join(fields)}))",
             "record_ref": f"{literal(reference)} || UUID_STRING()",
         }
+
+
+def _flag_judged_rows(relation: Relation, flags: Expressions, fragments: Sequence[str]) -> Relation:
+    """A window function in a rule must not see the rows that are skipped."""
+    judged, skipped = (
+        Relation(select_from(relation.types, "CF_ROWS", f"{SKIP} IS {test}"), relation.types, relation.volatile)
+        for test in ("NULL", "NOT NULL")
+    )
+    judged, skipped = judged.extend(flags, *fragments), skipped.extend(dict.fromkeys(flags, ("FALSE", BOOLEAN)))
+    return replace(judged, sql=f"WITH CF_ROWS AS (\n{relation.sql}\n)\n{judged.sql}\nUNION ALL {skipped.sql}")
 
 
 def count_of(query: str) -> str:

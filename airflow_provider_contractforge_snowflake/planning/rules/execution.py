@@ -176,7 +176,12 @@ ROWS = (
         "extensions.snowflake.{lock_enabled,lock_owner,lock_ttl_minutes}",
         "Concurrent runs are always safe, and there is no lock to clear. Remove the field.",
     ),
-    no_effect("retry_attempts retry_backoff_seconds", "Set `retries` on the Airflow task; a retry never doubles rows."),
+    Capability(
+        "RETRIES",
+        SUPPORTED,
+        "retry_attempts retry_backoff_seconds",
+        "A run tries again after a transient error, on the same connection. A retry never doubles rows.",
+    ),
     no_effect("extensions.snowflake.state_key", "The contract keeps no watermark or file state. Remove the field."),
     no_effect("naming", "Artifacts and tasks are named after the target and the step. Remove the section."),
     no_effect("execution.catchup", "A catchup needs `enabled: true`, and gives way to `execution.window`."),

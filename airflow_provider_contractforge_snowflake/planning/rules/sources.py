@@ -92,6 +92,13 @@ ROWS = (
         kind("stream"),
     ),
     Capability(
+        "STREAM_DELETES",
+        SUPPORTED,
+        "source.read.apply_deletes",
+        "With a `stream` and a keyed mode, a key deleted at the source is deleted in the target, or closed in history.",
+        lambda contract: contract.source.kind == "stream" and contract.mode.keyed,
+    ),
+    Capability(
         "WATERMARK",
         WARNING,
         f"watermark_columns source.{{watermark,incremental}}.{{{_WATERMARK}}}",
