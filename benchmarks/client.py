@@ -1,0 +1,44 @@
+"""One contender in a process of its own, so that its memory and imports are its own.
+
+It reads one JSON request a line and answers with the seconds it took and its peak memory. It runs under our
+interpreter and under the peer's, so it imports either product only on request.
+"""
+
+import json
+import resource
+import sys
+import time
+
+import snowflake.connector
+
+
+def ours(connection):
+    from airflow_provider_contractforge_snowflake import run_snowflake_contract
+
+    return lambda request: run_snowflake_contract(session=connection, **request)
+
+
+def peer(connection):
+    from contractforge_snowflake import run_snowflake_contract
+    from contractforge_snowflake.runtime.session import SnowflakeConnectorSession
+
+    return lambda request: run_snowflake_contract(session=SnowflakeConnectorSession(connection), **request)
+
+
+def bare(connection):
+    return lambda request: connection.cursor().execute(request["sql"])
+
+
+def main():
+    with snowflake.connector.connect(**json.loads(input())) as connection:
+        run = {"ours": ours, "peer": peer, "bare": bare}[sys.argv[1]](connection)
+        for line in sys.stdin:
+            start = time.perf_counter()
+            run(json.loads(line))
+            seconds = time.perf_counter() - start
+            kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+            print(json.dumps({"seconds": seconds, "megabytes": kilobytes / 1024}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
