@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import io
 import json
 import logging
 import posixpath
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,6 +26,8 @@ B = TypeVar("B")
 MAX_TAG_LENGTH = 2000
 LOCK_WAIT_ERRNO = 625
 _MISSING_ERRNOS = {2003, 2043}
+_NO_FILE_ERRNO = 253006
+_FILES_PER_GET = 200
 # An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
 _TRANSIENT_ERRNOS = {603, 604, LOCK_WAIT_ERRNO, 630, 250002, 250003, 390111, 390112, 390114}
 _RESULT_FAMILIES = {"FIXED": "NUMBER", "REAL": "FLOAT", "TEXT": "VARCHAR", "TIMESTAMP": "TIMESTAMP_NTZ"}
@@ -86,7 +87,7 @@ class Session:
 
     def __init__(self, session: Any, tag: str | None = None) -> None:
         self.raw: Any = session.raw if isinstance(session, Session) else session
-        self._snowpark = None if hasattr(self.raw, "cursor") else self.raw
+        self._snowpark: Any = None if hasattr(self.raw, "cursor") else self.raw
         # Snowpark sends its own statements through this connection's cursor, inside procedures too.
         self.connection: Any = self.raw if self._snowpark is None else self._snowpark.connection
         self.tag = tag or query_tag()
@@ -94,9 +95,23 @@ class Session:
         self.statement_count = 0
 
     @property
+    def _in_procedure(self) -> bool:
+        """The test by which Snowpark, too, knows that it runs inside Snowflake."""
+        from snowflake.connector.description import PLATFORM
+
+        return self._snowpark is not None and PLATFORM == "XP"
+
+    def _current(self, kind: str) -> str | None:
+        """The connector knows this without asking, except that in a procedure it starts out knowing nothing."""
+        name: str | None = getattr(self.connection, kind)
+        if name is None and self._in_procedure:
+            name = self.execute(f"SELECT CURRENT_{kind.upper()}()").rows[0][0]
+        return name
+
+    @property
     def namespace(self) -> tuple[str | None, str | None]:
-        """The exact names of the current database and schema, which the connector knows without asking."""
-        return self.connection.database, self.connection.schema
+        """The exact names of the current database and schema."""
+        return self._current("database"), self._current("schema")
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
@@ -194,8 +209,13 @@ class Session:
         """Switch to a declared role and warehouse, if the session has others, and back afterwards."""
         with ExitStack() as undo:
             for kind, declared in (("role", role), ("warehouse", warehouse)):
-                current = getattr(self.connection, kind)
+                current = declared and self._current(kind)
                 if declared and new_name(declared) not in (current, current and new_name(current)):
+                    if self._in_procedure:
+                        raise StatementError(
+                            f"The environment asks for the {kind} {declared}, but the procedure was called with "
+                            f"{current} and cannot switch. Call it, or deploy its task, with that {kind}."
+                        )
                     self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")
                     if current:
                         undo.callback(self.tidy, f"USE {kind.upper()} {quote(current)}")
@@ -214,7 +234,7 @@ class Session:
 
     def put(self, content: IO[bytes], location: str) -> None:
         """Upload a stream, uncompressed, as the file `@stage/path/name`, replacing one that is there."""
-        if self._snowpark is not None:
+        if self._in_procedure:
             self._snowpark.file.put_stream(content, location, auto_compress=False, overwrite=True)
             return
         folder, name = posixpath.split(location)
@@ -225,16 +245,47 @@ class Session:
 
     def get(self, location: str) -> bytes:
         """Download exactly the file `@stage/path/name`, though a stage path is a prefix."""
-        name = posixpath.basename(location)
-        if self._snowpark is not None:
-            stream: io.BytesIO = self._snowpark.file.get_stream(location)
-            return stream.read()
-        pattern = "(.*/)?" + re.escape(location.partition("/")[2])
-        with tempfile.TemporaryDirectory() as folder:
-            self.execute(f"GET {literal(location)} {literal(Path(folder).as_uri() + '/')} PATTERN = {literal(pattern)}")
-            if not (Path(folder) / name).is_file():
-                raise SourceError(f"There is no file {location}. Publish it, or check the path's letter case.")
-            return (Path(folder) / name).read_bytes()
+        return self.get_files([location], required=True)[location]
+
+    def get_files(self, locations: Sequence[str], *, required: bool = False) -> dict[str, bytes]:
+        """Those of these exact files that exist. Names in one folder that start alike share a request."""
+        groups: dict[tuple[str, str], list[str]] = {}
+        for folder, name in map(posixpath.split, dict.fromkeys(locations)):
+            groups.setdefault((folder, name.partition(".")[0]), []).append(name)
+        download = self._read_streams if self._in_procedure else self._download
+        files = {
+            f"{folder}/{name}": content
+            for (folder, _), names in groups.items()
+            for at in range(0, len(names), _FILES_PER_GET)
+            for name, content in download(folder, names[at : at + _FILES_PER_GET])
+        }
+        if required and (missing := [location for location in locations if location not in files]):
+            raise SourceError(f"There is no file {missing[0]}. Publish it, or check the path's letter case.")
+        return files
+
+    def _download(self, folder: str, names: list[str]) -> list[tuple[str, bytes]]:
+        paths = "|".join(re.escape(f"{folder}/{name}".partition("/")[2]) for name in names)
+        location = posixpath.join(folder, posixpath.commonprefix(names))
+        with tempfile.TemporaryDirectory() as local:
+            try:
+                self.execute(
+                    f"GET {literal(location)} {literal(f'file://{local}/')} PATTERN = {literal(f'(.*/)?({paths})')}"
+                )
+            except SnowflakeError as error:
+                if error.errno != _NO_FILE_ERRNO:
+                    raise
+            return [(name, Path(local, name).read_bytes()) for name in names if Path(local, name).is_file()]
+
+    def _read_streams(self, folder: str, names: list[str]) -> Iterator[tuple[str, bytes]]:
+        """A procedure cannot send GET, and its errors do not tell a missing file from one that it may not read."""
+        from snowflake.connector.errors import Error
+        from snowflake.snowpark.exceptions import SnowparkClientException
+
+        for name in names:
+            try:
+                yield name, self._snowpark.file.get_stream(f"{folder}/{name}").read()
+            except (Error, SnowparkClientException) as error:
+                raise SourceError(f"{folder}/{name} cannot be read: {error}") from None
 
 
 def _result_type(column: Any) -> DataType:
