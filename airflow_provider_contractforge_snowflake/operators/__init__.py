@@ -1,14 +1,22 @@
 """Operators. Importing them loads neither the connector nor the engine."""
 
 from .base import ContractForgeSnowflakeBaseOperator
+from .deployment import (
+    ContractForgeSnowflakeDeployProjectOperator,
+    ContractForgeSnowflakePublishOperator,
+    ContractForgeSnowflakeRunProjectOperator,
+)
 from .plan import ContractForgeSnowflakePlanOperator
 from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
 from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
     "ContractForgeSnowflakeBaseOperator",
+    "ContractForgeSnowflakeDeployProjectOperator",
     "ContractForgeSnowflakePlanOperator",
+    "ContractForgeSnowflakePublishOperator",
     "ContractForgeSnowflakeReconcileCostOperator",
     "ContractForgeSnowflakeReconcileLineageOperator",
     "ContractForgeSnowflakeRunOperator",
+    "ContractForgeSnowflakeRunProjectOperator",
 ]

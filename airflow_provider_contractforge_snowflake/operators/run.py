@@ -19,6 +19,7 @@ from ..links import SnowsightLink
 from ..sql.quoting import split_name
 from .base import terminal_errors
 from .inputs import ContractOperator, read_secret
+from .procedure import call_procedure, choose_mode, read_call
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
@@ -57,6 +58,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     :param environment_key: Whose contracts its references mean, if the project lists it under several keys.
     :param assets: Add the target to the task's outlets and the sources to its inlets.
     :param account: The account in those Assets' URIs, as in `table_asset`.
+    :param execution_mode: `worker`, or `procedure` to run inside Snowflake. The default follows `deferrable`.
+    :param deferrable: Run in the procedure and wait in the triggerer, so that a long load holds no worker.
+    :param poll_interval: Seconds between the trigger's polls.
     """
 
     operator_extra_links = (SnowsightLink(),)
@@ -77,6 +81,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         environment_key: str | None = None,
         assets: bool = True,
         account: str | None = None,
+        execution_mode: str | None = None,
+        deferrable: bool = False,
+        poll_interval: float = 5,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -91,6 +98,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         self.project = project
         self.environment_key = environment_key
         self.account = account
+        self.execution_mode = choose_mode(execution_mode, deferrable, poll_interval)
+        self.deferrable = deferrable
+        self.poll_interval = poll_interval
         self.check_arguments()
         self._unrendered = (parameters, self.snowflake_conn_id)
         if assets and not self._late_outlets():
@@ -131,6 +141,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         from ..runtime.api import run_contract
 
+        if self.execution_mode == "procedure":
+            return call_procedure(self, context)
+
         with (
             self.reporting_failure(context),
             self.prepared(context) as job,
@@ -139,6 +152,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             self.log.info("Run %s starts in Snowflake session %s.", job.run_id, session.connection.session_id)
             result = run_contract(session, job.contract, job.environment, job.run_id, job.options)
         return self.finish(context, result, job.contract.target.name)
+
+    def execute_complete(self, context: Context, event: dict[str, Any], **known: Any) -> dict[str, Any]:
+        return read_call(self, context, event, **known)
 
     @contextmanager
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:

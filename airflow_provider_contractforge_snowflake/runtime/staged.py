@@ -1,0 +1,43 @@
+"""Published contracts: how a contract file and its environment file are tied together, and read back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..contracts import Contract, Environment, load_contract, load_environment, parse_contract, parse_environment
+from ..contracts.documents import parse_document
+from ..errors import TransientError
+from ..session import Session
+from .api import is_staged
+from .context import digest
+
+CONTRACT_SUFFIX = ".contract.json"
+ENVIRONMENT_SUFFIX = ".environment.json"
+_OWN_ENVIRONMENT = "published_environment"
+
+
+def tie(contract: dict[str, Any], environment: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The two files' content. A stage replaces one file at a time, so the contract carries its environment along."""
+    metadata = {**contract.get("_metadata", {}), _OWN_ENVIRONMENT: environment}
+    return {**contract, "_metadata": metadata}, {**environment, "_metadata": {"checksum": digest(environment)}}
+
+
+def load_staged(session: Session, contract: Any, environment: Any) -> tuple[Contract, Environment]:
+    """Load a contract and an environment of which at least one is on a stage. A published pair costs one request."""
+    files = session.get_files([uri for uri in (contract, environment) if is_staged(uri)], required=True)
+    loaded = parse_contract(files[contract], contract) if is_staged(contract) else load_contract(contract)
+    own = (loaded.metadata.model_extra or {}).get(_OWN_ENVIRONMENT)
+    if not is_staged(environment):
+        return loaded, load_environment(own if environment is None else environment, loaded)
+    pair = is_staged(contract) and environment == contract.removesuffix(CONTRACT_SUFFIX) + ENVIRONMENT_SUFFIX
+    if pair and _as_published(files[environment], environment):
+        if own is None:
+            raise TransientError(f"{contract} is not of the same publish as {environment}. Finish publishing it.")
+        return loaded, load_environment(own)
+    return loaded, parse_environment(files[environment], environment)
+
+
+def _as_published(text: bytes, name: str) -> bool:
+    """False for a file that another tool wrote or that somebody has edited since."""
+    data = dict(parse_document(text, name).data)
+    return bool(data.pop("_metadata", None) == {"checksum": digest(data)})
