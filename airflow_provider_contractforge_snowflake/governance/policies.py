@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..contracts.governance import Access, RowFilter
+from ..contracts.governance import Access, ColumnMask, RowFilter
 from ..errors import StatementError
 from ..sql.quoting import Names, Table, quote, quote_all
 from ..sql.types import Column
@@ -21,7 +21,8 @@ def policy_steps(
     """A step for the row filter, then for each mask: a column must leave the filter before it can be masked."""
     families = {column.name: column.type.family for column in columns}
     names = Names(families)
-    for declared in (*access.row_filters, *access.column_masks):
+    policies: list[RowFilter | ColumnMask] = [*access.row_filters, *access.column_masks]
+    for declared in policies:
         step = Step(ROW_FILTER, declared.function, principal=",".join(declared.applies_to.principals) or None)
         if isinstance(declared, RowFilter):
             step.details["name"], given = declared.name, declared.columns

@@ -271,7 +271,8 @@ class Load:
                     outcome.watermark = self.progress.record(rows, writer.batch)
             if self.feed.record:
                 self.feed.record(rows)
-            seen = self.governor.read_back(writer and writer.written(outcome.report, outcome.counts), rows, run.store)
+            written = writer.written(outcome.report, outcome.counts) if writer else None
+            seen = self.governor.read_back(written, rows, run.store)
             success_rows(run, outcome, rows)
             run.session.execute(rows.insert())
             # Last, because it locks a table that all targets share until the commit.

@@ -77,7 +77,7 @@ class Overwrite(Append):
 
     def written(self, report: Report, counts: Counts) -> Written | None:
         part = self.run.options.slice
-        return part and Written(writes.rows_to_write(self.batch, self.fit), [], [self._window_column(part)])
+        return Written(writes.rows_to_write(self.batch, self.fit), [], [self._window_column(part)]) if part else None
 
     def check(self, profile: Mapping[str, Any], report: Report) -> None:
         if report.quarantined and not report.to_write:
