@@ -47,6 +47,10 @@ class GovernanceError(TerminalError):
     """Declared comments, tags, grants or policies cannot be upheld."""
 
 
+class SourceUnavailableError(TransientError):
+    """A source outside Snowflake is busy or cannot be reached."""
+
+
 class ConcurrentRunError(TransientError):
     """Another run committed to the same target first."""
 
