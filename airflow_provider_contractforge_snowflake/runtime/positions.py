@@ -50,7 +50,7 @@ class Position:
         self._interval = _interval(run)
         covered: list[list[str]] = entry.get("covered", [])
         self.head = Mark(**entry["mark"]) if "mark" in entry else None
-        self.backfill = bool(self._interval and self._interval[0] < entry.get("newest_start", ""))
+        self.backfill = is_backfill(run, entry)
         self.start = self._of_interval(covered) if self.backfill else self.head or self._of_peer()
         if self.start and [name.upper() for name in self.start.columns] != [c.name.upper() for c in columns]:
             self._change_columns(self.start)
@@ -125,6 +125,11 @@ class Position:
             return to_json({"commit": self._run.state.next_commit})
         details = {"commit": self._run.state.next_commit, "end": self._interval[1], "mark": reached and asdict(reached)}
         return f"{self._scope},{to_json(details)[1:]}"
+
+
+def is_backfill(run: Run, entry: Entry) -> bool:
+    interval = _interval(run)
+    return bool(interval and interval[0] < entry.get("newest_start", ""))
 
 
 def _interval(run: Run) -> tuple[str, str] | None:
