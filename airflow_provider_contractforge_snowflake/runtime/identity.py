@@ -23,7 +23,8 @@ def selecting_text(run: Run) -> str:
     source = run.contract.source
     clauses = fragments.row_selection(source.query) if source.kind == "sql" and source.query else ""
     places = (source.path, source.options.get("pattern"), source.http_url, source.request.get("params"))
-    return "\n".join(str(part or "") for part in (clauses, run.contract.filter_expression, *places))
+    body = [source.request[key] for key in ("json", "body") if source.request.get(key)]
+    return "\n".join(str(part or "") for part in (clauses, run.contract.filter_expression, *places, *body))
 
 
 def own_entry(run: Run) -> Entry:
