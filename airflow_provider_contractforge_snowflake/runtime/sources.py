@@ -75,7 +75,9 @@ def prepare(run: Run, feed: Feed) -> Relation:
     assert feed.sql
     seen: dict[str, list[list[object]]] = run.state.memory.setdefault("described", {})
     key = digest(run.contract.source.to_mapping())
-    if feed.columns is None and key in seen:
+    # A flatten may read the source to find its keys, which must not happen twice.
+    flattens = (shape := run.contract.effective_shape) and shape.flatten.enabled
+    if feed.columns is None and key in seen and not flattens:
         guess = [Column(str(name), DataType(*type_)) for name, *type_ in seen[key]]  # type: ignore[arg-type]
         with suppress(TerminalError):
             relation = _build(run, feed, guess)
