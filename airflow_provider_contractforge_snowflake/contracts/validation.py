@@ -37,6 +37,15 @@ def validate(model: type[M], data: dict[str, Any], origin: Origin) -> M:
     raise ContractError(listing(origin.describe(*_explain(fault)) for fault in faults))
 
 
+def faults_in(model: type[Model], data: dict[str, Any]) -> list[tuple[FieldPath, str]]:
+    """Each fault's field and message. None of them quotes the input."""
+    try:
+        model.model_validate(data)
+    except ValidationError as error:
+        return [_explain(fault) for fault in error.errors(include_url=False)]
+    return []
+
+
 def _explain(fault: ErrorDetails) -> tuple[FieldPath, str]:
     path = tuple(part for part in fault["loc"] if not re.fullmatch(r"<\w+>|\[key\]", str(part)))
     context = fault.get("ctx", {})
