@@ -1,0 +1,115 @@
+"""The account: its catalog, storage, clock, sessions and statement log."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from . import catalog, errors
+from .catalog import Catalog, Container
+from .families import FAMILIES
+from .family import Claim, Family
+from .faults import Trigger
+from .locks import Locks
+from .session import Session
+from .sql.values import quote
+from .statement import Record, Statement
+
+F = TypeVar("F", bound=Family)
+
+
+class Account:
+    """One account, whose files are in ``folder``. Only a ``persistent`` one keeps its tables there."""
+
+    def __init__(self, folder: Path, buckets: Mapping[str, Path], *, persistent: bool) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.buckets = buckets
+        self.clock_offset = timedelta()
+        self.serial = itertools.count(int(self.now().timestamp() * 1000))
+        self.locks = Locks()
+        self.ddl = threading.RLock()
+        self.sessions: dict[int, Session] = {}
+        self.queries: dict[str, Statement] = {}
+        self.log: list[Record] = []
+        self.received: list[Record] = []
+        self.triggers: list[Trigger] = []
+        self.storage = self._open_storage(str(folder / "tables.duckdb") if persistent else ":memory:")
+        self._file = folder / "catalog.pickle" if persistent else None
+        self._saved = self._file.read_bytes() if self._file and self._file.exists() else b""
+        self.catalog: Catalog = pickle.loads(self._saved) if self._saved else self._new_catalog()
+        self.families = [family(self) for family in FAMILIES]
+        self.claims: dict[str, list[Claim]] = defaultdict(list)
+        for claim in sorted((c for family in self.families for c in family.claimed()), key=lambda c: -len(c.phrase)):
+            self.claims[claim.phrase.split()[0]].append(claim)
+
+    def _open_storage(self, database: str) -> duckdb.DuckDBPyConnection:
+        storage = duckdb.connect(
+            database, config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        )
+        readable = ", ".join(quote(f"{folder}/") for folder in (self.folder, *self.buckets.values()))
+        storage.execute(
+            f"SET temp_directory = {quote(str(self.folder / 'spill'))}; SET allowed_directories = [{readable}]; "
+            "SET enable_external_access = false; SET GLOBAL ieee_floating_point_ops = false; "
+            "SET GLOBAL python_enable_replacements = false; SET GLOBAL max_expression_depth = 10000"
+        )
+        return storage
+
+    def _new_catalog(self) -> Catalog:
+        now = self.now()
+        schemas = {(catalog.DATABASE, catalog.SCHEMA): Container(now)}
+        return Catalog({catalog.DATABASE: Container(now)}, schemas, {catalog.WAREHOUSE: Container(now)})
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.clock_offset
+
+    def family(self, kind: type[F]) -> F:
+        return next(family for family in self.families if isinstance(family, kind))
+
+    def open_session(
+        self,
+        database: str | None = None,
+        schema: str | None = None,
+        warehouse: str | None = None,
+        role: str = catalog.ROLE,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """A new session. As in Snowflake, a missing database, schema or warehouse is left unset, without an error."""
+        if role not in self.catalog.roles:
+            raise errors.SqlError(
+                390189, f"Role '{role}' specified in the connect string does not exist or not authorized."
+            )
+        session = Session(self, role, parameters)
+        session.warehouse = warehouse if warehouse in self.catalog.warehouses else None
+        if database in self.catalog.databases:
+            session.use(database, schema or catalog.SCHEMA)
+        self.sessions[session.id] = session
+        return session
+
+    def save(self) -> None:
+        """Write the catalog and the families' stores, if the account is persistent and they have changed."""
+        if self._file is None:
+            return
+        with self.ddl:
+            data = pickle.dumps(self.catalog)
+            if data != self._saved:
+                draft = self._file.with_suffix(".new")
+                draft.write_bytes(data)
+                draft.replace(self._file)
+                self._saved = data
+
+    def close(self) -> None:
+        for family in self.families:
+            family.close()
+        for session in list(self.sessions.values()):
+            session.close()
+        self.save()
+        self.storage.close()

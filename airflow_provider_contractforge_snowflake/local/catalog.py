@@ -1,0 +1,99 @@
+"""What the account holds. DuckDB knows tables and columns only by generated names, so case and renaming are ours."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from . import errors
+from .datatypes import Type
+
+DATABASE, SCHEMA, WAREHOUSE, ROLE, USER, ACCOUNT = "LOCAL", "PUBLIC", "COMPUTE_WH", "ACCOUNTADMIN", "LOCAL", "LOCAL"
+VERSION = "9.0.0"
+_PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")
+
+
+def shown(*parts: str) -> str:
+    """A name as Snowflake prints it: quoted only where it must be."""
+    return ".".join(part if _PLAIN.fullmatch(part) else '"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def generated(prefix: str) -> str:
+    return f"{prefix}{uuid.uuid4().hex[:12]}"
+
+
+class Name(NamedTuple):
+    """The full name of an object in a schema."""
+
+    database: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return shown(*self)
+
+
+@dataclass(slots=True)
+class Column:
+    """A column of a table or a result. ``slot`` is its name in DuckDB; ``*`` skips a ``hidden`` one."""
+
+    name: str
+    type: Type
+    nullable: bool = True
+    slot: str = ""
+    default: str | None = None
+    comment: str | None = None
+    key: str | None = None
+    hidden: bool = False
+
+
+@dataclass(eq=False)
+class Table:
+    """A table or a view. ``id`` is its name in DuckDB: it survives RENAME and SWAP, but not CREATE OR REPLACE."""
+
+    name: Name
+    columns: list[Column]
+    created: datetime
+    owner: str
+    kind: str = "TABLE"
+    comment: str | None = None
+    cluster_by: str = ""
+    query: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    id: str = field(default_factory=lambda: generated("t"))
+
+    def column(self, name: str) -> Column:
+        for column in self.columns:
+            if column.name == name:
+                return column
+        raise errors.invalid_identifier(shown(name))
+
+
+@dataclass
+class Container:
+    """A database, a schema or a warehouse."""
+
+    created: datetime
+    owner: str = ROLE
+    comment: str | None = None
+
+
+@dataclass
+class Catalog:
+    """Everything but the rows that outlives a restart."""
+
+    databases: dict[str, Container] = field(default_factory=dict)
+    schemas: dict[tuple[str, str], Container] = field(default_factory=dict)
+    warehouses: dict[str, Container] = field(default_factory=dict)
+    tables: dict[Name, Table] = field(default_factory=dict)
+    roles: set[str] = field(default_factory=lambda: {ROLE, "SYSADMIN", "SECURITYADMIN", "USERADMIN", "PUBLIC"})
+    stores: dict[str, dict[Any, Any]] = field(default_factory=dict)
+
+    def require_schema(self, database: str, schema: str | None = None) -> None:
+        if database not in self.databases:
+            raise errors.missing("Database", shown(database))
+        if schema is not None and (database, schema) not in self.schemas:
+            raise errors.missing("Schema", shown(database, schema))

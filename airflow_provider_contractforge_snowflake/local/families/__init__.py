@@ -1,0 +1,32 @@
+"""The families of statements. Where two claim the same phrase, the earlier is asked first."""
+
+from ..family import Family
+from .alterations import Alterations
+from .changes import Changes
+from .containers import Containers
+from .data_metrics import DataMetrics
+from .inserts import Inserts
+from .metadata import Metadata
+from .policies import Policies
+from .privileges import Privileges
+from .roles import Roles
+from .selects import Selects
+from .sessions import Sessions
+from .tables import Tables
+from .tags import Tags
+
+FAMILIES: list[type[Family]] = [
+    Privileges,
+    Selects,
+    Inserts,
+    Changes,
+    Tables,
+    Alterations,
+    Containers,
+    Sessions,
+    Metadata,
+    Roles,
+    Tags,
+    Policies,
+    DataMetrics,
+]

@@ -1,0 +1,193 @@
+"""UPDATE, DELETE, MERGE and TRUNCATE."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from .. import errors
+from ..catalog import Table, generated
+from ..family import Family, claims
+from ..results import Result
+from ..sql.compiler import Compiler
+from ..sql.queries import from_clause, only, source_for
+from ..sql.scope import Scope, Source
+from ..sql.values import Relation, volatile
+from ..statement import Statement
+from ..tokens import name_of
+from ..transactions import Run
+from .inserts import default_of, described, is_default, listed, stored, target
+
+_VERBS = {"INSERT": "inserted", "UPDATE": "updated", "DELETE": "deleted"}
+
+
+def _parse(statement: Statement, clauses: set[str]) -> exp.Expr:
+    statement.tokens.position -= 1
+    node = statement.tokens.parse()
+    only(node, {"this", *clauses})
+    return node
+
+
+def _open(compiler: Compiler, node: exp.Expr, *privileges: str) -> tuple[Table, Source, Scope, list[str]]:
+    """The target, a scope that holds it, and the conditions under which its rows are visible."""
+    table = target(compiler, node, *privileges)
+    alias = node.args.get("alias")
+    source = compiler.source_of(Relation(table.id, table.columns), [name_of(alias.this)] if alias else table.name)
+    conditions = compiler.protect(table, source)
+    scope = Scope()
+    scope.add(source)
+    return table, source, scope, conditions
+
+
+def _where(compiler: Compiler, node: exp.Expr, scope: Scope, conditions: list[str]) -> str:
+    where = node.args.get("where")
+    return " AND ".join([*conditions, compiler.condition(where.this, scope) if where else "true"])
+
+
+def _assignments(compiler: Compiler, table: Table, nodes: Sequence[exp.Expr], scope: Scope) -> str:
+    if not nodes or not all(isinstance(node, exp.EQ) for node in nodes):
+        raise errors.syntax("SET")
+    assigned = []
+    for column, node in zip(listed(table, [node.this for node in nodes]), nodes, strict=True):
+        value = (
+            default_of(compiler, column) if is_default(node.expression) else compiler.expression(node.expression, scope)
+        )
+        assigned.append(f"{column.slot} = {compiler.assign(value, table, column)}")
+    return ", ".join(assigned)
+
+
+def _action(when: exp.Expr) -> str:
+    then = when.args["then"]
+    return (
+        "INSERT"
+        if isinstance(then, exp.Insert)
+        else "UPDATE"
+        if isinstance(then, exp.Update)
+        else str(then.name).upper()
+    )
+
+
+class Changes(Family):
+    @claims("UPDATE", describes=True)
+    def update(self, statement: Statement) -> Result:
+        node, compiler = _parse(statement, {"expressions", "from_", "where"}), statement.compiler
+        table, source, scope, conditions = _open(compiler, node.this, "UPDATE")
+        others = from_clause(compiler, node.args["from_"].this, [], scope) if node.args.get("from_") else ""
+        assignments = _assignments(compiler, table, node.expressions, scope)
+        where = _where(compiler, node, scope, conditions)
+        names = ("number of rows updated", "number of multi-joined rows updated")
+        if statement.describe_only:
+            return described(*names)
+        with statement.writing(locks=[table]) as run:
+            repeated = (
+                f"SELECT 1 FROM {source.sql}, {others} WHERE {where} GROUP BY {source.alias}.rowid HAVING count(*) > 1"
+            )
+            multiple = run(f"SELECT count(*) FROM ({repeated})")[0][0] if others else 0
+            count = run(f"UPDATE {source.sql} SET {assignments}{f' FROM {others}' if others else ''} WHERE {where}")[0][
+                0
+            ]
+        return Result.counts(dict(zip(names, (count, multiple), strict=True)))
+
+    @claims("DELETE", describes=True)
+    def delete(self, statement: Statement) -> Result:
+        node, compiler = _parse(statement, {"using", "where"}), statement.compiler
+        table, source, scope, conditions = _open(compiler, node.this, "DELETE")
+        others = ", ".join(from_clause(compiler, item, [], scope) for item in node.args.get("using") or ())
+        where = _where(compiler, node, scope, conditions)
+        if statement.describe_only:
+            return described("number of rows deleted")
+        with statement.writing(locks=[table]) as run:
+            count = run(f"DELETE FROM {source.sql}{f' USING {others}' if others else ''} WHERE {where}")[0][0]
+        return Result.counts({"number of rows deleted": count})
+
+    @claims("TRUNCATE")
+    def truncate(self, statement: Statement) -> Result:
+        tokens, session = statement.tokens, statement.session
+        tokens.accept("TABLE")
+        optional = tokens.accept("IF EXISTS")
+        name = session.qualify(tokens.name())
+        tokens.end()
+        if session.find_table(name) or not optional:
+            table = session.table(name)
+            statement.authorize("TRUNCATE", table)
+            with statement.writing(locks=[table]) as run:
+                run(f"DELETE FROM {table.id}")
+                for family in self.account.families:
+                    family.truncated(table)
+        return Result.status()
+
+    @claims("MERGE", describes=True)
+    def merge(self, statement: Statement) -> Result:
+        node, compiler = _parse(statement, {"using", "on", "whens"}), statement.compiler
+        whens = node.args["whens"].expressions
+        actions = [action for action in _VERBS if action in map(_action, whens)]
+        table, into, scope, conditions = _open(compiler, node.this, *actions)
+        incoming = Scope()
+        source = source_for(compiler, node.args["using"], incoming)
+        incoming.add(source)
+        scope.add(source)
+        on = " AND ".join([*conditions, compiler.condition(node.args["on"], scope)])
+        clauses, matched = self._clauses(compiler, table, whens, scope, incoming)
+        if statement.describe_only:
+            return described(*(f"number of rows {_VERBS[action]}" for action in actions))
+        scratch = generated("s") if volatile(source.sql) else None
+        with statement.writing(locks=[table]) as run:
+            rows = source.sql
+            if scratch:
+                run(f"CREATE TEMP TABLE {scratch} AS FROM {rows}")
+                rows = f"{scratch} AS {source.alias}"
+            if "UPDATE" in actions and statement.parameters["ERROR_ON_NONDETERMINISTIC_MERGE"]:
+                self._refuse_duplicates(run, f"{into.sql} JOIN {rows} ON {on}", f"{into.alias}.rowid", matched)
+            counts = self._apply(run, table, f"MERGE INTO {into.sql} USING {rows} ON {on} {clauses}", actions)
+            if scratch:
+                run(f"DROP TABLE {scratch}")
+        return Result.counts({f"number of rows {_VERBS[action]}": counts[action] for action in actions})
+
+    def _clauses(
+        self, compiler: Compiler, table: Table, whens: Sequence[exp.Expr], both: Scope, incoming: Scope
+    ) -> tuple[str, str]:
+        """The WHEN clauses, and an expression for the action that a matched pair of rows takes."""
+        clauses, choices, closed = [], [], set()
+        for when in whens:
+            matched, then, action = bool(when.args.get("matched")), when.args["then"], _action(when)
+            if when.args.get("source") or action not in _VERBS or matched == (action == "INSERT"):
+                raise errors.syntax("BY" if when.args.get("source") else action)
+            if matched in closed:
+                raise errors.compilation(2122, "Unreachable merge case.", "42601")
+            scope, condition = both if matched else incoming, when.args.get("condition")
+            test = compiler.condition(condition, scope) if condition else "true"
+            if not condition:
+                closed.add(matched)
+            if matched:
+                choices.append(f"WHEN {test} THEN '{action}'")
+            if action == "UPDATE":
+                action += f" SET {_assignments(compiler, table, then.expressions, scope)}"
+            elif action == "INSERT":
+                if then.expression is None:
+                    raise errors.unsupported("INSERT without VALUES in MERGE")
+                values = [
+                    None if is_default(cell) else compiler.expression(cell, scope)
+                    for cell in then.expression.expressions
+                ]
+                action += f" VALUES ({stored(compiler, table, listed(table, then.this.expressions if then.this else []), values)})"
+            clauses.append(f"WHEN {'NOT ' * (not matched)}MATCHED{f' AND {test}' if condition else ''} THEN {action}")
+        return " ".join(clauses), f"CASE {' '.join(choices)} END"
+
+    def _refuse_duplicates(self, run: Run, pairs: str, row: str, action: str) -> None:
+        # The first query reads only the keys, and nearly always settles it.
+        if run(f"SELECT count(*) > count(DISTINCT {row}) FROM {pairs}")[0][0] and run(
+            f"SELECT 1 FROM (SELECT {row} AS r, {action} AS a FROM {pairs}) GROUP BY r HAVING count(a) > 1 AND bool_or(a = 'UPDATE') LIMIT 1"
+        ):
+            raise errors.SqlError(100090, "Duplicate row detected during DML action", "42P18")
+
+    def _apply(self, run: Run, table: Table, sql: str, actions: list[str]) -> Counter[str]:
+        if "INSERT" in actions and "DELETE" in actions:
+            return Counter(action for (action,) in run(f"{sql} RETURNING merge_action"))
+        # RETURNING copies every row, and here the change in size tells the same.
+        size = f"SELECT count(*) FROM {table.id}"
+        before = run(size)[0][0]
+        total = run(sql)[0][0]
+        growth = run(size)[0][0] - before
+        return Counter(INSERT=max(growth, 0), DELETE=max(-growth, 0), UPDATE=total - abs(growth))

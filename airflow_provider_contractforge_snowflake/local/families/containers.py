@@ -1,0 +1,76 @@
+"""Databases, schemas and warehouses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import errors
+from ..catalog import Container, shown
+from ..family import Family, claims
+from ..results import Result
+from ..statement import Statement
+from .tables import Tables
+
+
+class Containers(Family):
+    def _locate(self, statement: Statement, noun: str) -> tuple[dict[Any, Container], Any, str]:
+        """Read a name: where such objects are kept, its key there, and its last part."""
+        catalog, parts = self.account.catalog, statement.tokens.name()
+        if noun != "SCHEMA":
+            if len(parts) > 1:
+                raise errors.syntax(".")
+            return catalog.databases if noun == "DATABASE" else catalog.warehouses, parts[0], parts[0]
+        name = statement.session.qualify(parts, 2)
+        catalog.require_schema(name.database)
+        return catalog.schemas, (name.database, name.schema), name.schema
+
+    @claims("CREATE DATABASE", "CREATE SCHEMA", "CREATE WAREHOUSE")
+    def create(self, statement: Statement) -> Result | None:
+        tokens, session = statement.tokens, statement.session
+        noun, optional = tokens.word(-1), tokens.accept("IF NOT EXISTS")
+        registry, key, name = self._locate(statement, noun)
+        tokens.accept("WITH")
+        container = Container(self.account.now(), session.role, tokens.options().get("COMMENT"))
+        if not tokens.done:
+            return None
+        if key in registry:
+            if optional:
+                return Result.status(f"{name} already exists, statement succeeded.")
+            if "OR REPLACE" not in statement.modifiers:
+                raise errors.exists(name)
+            self._empty(statement, noun, key)
+        registry[key] = container
+        # As in Snowflake, what was created becomes the session's current one.
+        if noun == "DATABASE":
+            self.account.catalog.schemas[name, "PUBLIC"] = Container(container.created, session.role)
+            session.use(name, "PUBLIC")
+        elif noun == "SCHEMA":
+            session.use(*key)
+        else:
+            session.warehouse = name
+        return Result.status(f"{noun.title()} {name} successfully created.")
+
+    @claims("DROP DATABASE", "DROP SCHEMA", "DROP WAREHOUSE")
+    def drop(self, statement: Statement) -> Result:
+        tokens = statement.tokens
+        noun, optional = tokens.word(-1), tokens.accept("IF EXISTS")
+        registry, key, name = self._locate(statement, noun)
+        tokens.accept("CASCADE", "RESTRICT")
+        tokens.end()
+        if key not in registry:
+            if optional:
+                return Result.status(f"Drop statement executed successfully ({name} already dropped).")
+            raise errors.missing(noun.title(), shown(*key) if noun == "SCHEMA" else shown(name))
+        self._empty(statement, noun, key)
+        registry.pop(key, None)
+        return Result.status(f"{name} successfully dropped.")
+
+    def _empty(self, statement: Statement, noun: str, key: Any) -> None:
+        schemas = self.account.catalog.schemas
+        for schema in [schema for schema in schemas if schema == key or (noun == "DATABASE" and schema[0] == key)]:
+            for table in statement.session.tables():
+                if table.name[:2] == schema:
+                    self.account.family(Tables).drop(statement, table)
+            del schemas[schema]
+            for family in self.account.families:
+                family.schema_dropped(*schema)

@@ -1,0 +1,134 @@
+"""Transactions, USE, ALTER SESSION, variables, and the functions about sessions and queries."""
+
+from __future__ import annotations
+
+from .. import catalog, errors, parameters
+from .. import datatypes as t
+from ..family import Family, claims
+from ..results import Result
+from ..sql.calls import Call
+from ..sql.values import Expr, constant
+from ..statement import Statement
+
+_FACTS = {
+    **dict.fromkeys(("CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME", "CURRENT_ORGANIZATION_NAME"), catalog.ACCOUNT),
+    "CURRENT_USER": catalog.USER, "CURRENT_REGION": "LOCAL", "CURRENT_VERSION": catalog.VERSION,
+}
+_CONTEXT = {f"CURRENT_{name.upper()}": name for name in ("database", "schema", "warehouse", "role")} | {
+    "CURRENT_SESSION": "id"
+}
+_WAIT_SECONDS = {"DAYS": 86400, "HOURS": 3600, "MINUTES": 60, "SECONDS": 1, "MILLISECONDS": 1e-3, "MICROSECONDS": 1e-6}
+
+
+class Sessions(Family):
+    @claims("BEGIN", "START TRANSACTION")
+    def begin(self, statement: Statement) -> Result | None:
+        tokens = statement.tokens
+        tokens.accept("TRANSACTION", "WORK")
+        if tokens.accept("NAME"):
+            tokens.identifier()
+        if not tokens.done:
+            return None
+        statement.session.transaction.begin()
+        return Result.status()
+
+    @claims("COMMIT", "ROLLBACK")
+    def end(self, statement: Statement) -> Result:
+        transaction, verb = statement.session.transaction, statement.tokens.word(-1)
+        statement.tokens.accept("WORK")
+        statement.tokens.end()
+        statement.record.transaction_id = transaction.id
+        if verb == "COMMIT":
+            transaction.commit()
+        else:
+            transaction.rollback()
+        return Result.status()
+
+    @claims("USE")
+    def use(self, statement: Statement) -> Result:
+        tokens, session, known = statement.tokens, statement.session, self.account.catalog
+        noun, parts = tokens.accept("DATABASE", "SCHEMA", "WAREHOUSE", "ROLE"), tokens.name()
+        tokens.end()
+        if noun == "ROLE" and parts[0] in known.roles:
+            session.role = parts[0]
+        elif noun == "WAREHOUSE" and parts[0] in known.warehouses:
+            session.warehouse = parts[0]
+        elif noun in {"DATABASE", None} and len(parts) == 1 and parts[0] in known.databases:
+            session.use(parts[0], "PUBLIC")
+        elif (noun == "SCHEMA" or len(parts) == 2) and (name := session.qualify(parts, 2))[:2] in known.schemas:
+            session.use(name.database, name.schema)
+        else:
+            raise errors.not_found()
+        return Result.status()
+
+    @claims("ALTER SESSION")
+    def alter_session(self, statement: Statement) -> Result:
+        tokens, session = statement.tokens, statement.session
+        if tokens.expect("SET", "UNSET") == "SET":
+            given = tokens.options()
+        else:
+            names = [tokens.identifier()]
+            while tokens.accept(","):
+                names.append(tokens.identifier())
+            given = {name: parameters.DEFAULTS.get(name) for name in names}
+        tokens.end()
+        changes = parameters.checked(given)
+        if "AUTOCOMMIT" in changes:
+            session.transaction.commit()
+        session.parameters |= changes
+        return Result.status()
+
+    @claims("SET")
+    def set_variable(self, statement: Statement) -> Result:
+        name = statement.tokens.identifier()
+        statement.tokens.expect("=")
+        value = statement.compiler.snippet(statement.tokens.rest())
+        statement.session.variables[name] = constant(statement.compiler.evaluate(value), value.type)
+        return Result.status()
+
+    def function(self, call: Call) -> Expr | None:
+        name, session = call.name, call.compiler.statement.session
+        value: object
+        if name in _FACTS:
+            value = _FACTS[name]
+        elif name in _CONTEXT:
+            value = getattr(session, _CONTEXT[name])
+        elif name == "CURRENT_TRANSACTION":
+            value = session.transaction.id
+        elif name == "LAST_QUERY_ID":
+            index = call.constant(0, -1)
+            value = session.history[index - (index > 0)] if 0 < abs(index) <= len(session.history) else None
+        elif name.startswith(("SYSTEM$WAIT", "SYSTEM$CANCEL_", "SYSTEM$ABORT_")):
+            value = None if call.compiler.statement.describe_only else self._act(call)
+        else:
+            return None
+        return constant(None if value is None else str(value), t.TEXT)
+
+    def _act(self, call: Call) -> str:
+        statement, subject = call.compiler.statement, call.constant(0)
+        if call.name == "SYSTEM$WAIT":
+            unit = call.constant(1, "SECONDS").upper()
+            if unit not in _WAIT_SECONDS:
+                raise errors.unsupported(f"waiting in {unit}")
+            statement.sleep(float(subject) * _WAIT_SECONDS[unit])
+            return f"waited {subject} {unit.lower()}"
+        if call.name == "SYSTEM$CANCEL_QUERY":
+            query = self.account.queries.get(subject)
+            return (
+                f"query [{subject}] terminated."
+                if query and query.cancel()
+                else "Identified SQL statement is not currently executing."
+            )
+        by_transaction = call.name == "SYSTEM$ABORT_TRANSACTION"
+        sessions = list(self.account.sessions.values())
+        session = next((s for s in sessions if str(s.transaction.id if by_transaction else s.id) == str(subject)), None)
+        if session is None:
+            raise errors.not_found()
+        count = session.cancel(sparing=self.account.queries[statement.record.query_id])
+        if by_transaction:
+            session.transaction.abandon("SYSTEM$ABORT_TRANSACTION was called")
+            return f"Aborted transaction id: {subject}"
+        if call.name == "SYSTEM$ABORT_SESSION":
+            session.close()
+            return f"session [{subject}] terminated."
+        return f"{count} cancelled."

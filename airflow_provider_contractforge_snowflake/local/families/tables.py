@@ -1,0 +1,239 @@
+"""CREATE and DROP of tables and views."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from sqlglot import exp
+
+from .. import datatypes as t
+from .. import errors
+from ..catalog import Column, Name, Table, generated, shown
+from ..family import Family, claims
+from ..results import Result
+from ..sql.queries import renamed
+from ..statement import Statement
+from ..tokens import Tokens
+from .inserts import insert_sql
+
+TABLE_OPTIONS = {"COMMENT", "DATA_RETENTION_TIME_IN_DAYS", "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
+_AFTER_DEFAULT = (",", "NOT NULL", "COMMENT", "PRIMARY KEY", "UNIQUE", "CONSTRAINT")
+_KEY_PROPERTIES = ("NOT ENFORCED", "RELY", "NORELY")
+
+
+def column_definition(statement: Statement) -> Column:
+    """``name [type] [DEFAULT x] [NOT NULL] [PRIMARY KEY] [COMMENT 'x']``."""
+    tokens = statement.tokens
+    column = Column(tokens.identifier(), t.NULL, slot=generated("c"))
+    if not tokens.peek(",", ")", "COMMENT"):
+        column.type = tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+    while not tokens.done and not tokens.peek(",", ")"):
+        if word := tokens.accept("NOT NULL", "NULL"):
+            column.nullable = word == "NULL"
+        elif tokens.accept("DEFAULT"):
+            column.default = tokens.until(*_AFTER_DEFAULT)
+            statement.compiler.snippet(column.default)
+        elif tokens.accept("COMMENT"):
+            column.comment = tokens.string()
+        elif key := tokens.accept("PRIMARY KEY", "UNIQUE"):
+            column.key, column.nullable = key, column.nullable and key == "UNIQUE"
+        elif tokens.accept("REFERENCES"):
+            _references(tokens)
+        elif not tokens.accept(*_KEY_PROPERTIES):
+            raise errors.unsupported(f"{tokens.word()} in a column's definition")
+    return column
+
+
+def _references(tokens: Tokens) -> None:
+    tokens.name()
+    if tokens.peek("("):
+        tokens.items(tokens.identifier)
+
+
+def constraint(tokens: Tokens) -> tuple[str, list[str]] | None:
+    """A table's key, which like Snowflake's is recorded and not enforced."""
+    if tokens.accept("CONSTRAINT"):
+        tokens.identifier()
+    if tokens.peek("CHECK ("):
+        raise errors.unsupported("CHECK constraints")
+    kind = tokens.accept("PRIMARY KEY", "UNIQUE", "FOREIGN KEY")
+    if not kind:
+        return None
+    names = tokens.items(tokens.identifier)
+    if tokens.accept("REFERENCES"):
+        _references(tokens)
+    while tokens.accept(*_KEY_PROPERTIES):
+        pass
+    return kind, names
+
+
+def add_key(table: Table, kind: str, names: list[str]) -> None:
+    for column in map(table.column, names):
+        column.key, column.nullable = kind, column.nullable and kind != "PRIMARY KEY"
+
+
+def set_options(table: Table, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - TABLE_OPTIONS:
+        raise errors.unsupported(f"the table property {min(unknown)}")
+    table.comment = options.pop("COMMENT", table.comment)
+    table.options |= options
+
+
+def cluster_keys(tokens: Tokens) -> str:
+    tokens.accept("LINEAR")
+    return f"LINEAR({', '.join(tokens.items(lambda: tokens.until(',')))})"
+
+
+def home(statement: Statement, kind: str) -> dict[Name, Table]:
+    return statement.session.temporary if kind == "TEMPORARY" else statement.account.catalog.tables
+
+
+class Tables(Family):
+    @claims("CREATE TABLE", "CREATE VIEW")
+    def create(self, statement: Statement) -> Result:
+        tokens, modifiers = statement.tokens, statement.modifiers
+        noun = tokens.word(-1).title()
+        optional = tokens.accept("IF NOT EXISTS")
+        if optional and "OR REPLACE" in modifiers:
+            raise errors.compilation(2, "options IF NOT EXISTS and OR REPLACE are incompatible.", "0A000")
+        name = statement.session.qualify(tokens.name())
+        self.account.catalog.require_schema(name.database, name.schema)
+        kind = next((kind for kind in ("TEMPORARY", "TRANSIENT") if kind in modifiers), noun.upper())
+        tables = home(statement, kind)
+        if optional and name in tables:
+            return Result.status(f"{name.name} already exists, statement succeeded.")
+        self._check_free(statement, tables.get(name), noun)
+        table = Table(name, [], self.account.now(), statement.session.role, kind)
+        fill = self._define(statement, table, noun)
+        if table.query is None:
+            self._store(statement, table, fill)
+        while old := tables.get(name):
+            if optional or "OR REPLACE" not in modifiers:
+                # Another session was quicker.
+                self._erase(statement, table)
+                if optional:
+                    return Result.status(f"{name.name} already exists, statement succeeded.")
+                raise errors.exists(name.name)
+            self.drop(statement, old, table)
+            if tables.get(name) is table:
+                break
+        tables[name] = table
+        for family in self.account.families:
+            family.created(table)
+        return Result.status(f"{noun} {name.name} successfully created.")
+
+    def _check_free(self, statement: Statement, old: Table | None, noun: str) -> None:
+        if old is None:
+            return
+        if "OR REPLACE" not in statement.modifiers or (old.query is None) != (noun == "Table"):
+            raise errors.exists(old.name.name)
+        statement.authorize("OWNERSHIP", old)
+
+    def _define(self, statement: Statement, table: Table, noun: str) -> str | None:
+        """Read the rest of the statement into the table; returns the DuckDB statement that fills it."""
+        tokens, fill = statement.tokens, None
+        self._properties(tokens, table)
+        if tokens.peek("("):
+            items = tokens.items(lambda: constraint(tokens) or column_definition(statement))
+            table.columns = [item for item in items if isinstance(item, Column)]
+            for key in (item for item in items if isinstance(item, tuple)):
+                add_key(table, *key)
+        elif way := tokens.accept("LIKE", "CLONE"):
+            model = statement.session.table(statement.session.qualify(tokens.name()), "Object")
+            table.columns, table.cluster_by = [replace(column) for column in model.columns], model.cluster_by
+            if way == "CLONE":
+                statement.authorize("SELECT", model)
+                statement.compiler.reads.append(model)
+                table.comment, fill = model.comment, f"INSERT INTO {table.id} FROM {model.id}"
+        self._properties(tokens, table)
+        if noun == "View" or not tokens.done:
+            tokens.expect("AS")
+            fill = self._from_query(statement, table, noun)
+        if not table.columns or any(column.type == t.NULL for column in table.columns):
+            raise errors.compilation(1003, "every column needs a data type.")
+        name, count = Counter(column.name for column in table.columns).most_common(1)[0]
+        if count > 1:
+            raise errors.compilation(2025, f"duplicate column name '{shown(name)}'", "42601")
+        return fill
+
+    def _properties(self, tokens: Tokens, table: Table) -> None:
+        while True:
+            set_options(table, tokens.options())
+            if tokens.accept("CLUSTER BY"):
+                table.cluster_by = cluster_keys(tokens)
+            elif word := tokens.peek("COPY GRANTS", "WITH", "TAG", "USING TEMPLATE", "AT", "BEFORE"):
+                raise errors.unsupported(f"{word} in CREATE TABLE or CREATE VIEW")
+            else:
+                return
+
+    def _from_query(self, statement: Statement, table: Table, noun: str) -> str | None:
+        tokens, compiler = statement.tokens, statement.compiler
+        start = tokens.position
+        tree = tokens.parse()
+        if noun == "View":
+            compiler.views.append(table)
+        relation = renamed(compiler.query(tree), [column.name for column in table.columns], table.name.name)
+        if not table.columns:
+            _require_names(tree)
+            table.columns = [Column(column.name, t.NULL, slot=generated("c")) for column in relation.columns]
+        for column, output in zip(table.columns, relation.columns, strict=True):
+            if column.type == t.NULL:
+                column.type = t.TEXT if output.type == t.NULL else output.type
+        if noun == "View":
+            table.query = tokens.text(start)
+            return None
+        statement.require_warehouse()
+        return insert_sql(compiler, table, table.columns, relation)
+
+    def _store(self, statement: Statement, table: Table, fill: str | None) -> None:
+        columns = ", ".join(f"{column.slot} {column.type.storage}" for column in table.columns)
+        with statement.unlocked(), statement.writing(locks=[table]) as run:
+            run(f"CREATE {'TEMP ' * (table.kind == 'TEMPORARY')}TABLE {table.id} ({columns})")
+            if fill:
+                statement.record.rows_inserted = run(fill)[0][0]
+
+    def _erase(self, statement: Statement, table: Table) -> None:
+        with statement.writing(locks=[table]) as run:
+            run(f"DROP TABLE IF EXISTS {table.id}")
+
+    def drop(self, statement: Statement, table: Table, successor: Table | None = None) -> None:
+        """Remove a table once its writers have finished, putting ``successor`` in its place in the same step."""
+        tables = home(statement, table.kind)
+        with statement.writing(locks=[table]) as run:
+            if tables.get(table.name) is not table:
+                return
+            if successor:
+                tables[table.name] = successor
+            else:
+                del tables[table.name]
+            self.account.save()
+            run(f"DROP TABLE IF EXISTS {table.id}")
+        for family in self.account.families:
+            family.dropped(table)
+
+    @claims("DROP TABLE", "DROP VIEW")
+    def drop_table(self, statement: Statement) -> Result:
+        tokens, session = statement.tokens, statement.session
+        noun = tokens.word(-1)
+        optional = tokens.accept("IF EXISTS")
+        name = session.qualify(tokens.name())
+        tokens.accept("CASCADE", "RESTRICT")
+        tokens.end()
+        if optional and not session.find_table(name):
+            self.account.catalog.require_schema(name.database, name.schema)
+            return Result.status(f"Drop statement executed successfully ({name.name} already dropped).")
+        table = session.table(name, noun.title())
+        found = "TABLE" if table.query is None else "VIEW"
+        if found != noun:
+            raise errors.compilation(2203, f"Object found is of type '{found}', not specified type '{noun}'.", "42601")
+        statement.authorize("OWNERSHIP", table)
+        self.drop(statement, table)
+        return Result.status(f"{name.name} successfully dropped.")
+
+
+def _require_names(tree: exp.Expr) -> None:
+    for item in tree.selects if isinstance(tree, exp.Query) else ():
+        if not isinstance(item, exp.Alias | exp.Column | exp.Star | exp.Parameter | exp.Dot):
+            raise errors.compilation(2022, "Missing column specification", "42601")

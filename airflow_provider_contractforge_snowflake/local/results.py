@@ -1,0 +1,91 @@
+"""The result of a statement, and its form in the connector's protocol."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+from .catalog import Column
+from .datatypes import EPOCH, NULL, TEXT, Type, number
+
+SELECT, DML, OTHER = 0x1000, 0x3000, 0x6000
+
+
+@dataclass
+class Result:
+    """Rows of Python values (semi-structured ones as JSON text). ``protocol`` adds raw fields to the reply."""
+
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Any]]
+    statement_type: int = OTHER
+    protocol: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def status(cls, message: str = "Statement executed successfully.") -> Result:
+        return cls([Column("status", TEXT)], [(message,)])
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Type], rows: Iterable[Mapping[str, Any]]) -> Result:
+        """A result from one mapping per row; what a row leaves out is NULL."""
+        return cls([Column(*item) for item in columns.items()], [[row.get(name) for name in columns] for row in rows])
+
+    @classmethod
+    def counts(cls, counts: Mapping[str, int]) -> Result:
+        """The reply to DML: one row of counts."""
+        return cls([Column(name, number(19), False) for name in counts], [list(counts.values())], DML)
+
+    def reply(self) -> dict[str, Any]:
+        encoders = [_encoder(column.type) for column in self.columns]
+        return {
+            "rowtype": [_row_type(column) for column in self.columns],
+            "rowset": [
+                [None if value is None else encode(value) for encode, value in zip(encoders, row, strict=True)]
+                for row in self.rows
+            ],
+            "total": len(self.rows),
+            "returned": len(self.rows),
+            "queryResultFormat": "json",
+            "statementTypeId": self.statement_type,
+            **self.protocol,
+        }
+
+
+def _row_type(column: Column) -> dict[str, Any]:
+    kind = TEXT if column.type == NULL else column.type
+    scaled = kind.kind == "NUMBER" or kind.kind.startswith("TIME")
+    return {
+        "name": column.name,
+        "type": kind.family.lower(),
+        "nullable": column.nullable,
+        "precision": kind.precision if scaled else None,
+        "scale": kind.scale if scaled else None,
+        "length": kind.length or None,
+        "byteLength": kind.length or None,
+    }
+
+
+def _seconds(value: datetime | time, scale: int) -> str:
+    moment = datetime.combine(EPOCH, value) if isinstance(value, time) else value
+    micros = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // timedelta(microseconds=1)
+    whole, fraction = divmod(abs(micros), 10**6)
+    return f"{'-' * (micros < 0)}{whole}.{f'{fraction:06}000'[:scale]}".rstrip(".")
+
+
+def _encoder(kind: Type) -> Callable[[Any], str]:
+    if kind.is_json:
+        return lambda value: json.dumps(json.loads(value), indent=2, ensure_ascii=False)
+    if kind.kind == "TIMESTAMP_TZ":
+        return lambda value: f"{_seconds(value, kind.scale)} {value.utcoffset() // timedelta(minutes=1) + 1440}"
+    if kind.kind.startswith("TIME"):
+        return lambda value: _seconds(value, kind.scale)
+    if kind.scale:
+        return lambda value: f"{value:.{kind.scale}f}"
+    simple: dict[str, Callable[[Any], str]] = {
+        "BOOLEAN": lambda value: "1" if value else "0",
+        "DATE": lambda value: str((value - EPOCH.date()).days),
+        "BINARY": lambda value: value.hex().upper(),
+    }
+    return simple.get(kind.kind, str)

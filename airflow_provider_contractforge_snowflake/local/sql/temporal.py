@@ -1,0 +1,166 @@
+"""Date and time functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from zoneinfo import ZoneInfo
+
+from sqlglot import exp
+
+from .. import datatypes as t
+from .. import errors
+from ..tokens import DIALECT
+from . import formats
+from .calls import Call, function
+from .casts import Casts
+from .values import Expr, constant, let
+
+_CALENDAR = {"YEAR": "to_years", "QUARTER": "to_quarters", "MONTH": "to_months", "WEEK": "to_weeks", "DAY": "to_days"}
+_MICROSECONDS = {
+    "HOUR": 3_600_000_000,
+    "MINUTE": 60_000_000,
+    "SECOND": 1_000_000,
+    "MILLISECOND": 1000,
+    "MICROSECOND": 1,
+}
+_PARTS = {
+    **{name: name for name in ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND")},
+    "DAYOFMONTH": "day", "DAYOFWEEK": "dow", "DAYOFWEEKISO": "isodow", "DAYOFYEAR": "doy", "WEEKISO": "week",
+    "WEEKOFYEAR": "week", "YEAROFWEEK": "isoyear", "YEAROFWEEKISO": "isoyear",
+}
+
+
+def unit_of(node: exp.Expr | str) -> str:
+    name = (node if isinstance(node, str) else node.name).upper()
+    return str(DIALECT.DATE_PART_MAPPING.get(name, name))
+
+
+def _bad_unit(unit: str) -> errors.SqlError:
+    return errors.compilation(2151, f"['{unit}'] is not a valid date/time component for this function.", "22023")
+
+
+def _moment(casts: Casts, value: Expr) -> Expr:
+    return value if value.type == t.DATE or value.type.kind.startswith("TIME") else casts.cast(value, t.NTZ)
+
+
+def _on_wall(value: Expr, change: Callable[..., str], *operands: str) -> Expr:
+    """Change what the value's clock shows, keeping its type and offset."""
+    if value.type.kind != "TIMESTAMP_TZ":
+        return Expr(f"({change(formats.wall(value), *operands)})::{value.type.storage}", value.type)
+
+    def body(v: str, *rest: str) -> str:
+        moment = Expr(v, value.type)
+        return formats.zoned(change(formats.wall(moment), *rest), formats.offset(moment))
+
+    return Expr(let(body, value.sql, *operands), value.type)
+
+
+def add(casts: Casts, unit: str, count: str, value: Expr) -> Expr:
+    """DATEADD: calendar units move the wall clock, smaller ones the instant."""
+    value = _moment(casts, value)
+    if unit in _CALENDAR:
+        return _on_wall(value, lambda wall, n: f"{wall} + {_CALENDAR[unit]}({n}::INTEGER)", count)
+    if unit == "NANOSECOND":
+        micros = let(lambda n: f"if({n} % 1000 <> 0, {formats.refuse_nanoseconds(n)}, {n} // 1000)", count)
+    elif unit in _MICROSECONDS:
+        micros = f"({count} * {_MICROSECONDS[unit]})"
+    else:
+        raise _bad_unit(unit)
+    if value.type.kind == "TIMESTAMP_TZ":
+        return Expr(f"({value.sql} + {micros}::HUGEINT * 4096)", t.TZ)
+    value = casts.cast(value, t.NTZ) if value.type == t.DATE else value
+    return Expr(f"({value.sql} + to_microseconds({micros}))", t.named(value.type.kind))
+
+
+@function("DATEADD TIMEADD TIMESTAMPADD")
+def _dateadd(call: Call) -> Expr:
+    return add(call.compiler, unit_of(call.node(0)), call.integer(1), call[2])
+
+
+def _since_epoch(value: Expr, size: int = 1) -> str:
+    """Whole units of ``size`` microseconds since 1970."""
+    zoned = value.type.kind in {"TIMESTAMP_TZ", "TIMESTAMP_LTZ"}
+    # The bias, a whole number of hours, makes truncation a floor before 1970 too.
+    bias = 3_600_000_000 * 30_000_000
+    return (
+        f"((epoch_us({formats.instant(value) if zoned else formats.wall(value)}) + {bias}) // {size} - {bias // size})"
+    )
+
+
+@function("DATEDIFF TIMEDIFF TIMESTAMPDIFF")
+def _datediff(call: Call) -> Expr:
+    unit = unit_of(call.node(0))
+    start, end = call.compiler.unify(_moment(call.compiler, call[1]), _moment(call.compiler, call[2]))
+    if unit in _CALENDAR:
+        first, last = (f"date_trunc('{unit}', {formats.wall(value)})" for value in (start, end))
+        return Expr(f"date_diff('{unit}', {first}, {last})", t.number(9))
+    if unit == "NANOSECOND":
+        return Expr(f"(({_since_epoch(end)} - {_since_epoch(start)})::HUGEINT * 1000)", t.NUMBER)
+    if unit not in _MICROSECONDS:
+        raise _bad_unit(unit)
+    return Expr(f"({_since_epoch(end, _MICROSECONDS[unit])} - {_since_epoch(start, _MICROSECONDS[unit])})", t.COUNT)
+
+
+def part(casts: Casts, unit: str, value: Expr) -> Expr:
+    """DATE_PART."""
+    value = _moment(casts, value)
+    if unit in _PARTS:
+        return Expr(f"date_part('{_PARTS[unit]}', {formats.wall(value)})", t.number(4))
+    if unit == "NANOSECOND":
+        return Expr(f"(microsecond({formats.wall(value)}) % 1000000 * 1000)", t.number(9))
+    if unit in {"TIMEZONE_HOUR", "TIMEZONE_MINUTE"}:
+        return Expr(f"({formats.offset(value)} {'//' if unit == 'TIMEZONE_HOUR' else '%'} 60)", t.number(9))
+    if unit == "EPOCH_NANOSECOND":
+        return Expr(f"({_since_epoch(value)}::HUGEINT * 1000)", t.NUMBER)
+    size = _MICROSECONDS.get("SECOND" if unit == "EPOCH" else unit.removeprefix("EPOCH_"))
+    if not size or not unit.startswith("EPOCH"):
+        raise _bad_unit(unit)
+    return Expr(_since_epoch(value, size), t.COUNT)
+
+
+@function("DATE_PART")
+def _date_part(call: Call) -> Expr:
+    return part(call.compiler, unit_of(call.node(0)), call[1])
+
+
+@function(" ".join(_PARTS))
+def _named_part(call: Call) -> Expr:
+    return part(call.compiler, call.name, call[0])
+
+
+@function("DATE_TRUNC")
+def _date_trunc(call: Call) -> Expr:
+    unit = unit_of(call.node(0))
+    if unit not in _CALENDAR and unit not in _MICROSECONDS:
+        raise _bad_unit(unit)
+    return _on_wall(_moment(call.compiler, call[1]), lambda wall: f"date_trunc('{unit}', {wall})")
+
+
+@function("CONVERT_TIMEZONE")
+def _convert_timezone(call: Call) -> Expr:
+    if len(call) > 2:
+        return Expr(f"timezone({call.text(1)}, timezone({call.text(0)}, {call.cast(2, t.NTZ)}))", t.NTZ)
+    value = call[1]
+    moment = formats.instant(value if value.type.is_timestamp else call.compiler.cast(value, t.LTZ))
+    if call[0].value == "UTC":
+        return Expr(formats.zoned(moment, "0"), t.TZ, value.nullable)
+
+    def body(zone: str, v: str) -> str:
+        return formats.zoned(
+            f"timezone({zone}, {v})", f"((epoch_us(timezone({zone}, {v})) - epoch_us({v})) // 60000000)"
+        )
+
+    return Expr(let(body, call.text(0), moment), t.TZ)
+
+
+@function("SYSDATE CURRENT_TIMESTAMP LOCALTIMESTAMP GETDATE SYSTIMESTAMP CURRENT_DATE CURRENT_TIME LOCALTIME")
+def _now(call: Call) -> Expr:
+    statement = call.compiler.statement
+    now = statement.now.replace(microsecond=statement.now.microsecond // 1000 * 1000)
+    local = now.astimezone(ZoneInfo(statement.parameters["TIMEZONE"]))
+    if call.name == "SYSDATE":
+        return constant(now, t.NTZ)
+    if call.name == "CURRENT_DATE":
+        return constant(local.date(), t.DATE)
+    value = constant(local.time(), t.TIME) if call.name.endswith("TIME") else constant(now, t.LTZ)
+    return call.compiler.cast(value, t.named(value.type.kind, [call.constant(0, 9)]))

@@ -1,0 +1,108 @@
+"""Translated expressions and relations, and the constants among them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from .. import datatypes as t
+from ..catalog import Column
+from ..results import Result
+
+_VOLATILE = re.compile(r"random\(\)|uuid\(\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Expr:
+    """DuckDB SQL whose value is held as ``type.storage``. ``value`` is set when it is a known constant."""
+
+    sql: str
+    type: t.Type
+    nullable: bool = True
+    value: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """DuckDB SQL that can follow FROM, and its columns, which DuckDB knows by their slots."""
+
+    sql: str
+    columns: Sequence[Column]
+
+
+NULL = Expr("NULL", t.NULL)
+
+
+def volatile(sql: str) -> bool:
+    return _VOLATILE.search(sql) is not None
+
+
+def quote(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+
+def let(body: Callable[..., str], *operands: str) -> str:
+    """``body(*operands)`` for a body that repeats its operands, without evaluating or nesting them repeatedly."""
+    if all(len(operand) < 200 and not volatile(operand) for operand in operands):
+        return f"({body(*operands)})"
+    fields = ", ".join(f"a{index} := {operand}" for index, operand in enumerate(operands))
+    # Named after the operands, so that a nested one does not hide this one.
+    v = f"v{len(fields)}"
+    inner = body(*(f"{v}.a{index}" for index in range(len(operands))))
+    return f"(list_transform([struct_pack({fields})], lambda {v}: {inner})[1])"
+
+
+def _stored_text(value: Any, kind: t.Type) -> str:
+    if kind.kind == "TIMESTAMP_TZ":
+        return str(t.pack_tz(value))
+    if kind.kind == "BINARY":
+        return "".join(f"\\x{byte:02x}" for byte in value)
+    if kind.is_json and not isinstance(value, str):
+        return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    if isinstance(value, datetime) and kind.kind == "TIMESTAMP_NTZ":
+        return str(value.replace(tzinfo=None))
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _type_of(value: str | bool | int | float | Decimal) -> t.Type:
+    if isinstance(value, str):
+        return t.varchar(max(len(value), 1))
+    if isinstance(value, bool):
+        return t.BOOLEAN
+    if isinstance(value, float):
+        return t.FLOAT
+    whole, _, fraction = f"{Decimal(value).copy_abs():f}".partition(".")
+    scale = len(fraction.rstrip("0"))
+    return t.number(len(whole) + scale, scale) if len(whole) + scale <= 38 else t.FLOAT
+
+
+def constant(value: Any, kind: t.Type | None = None) -> Expr:
+    """A Python value as an expression. Text, booleans and numbers need no ``kind``."""
+    if value is None:
+        return Expr(f"NULL::{kind.storage}", kind) if kind else NULL
+    kind = kind or _type_of(value)
+    text = f"({int(value)})" if kind.storage == "BIGINT" else quote(_stored_text(value, kind))
+    return Expr(text if kind.storage == "VARCHAR" else f"{text}::{kind.storage}", kind, False, value)
+
+
+def slotted(columns: Sequence[Column]) -> list[Column]:
+    """These columns in the slots of a query's output."""
+    return [replace(column, slot=f"o{index}") for index, column in enumerate(columns)]
+
+
+def relation_of(result: Result) -> Relation:
+    """Python rows as something to select from."""
+    columns = slotted(result.columns)
+    cells = [
+        [None if v is None else _stored_text(v, c.type) for v, c in zip(row, columns, strict=True)]
+        for row in result.rows
+    ]
+    outputs = ", ".join(f"r[{index}]::{c.type.storage} AS {c.slot}" for index, c in enumerate(columns, 1))
+    rows = f"""unnest(from_json({quote(json.dumps(cells))}, '[["VARCHAR"]]'))"""
+    return Relation(f"(SELECT {outputs} FROM (SELECT {rows} AS r))", columns)

@@ -1,0 +1,251 @@
+"""sqlglot's Snowflake tokenizer and parser, and a cursor for the statements that sqlglot does not parse."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sqlglot import exp
+from sqlglot.dialects.snowflake import Snowflake
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.parsers.snowflake import SnowflakeParser
+from sqlglot.tokens import Token, TokenType
+
+from . import datatypes, errors
+from .catalog import shown
+
+T = TypeVar("T")
+DIALECT = Snowflake()
+_STRINGS = {TokenType.STRING, TokenType.RAW_STRING}
+_WORD = re.compile(r"[A-Za-z_][\w$]*")
+_LOCATION = re.compile(r"""(?:"[^"]*"|[^\s,;()])+""")
+_BARE_FILE_URL = re.compile(r"(?<=\s)file://[^\s;]+", re.IGNORECASE)
+
+
+class _Tokenizer(Snowflake.Tokenizer):
+    COMMANDS = set()  # noqa: RUF012
+
+
+def _question_mark(parser: SnowflakeParser) -> exp.Placeholder:
+    """``?`` as the numbered bind variable that it stands for."""
+    marks = [token for token in parser._tokens[: parser._index] if token.token_type == TokenType.PLACEHOLDER]
+    return exp.Placeholder(this=str(len(marks)))
+
+
+class _Parser(SnowflakeParser):
+    """Leaves every call as ``exp.Anonymous``, with its arguments as written."""
+
+    FUNCTIONS = {k: v for k, v in SnowflakeParser.FUNCTIONS.items() if k in {"IDENTIFIER", "TABLE"}}  # noqa: RUF012
+    FUNCTION_PARSERS = {k: SnowflakeParser.FUNCTION_PARSERS[k] for k in ("CAST", "TRY_CAST", "EXTRACT", "POSITION")}  # noqa: RUF012
+    PLACEHOLDER_PARSERS = {**SnowflakeParser.PLACEHOLDER_PARSERS, TokenType.PLACEHOLDER: _question_mark}  # noqa: RUF012
+    TYPE_CONVERTERS = {}  # noqa: RUF012
+
+
+def tokenize(sql: str) -> list[Token]:
+    if sql.lstrip()[:4].upper() in {"PUT ", "GET "}:
+        # The slashes and stars of a bare URL would open comments.
+        sql = _BARE_FILE_URL.sub(lambda url: "x" * len(url[0]), sql)
+    try:
+        return _Tokenizer(DIALECT).tokenize(sql)
+    except TokenError as error:
+        raise errors.compilation(1003, f"parse error: {error}") from None
+
+
+def split(sql: str) -> list[Tokens]:
+    """The statements of a request."""
+    parts: list[list[Token]] = [[]]
+    for token in tokenize(sql):
+        if token.token_type == TokenType.SEMICOLON:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return [Tokens(sql, part) for part in parts if part]
+
+
+class Tokens:
+    """A cursor over one statement. Whatever expects something raises Snowflake's syntax error when it is not there."""
+
+    def __init__(self, sql: str, tokens: list[Token] | None = None) -> None:
+        self.sql = sql
+        self._tokens = tokenize(sql) if tokens is None else tokens
+        self.position = 0
+
+    @property
+    def done(self) -> bool:
+        return self.position >= len(self._tokens)
+
+    @property
+    def at_string(self) -> bool:
+        return not self.done and self._tokens[self.position].token_type in _STRINGS
+
+    def word(self, ahead: int = 0) -> str:
+        """The coming keyword or symbol in upper case; empty for a string, a quoted name or the end."""
+        if self.position + ahead >= len(self._tokens):
+            return ""
+        token = self._tokens[self.position + ahead]
+        return "" if token.token_type in _STRINGS or token.token_type == TokenType.IDENTIFIER else token.text.upper()
+
+    def accept(self, *phrases: str) -> str | None:
+        """Consume the first of these phrases that comes next, and return it."""
+        for phrase in phrases:
+            rest, count = f"{phrase} ", 0
+            while rest and (word := self.word(count)) and rest.startswith(f"{word} "):
+                rest, count = rest[len(word) + 1 :], count + 1
+            if not rest:
+                self.position += count
+                return phrase
+        return None
+
+    def peek(self, *phrases: str) -> str | None:
+        start = self.position
+        found = self.accept(*phrases)
+        self.position = start
+        return found
+
+    def expect(self, *phrases: str) -> str:
+        if found := self.accept(*phrases):
+            return found
+        raise self.error()
+
+    def error(self) -> errors.SqlError:
+        if self.done:
+            return errors.syntax("<EOF>")
+        token = self._tokens[self.position]
+        return errors.syntax(token.text, token.line, max(token.col - len(token.text), 0))
+
+    def end(self) -> None:
+        if not self.done:
+            raise self.error()
+
+    def _take(self) -> Token:
+        self.position += 1
+        return self._tokens[self.position - 1]
+
+    def identifier(self) -> str:
+        """One name: folded to upper case unless quoted."""
+        if not self.done and self._tokens[self.position].token_type == TokenType.IDENTIFIER:
+            return self._take().text
+        if not _WORD.fullmatch(self.word()):
+            raise self.error()
+        return self._take().text.upper()
+
+    def name(self) -> list[str]:
+        """The parts of a dotted name, or of ``IDENTIFIER('...')``."""
+        if self.accept("IDENTIFIER ("):
+            parts = parse_name(self.string())
+            self.expect(")")
+            return parts
+        parts = [self.identifier()]
+        while self.accept("."):
+            parts.append("PUBLIC" if self.word() == "." else self.identifier())
+        return parts
+
+    def string(self) -> str:
+        if not self.at_string:
+            raise self.error()
+        return self._take().text
+
+    def integer(self) -> int:
+        sign = -1 if self.accept("-") else 1
+        if not self.word().isdigit():
+            raise self.error()
+        return sign * int(self._take().text)
+
+    def location(self) -> str:
+        """A stage path or a URL, quoted or bare, as written."""
+        if self.at_string:
+            return self.string()
+        found = None if self.done else _LOCATION.match(self.sql, self._tokens[self.position].start)
+        if not found:
+            raise self.error()
+        while not self.done and self._tokens[self.position].start < found.end():
+            self.position += 1
+        return found[0]
+
+    def items(self, item: Callable[[], T]) -> list[T]:
+        """``(item, item, ...)``."""
+        self.expect("(")
+        found: list[T] = []
+        while not self.accept(")"):
+            if found:
+                self.expect(",")
+            found.append(item())
+        return found
+
+    def value(self) -> Any:
+        """A string, integer, boolean, name (as Snowflake prints it), ``(list)`` or ``(KEY = value ...)``."""
+        if self.peek("(") and self.word(2) == "=" and self.word(1):
+            self.expect("(")
+            nested = self.options()
+            self.expect(")")
+            return nested
+        if self.peek("("):
+            return self.items(self.value)
+        if self.at_string or self.peek("@"):
+            return self.location()
+        if self.word().isdigit() or self.peek("-"):
+            return self.integer()
+        if flag := self.accept("TRUE", "FALSE"):
+            return flag == "TRUE"
+        return shown(*self.name())
+
+    def options(self) -> dict[str, Any]:
+        """Every ``KEY = value`` that comes next, with or without commas."""
+        found = {}
+        while self.word() and self.word(1) in {"=", "=>"}:
+            key = self.word()
+            self.position += 2
+            found[key] = self.value()
+            self.accept(",")
+        return found
+
+    def data_type(self, timestamp: str = "TIMESTAMP_NTZ") -> datatypes.Type:
+        name = self.accept("DOUBLE PRECISION", "CHAR VARYING", "CHARACTER VARYING") or self.identifier()
+        sizes = self.items(self.integer) if self.peek("(") else []
+        if zone := self.accept("WITH TIME ZONE", "WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE"):
+            name = f"{name} {zone}"
+        return datatypes.named(name, sizes, timestamp)
+
+    def text(self, start: int = 0) -> str:
+        """The source from the token at ``start`` up to the cursor."""
+        if start >= self.position:
+            return ""
+        return self.sql[self._tokens[start].start : self._tokens[self.position - 1].end + 1]
+
+    def until(self, *phrases: str) -> str:
+        """Consume and return the source up to one of the phrases, an unmatched ``)`` or the end."""
+        start, depth = self.position, 0
+        while not self.done and (depth or not self.peek(")", *phrases)):
+            depth += (self.word() in {"(", "[", "{"}) - (self.word() in {")", "]", "}"})
+            self.position += 1
+        return self.text(start)
+
+    def rest(self) -> str:
+        start, self.position = self.position, len(self._tokens)
+        return self.text(start)
+
+    def parse(self) -> exp.Expr:
+        """Hand all that is left to sqlglot."""
+        tokens, self.position = self._tokens[self.position :], len(self._tokens)
+        try:
+            tree = _Parser(dialect=DIALECT).parse(tokens, self.sql)[0]
+        except ParseError as error:
+            detail = error.errors[0] if error.errors else {}
+            raise errors.syntax(detail.get("highlight", ""), detail.get("line", 1), detail.get("col", 0)) from None
+        if tree is None:
+            raise self.error()
+        return tree
+
+
+def parse_name(text: str) -> list[str]:
+    """The parts of a name that was passed as a string."""
+    tokens = Tokens(text)
+    parts = tokens.name()
+    tokens.end()
+    return parts
+
+
+def name_of(node: exp.Expr) -> str:
+    """What an identifier in a parsed tree names."""
+    return node.name if node.args.get("quoted") else node.name.upper()
