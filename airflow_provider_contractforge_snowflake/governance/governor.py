@@ -186,7 +186,7 @@ class Governor:
             return
         found = f"The access to {self._target.dotted} differs from the contract in {len(drifted)} places"
         if access.on_drift == "warn":
-            self.warnings.append(("ACCESS_DRIFT", f"{found}: {'; '.join(step.label for step in drifted[:10])}."))
+            self.warnings.append(("ACCESS_DRIFTED", f"{found}: {'; '.join(step.label for step in drifted[:10])}."))
             return
         for step in drifted:
             step.fail("Drift, and on_drift is fail.")
@@ -229,7 +229,7 @@ class Governor:
 
     def questions(self, *, shows_rows: bool) -> dict[str, str]:
         """A query for the profile, which finds an undeclared row filter without another statement."""
-        asks = False and self._exists and not self._actual.row_filter and (self._reads_target or shows_rows)
+        asks = self._exists and not self._actual.row_filter and (self._reads_target or shows_rows)
         return {_ROW_POLICY: row_policy_question(self._target)} if asks else {}
 
     def observe(self, profile: Mapping[str, Any]) -> None:
