@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 from . import errors
 
 DEFAULTS: dict[str, Any] = {
+    # Kept but without effect: Snowflake acts on it only five minutes after a client has vanished.
+    "ABORT_DETACHED_QUERY": False,
     "AUTOCOMMIT": True,
     "BINARY_OUTPUT_FORMAT": "HEX",
     "DATE_INPUT_FORMAT": "AUTO",
@@ -32,7 +34,6 @@ DEFAULTS: dict[str, Any] = {
 }
 # Emulated only at their defaults.
 _FIXED = {
-    "ABORT_DETACHED_QUERY": False,
     "ERROR_ON_NONDETERMINISTIC_UPDATE": False,
     "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
     "WEEK_START": 0,
