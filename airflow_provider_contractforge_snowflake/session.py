@@ -167,10 +167,14 @@ class Session:
 
     def create_schema(self, database: str, schema: str, with_database: bool, with_schema: bool = True) -> None:
         """Create what is missing and allowed. IF NOT EXISTS alone would need the privilege even when it exists."""
+        before = self.namespace
         if with_database and database not in self.list_names("DATABASES", like=database):
             self.execute(f"CREATE DATABASE IF NOT EXISTS {quote(database)}")
         if with_schema and schema not in self.list_names("SCHEMAS", f"DATABASE {quote(database)}", schema):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(database, schema)}")
+        # Creating either makes it the session's current one, where the caller's unqualified names would then point.
+        if self.namespace != before and before[0]:
+            self.execute(f"USE {'SCHEMA' if before[1] else 'DATABASE'} {quote(*filter(None, before))}")
 
     def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""
