@@ -90,6 +90,7 @@ class Session:
         self._snowpark: Any = None if hasattr(self.raw, "cursor") else self.raw
         # Snowpark sends its own statements through this connection's cursor, inside procedures too.
         self.connection: Any = self.raw if self._snowpark is None else self._snowpark.connection
+        self._asked: dict[str, str | None] = session._asked if isinstance(session, Session) else {}
         self.tag = tag or query_tag()
         self.query_ids: list[str] = []
         self.statement_count = 0
@@ -102,11 +103,11 @@ class Session:
         return self._snowpark is not None and PLATFORM == "XP"
 
     def _current(self, kind: str) -> str | None:
-        """The connector knows this without asking, except that in a procedure it starts out knowing nothing."""
+        """The connector knows this without asking, except that in a procedure it may not have been told."""
         name: str | None = getattr(self.connection, kind)
-        if name is None and self._in_procedure:
-            name = self.execute(f"SELECT CURRENT_{kind.upper()}()").rows[0][0]
-        return name
+        if name is None and self._in_procedure and kind not in self._asked:
+            self._asked[kind] = self.execute(f"SELECT CURRENT_{kind.upper()}()").rows[0][0]
+        return name or self._asked.get(kind)
 
     @property
     def namespace(self) -> tuple[str | None, str | None]:

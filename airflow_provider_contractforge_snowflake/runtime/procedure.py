@@ -29,11 +29,11 @@ _TYPED: dict[type, Any] = {datetime: datetime.fromisoformat, date: date.fromisof
 
 def run(session: Any, contract_uri: str, environment_uri: str | None) -> str:
     """Run a published contract, or a request from `write_request`, and return the result as JSON."""
+    session = Session(session)
     if not is_staged(contract_uri):
         return _answer(session, contract_uri)
-    reader = Session(session)
-    task = _current_task(reader)
-    contract, environment = load_inputs(reader, contract_uri, environment_uri or None)
+    task = _current_task(session)
+    contract, environment = load_inputs(session, contract_uri, environment_uri or None)
     run_id, options = _task_run(contract, *task) if task else (str(uuid.uuid4()), {})
     # An error must leave the procedure, or the task would succeed.
     options = {"secrets": _secret, "entrypoint": HANDLER, **options}
@@ -84,7 +84,7 @@ def _typed(value: object) -> list[object]:
     return [kind, str(value) if kind else value]
 
 
-def _answer(session: Any, text: str) -> str:
+def _answer(session: Session, text: str) -> str:
     """A failure is returned, not raised: Snowflake would wrap it in a traceback and lose its kind and result."""
     try:
         request = json.loads(text)
@@ -100,7 +100,7 @@ def _answer(session: Any, text: str) -> str:
         **request["options"], parameters=parameters, secrets=_secret, on_repeat=lambda: answer.update(repeated=True)
     )
     try:
-        inputs = load_inputs(Session(session), request["contract"], request["environment"])
+        inputs = load_inputs(session, request["contract"], request["environment"])
         answer["result"] = run_contract(session, *inputs, run_id, options)
     except ContractForgeError as error:
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)

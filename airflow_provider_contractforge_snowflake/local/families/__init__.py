@@ -9,11 +9,13 @@ from .inserts import Inserts
 from .metadata import Metadata
 from .policies import Policies
 from .privileges import Privileges
+from .procedures import Procedures
 from .roles import Roles
 from .selects import Selects
 from .sessions import Sessions
 from .tables import Tables
 from .tags import Tags
+from .tasks import Tasks
 
 FAMILIES: list[type[Family]] = [
     Privileges,
@@ -29,4 +31,6 @@ FAMILIES: list[type[Family]] = [
     Tags,
     Policies,
     DataMetrics,
+    Procedures,
+    Tasks,
 ]
