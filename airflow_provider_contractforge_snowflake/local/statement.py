@@ -7,7 +7,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -285,8 +285,14 @@ class Statement:
             return rows
         return [tuple(t.unpack_tz(v) if i in zoned and v is not None else v for i, v in enumerate(row)) for row in rows]
 
-    def writing(self, inserts: Iterable[Table] = (), locks: Iterable[Table] = ()) -> AbstractContextManager[Run]:
+    @contextmanager
+    def writing(self, inserts: Iterable[Table] = (), locks: Iterable[Table] = ()) -> Iterator[Run]:
         """One atomic write that only adds rows to ``inserts`` and may change ``locks``. It yields a DuckDB runner."""
         wanted = dict.fromkeys(inserts, Mode.INSERT) | dict.fromkeys(locks, Mode.DEFINE if self.is_ddl else Mode.CHANGE)
         self.record.writes += [table.name for table in wanted if table.name not in self.record.writes]
-        return self.session.transaction.write(self, wanted)
+        consumed, self.compiler.consumes = self.compiler.consumes, {}
+        with self.session.transaction.write(self, wanted | dict.fromkeys(consumed, Mode.CHANGE)) as run:
+            yield run
+            for statements in consumed.values():
+                for sql in statements:
+                    run(sql)

@@ -13,6 +13,7 @@ from .procedures import Procedures
 from .roles import Roles
 from .selects import Selects
 from .sessions import Sessions
+from .streams import Streams
 from .tables import Tables
 from .tags import Tags
 from .tasks import Tasks
@@ -27,6 +28,7 @@ FAMILIES: list[type[Family]] = [
     Containers,
     Sessions,
     Metadata,
+    Streams,
     Roles,
     Tags,
     Policies,

@@ -33,6 +33,8 @@ class Compiler(Casts):
         self.statement = statement
         self.bindings = statement.bindings[0] if statement.bindings else {}
         self.reads: list[Table] = []
+        # The offsets of the streams that it reads, and the DuckDB statements with which a write moves them.
+        self.consumes: dict[Table, list[str]] = {}
         # The views being expanded, innermost last: names in a view are those of the view's schema.
         self.views: list[Table] = []
         # Whether evaluating the SQL twice is cheap and sure to give the same rows.
