@@ -1,6 +1,7 @@
 """The families of statements. Where two claim the same phrase, the earlier is asked first."""
 
 from ..family import Family
+from ..usage.views import AccountUsage
 from .alterations import Alterations
 from .changes import Changes
 from .containers import Containers
@@ -35,4 +36,5 @@ FAMILIES: list[type[Family]] = [
     DataMetrics,
     Procedures,
     Tasks,
+    AccountUsage,
 ]

@@ -1,0 +1,1 @@
+"""SNOWFLAKE.ACCOUNT_USAGE, built from the statement log when a query reads it."""
