@@ -27,8 +27,10 @@ QualityAction = Literal["fail", "warn", "quarantine"]
 IdempotencyPolicy = Literal["always_run", "skip_if_success", "rerun_if_failed", "fail_if_success"]
 ModeField = Annotated[
     Mode,
+    # From Python 3.12 an enum's own signature is not one that pydantic takes.
     PlainValidator(
-        Mode, json_schema_input_type=Mode | Annotated[str, Field(pattern="^(custom:|scd|snapshot_|merge_)")]
+        lambda value: Mode(value),
+        json_schema_input_type=Mode | Annotated[str, Field(pattern="^(custom:|scd|snapshot_|merge_)")],
     ),
     PlainSerializer(str),
 ]
