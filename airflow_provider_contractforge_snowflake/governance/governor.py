@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..contracts import Contract
@@ -112,10 +113,11 @@ class Governor:
         self._exists, self._filtered = existing is not None, bool(self._noted("filtered"))
         self._masked = {column.name for column in existing or () if column.policy}
         contract, target, present = self._contract, self._target, {column.name: column for column in existing or ()}
+        # A column that is to be widened keeps its comment and its mask.
+        planned = [replace(present.get(column.name, column), type=column.type) for column in planned]
         held = self._read() if self._exists else []
         if contract.annotations:
-            commented = [present.get(column.name, column) for column in planned]
-            self._steps += annotation_steps(contract.annotations, target, commented, self._actual, self._directory)
+            self._steps += annotation_steps(contract.annotations, target, planned, self._actual, self._directory)
         if contract.snowflake.data_metric_functions:
             self._steps += metric_steps(contract, target, planned, self._actual, self._noted("metrics") or {})
         if contract.access:
@@ -136,8 +138,9 @@ class Governor:
         access, annotations = self._access, self._contract.annotations
         parts = parts_to_read(annotations) if annotations and annotations.policy != "ignore" else []
         # A tag can bring a mask, which DESC TABLE does not show.
-        tagged = any(part.endswith("tags") for part in parts) and not self._noted("policies unreadable")
-        parts += ["policies"] * bool(tagged or (access and (access.row_filters or access.column_masks)))
+        suspected = any(part.endswith("tags") for part in parts) or (self._filtered and self._reads_target)
+        suspected &= not self._noted("policies unreadable")
+        parts += ["policies"] * bool(suspected or (access and (access.row_filters or access.column_masks)))
         parts += ["rows"] * (self._reads_target and (self._filtered or bool(access and access.row_filters)))
         parts += ["metrics"] * self._contract.snowflake.data_metric_functions
         with_grants = access and (access.grants or access.revoke_unmanaged)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..contracts.governance import Access, ColumnMask, RowFilter
 from ..errors import StatementError
-from ..sql.quoting import Names, Table, quote, quote_all
+from ..sql.quoting import Names, Table, quote, quote_all, split_name
 from ..sql.types import Column
 from .actual import Actual, Attachment
 from .directory import Directory
@@ -20,7 +20,7 @@ def policy_steps(
 ) -> Iterator[Step]:
     """A step for the row filter, then for each mask: a column must leave the filter before it can be masked."""
     families = {column.name: column.type.family for column in columns}
-    names = Names(families)
+    names, described = Names(families), {column.name: column.policy for column in columns}
     policies: list[RowFilter | ColumnMask] = [*access.row_filters, *access.column_masks]
     for declared in policies:
         step = Step(ROW_FILTER, declared.function, principal=",".join(declared.applies_to.principals) or None)
@@ -36,9 +36,16 @@ def policy_steps(
         elif not all(arguments):
             step.fail(f"{table.dotted} has no column {given[arguments.index('')]}.")
         else:
-            present = actual.masks.get(step.column) if step.column else actual.row_filter
+            present = actual.row_filter
+            if step.column:
+                present = actual.masks.get(step.column) or _described(described[step.column], arguments[1:])
             _compare(step, table, [(name, families[name]) for name in arguments], present, directory)
         yield step
+
+
+def _described(policy: str | None, columns: Sequence[str]) -> Attachment | None:
+    """A mask that only DESC TABLE shows, as it does to a role without APPLY. Its arguments are taken on trust."""
+    return Attachment(Table.parse(policy), tuple(columns)) if policy and len(split_name(policy)) == 3 else None
 
 
 def _compare(

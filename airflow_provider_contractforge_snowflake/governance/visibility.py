@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import ConcurrentRunError, GovernanceError
+from ..errors import ConcurrentRunError, GovernanceError, MissingObjectError, SnowflakeError
 from ..evidence import EvidenceRows, EvidenceStore
 from ..session import Session
 from ..sql.preparation import comparable
@@ -41,6 +41,14 @@ class Written:
 def row_policy_question(table: Table) -> str:
     """A query of one value. A plan names a row access policy even to a role that may not look the policy up."""
     return f"SELECT CONTAINS(SYSTEM$EXPLAIN_PLAN_JSON({literal(f'SELECT * FROM {table}')}), 'RowAccessPolicy')"
+
+
+def may_have_row_policy(session: Session, table: Table) -> bool:
+    """For a run that failed before its profile could say. Where Snowflake gives no answer, it may."""
+    try:
+        return bool(session.execute(row_policy_question(table)).rows[0][0])
+    except SnowflakeError as error:
+        return not isinstance(error, MissingObjectError)
 
 
 def require_every_row(session: Session, table: Table, actual: Actual, role: str | None) -> bool:

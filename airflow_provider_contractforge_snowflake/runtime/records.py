@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import ContractForgeError, SnowflakeError, TerminalError, TransientError
 from ..evidence import PRODUCER, EvidenceRows
-from ..governance import Governor
+from ..governance import Governor, may_have_row_policy
 from ..sql.types import Column
 from .context import Run
 from .feed import Feed
@@ -253,7 +253,11 @@ def safe_message(run: Run, outcome: Outcome, error: BaseException) -> str:
     """The error's text without secrets or, where some column is masked or PII, the row values that Snowflake quotes."""
     message = str(error) or type(error).__name__
     private = run.private or (outcome.governor and outcome.governor.sensitive)
-    if isinstance(error, SnowflakeError) and error.errno in _DATA_ERRNOS and private:
+    if (
+        isinstance(error, SnowflakeError)
+        and error.errno in _DATA_ERRNOS
+        and (private or may_have_row_policy(run.session, run.target))
+    ):
         message = (
             f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
             "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."
