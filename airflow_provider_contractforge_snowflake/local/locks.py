@@ -101,7 +101,8 @@ class Locks:
             raise SqlError(
                 625,
                 f"Statement '{blocker.session.last_query_id}' has locked table '{table.name.name}' in transaction "
-                f"{blocker.id} and this lock has not yet been released.\nYour statement '{statement.record.query_id}' was "
+                f"{blocker.id} and this lock has not yet been released.\n"
+                f"Your statement '{statement.record.query_id}' was "
                 f"aborted because waiting for this lock is limited to {statement.parameters['LOCK_TIMEOUT']} seconds.",
                 "57014",
             )

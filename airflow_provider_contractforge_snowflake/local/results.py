@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
@@ -12,6 +12,7 @@ from .catalog import Column
 from .datatypes import EPOCH, NULL, TEXT, Type, number
 
 SELECT, DML, OTHER = 0x1000, 0x3000, 0x6000
+_JSON_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|\[\]|\{\}|[\[\]{},:]|[^\s\[\]{},:"]+""")
 
 
 @dataclass
@@ -74,9 +75,22 @@ def _seconds(value: datetime | time, scale: int) -> str:
     return f"{'-' * (micros < 0)}{whole}.{f'{fraction:06}000'[:scale]}".rstrip(".")
 
 
+def _indented(text: str) -> str:
+    """JSON as Snowflake prints it. Only white space changes, so that long numbers keep their digits."""
+    pieces, depth = [], 0
+    for token in _JSON_TOKEN.findall(text):
+        depth += (token in {"[", "{"}) - (token in {"]", "}"})
+        line = "\n" + "  " * depth
+        if token in {"[", "{", ","}:
+            pieces.append(token + line)
+        else:
+            pieces.append(line + token if token in {"]", "}"} else ": " if token == ":" else token)
+    return "".join(pieces)
+
+
 def _encoder(kind: Type) -> Callable[[Any], str]:
     if kind.is_json:
-        return lambda value: json.dumps(json.loads(value), indent=2, ensure_ascii=False)
+        return _indented
     if kind.kind == "TIMESTAMP_TZ":
         return lambda value: f"{_seconds(value, kind.scale)} {value.utcoffset() // timedelta(minutes=1) + 1440}"
     if kind.kind.startswith("TIME"):

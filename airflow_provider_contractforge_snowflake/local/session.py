@@ -56,7 +56,7 @@ class Session:
                 raise errors.SqlError(
                     errno, f"Cannot perform operation. This session does not have a current {kind}. {advice}", "22000"
                 )
-        return Name(*[*map(str, context), *parts, ""][:3])
+        return Name(*[*map(str, context), *parts, "", ""][:3])
 
     def find_table(self, name: Name) -> Table | None:
         """A temporary table hides a permanent one."""

@@ -14,6 +14,7 @@ from .procedures import Procedures
 from .roles import Roles
 from .selects import Selects
 from .sessions import Sessions
+from .stages import Stages
 from .streams import Streams
 from .tables import Tables
 from .tags import Tags
@@ -37,4 +38,5 @@ FAMILIES: list[type[Family]] = [
     Procedures,
     Tasks,
     AccountUsage,
+    Stages,
 ]

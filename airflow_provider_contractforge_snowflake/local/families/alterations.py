@@ -132,7 +132,10 @@ class Alterations(Family):
         if column.default and Tokens(column.default).parse().find(exp.Anonymous, exp.CurrentTimestamp, exp.CurrentDate):
             raise errors.compilation(2263, f"Invalid column default expression [{column.default}]", "22000")
         if not column.nullable and not column.default and statement.fetch(f"SELECT 1 FROM {table.id} LIMIT 1"):
-            message = f"Non-nullable column '{column.name}' cannot be added to non-empty table '{table.name.name}' unless it has a non-null default value."
+            message = (
+                f"Non-nullable column '{column.name}' cannot be added to non-empty table '{table.name.name}' "
+                "unless it has a non-null default value."
+            )
             raise errors.compilation(1140, message, "42601")
         table.columns.append(column)
         step = f"ALTER TABLE {table.id} ADD COLUMN {column.slot} {column.type.storage}"

@@ -171,14 +171,16 @@ class Changes(Family):
                     None if is_default(cell) else compiler.expression(cell, scope)
                     for cell in then.expression.expressions
                 ]
-                action += f" VALUES ({stored(compiler, table, listed(table, then.this.expressions if then.this else []), values)})"
+                columns = listed(table, then.this.expressions if then.this else [])
+                action += f" VALUES ({stored(compiler, table, columns, values)})"
             clauses.append(f"WHEN {'NOT ' * (not matched)}MATCHED{f' AND {test}' if condition else ''} THEN {action}")
         return " ".join(clauses), f"CASE {' '.join(choices)} END"
 
     def _refuse_duplicates(self, run: Run, pairs: str, row: str, action: str) -> None:
         # The first query reads only the keys, and nearly always settles it.
         if run(f"SELECT count(*) > count(DISTINCT {row}) FROM {pairs}")[0][0] and run(
-            f"SELECT 1 FROM (SELECT {row} AS r, {action} AS a FROM {pairs}) GROUP BY r HAVING count(a) > 1 AND bool_or(a = 'UPDATE') LIMIT 1"
+            f"SELECT 1 FROM (SELECT {row} AS r, {action} AS a FROM {pairs}) "
+            "GROUP BY r HAVING count(a) > 1 AND bool_or(a = 'UPDATE') LIMIT 1"
         ):
             raise errors.SqlError(100090, "Duplicate row detected during DML action", "42P18")
 

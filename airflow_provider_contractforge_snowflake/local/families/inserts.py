@@ -67,7 +67,8 @@ def stored(compiler: Compiler, table: Table, columns: Sequence[Column], values: 
 def insert_sql(compiler: Compiler, table: Table, columns: Sequence[Column], relation: Relation) -> str:
     """The DuckDB statement that inserts a relation into these columns, with Snowflake's conversions and checks."""
     source = compiler.source_of(relation)
-    return f"INSERT INTO {table.id} SELECT {stored(compiler, table, columns, [v for _, v in source.columns])} FROM {source.sql}"
+    row = stored(compiler, table, columns, [value for _, value in source.columns])
+    return f"INSERT INTO {table.id} SELECT {row} FROM {source.sql}"
 
 
 def _destination(compiler: Compiler, node: exp.Expr, overwrite: bool) -> tuple[Table, list[Column]]:

@@ -27,17 +27,20 @@ _SHOWN = {
     "DATABASES": "created_on,name,is_default,is_current,origin,owner,comment,options,retention_time,kind",
     "SCHEMAS": "created_on,name,is_default,is_current,database_name,owner,comment,options,retention_time",
     "WAREHOUSES": "name,state,type,size,is_default,is_current,created_on,owner,comment",
-    "TABLES": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,retention_time,change_tracking",
+    "TABLES": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,"
+    "retention_time,change_tracking",
     "OBJECTS": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,retention_time",
     "VIEWS": "created_on,name,reserved,database_name,schema_name,owner,comment,text",
-    "COLUMNS": "table_name,schema_name,column_name,data_type,null?,default,kind,expression,comment,database_name,autoincrement",
+    "COLUMNS": "table_name,schema_name,column_name,data_type,null?,default,kind,expression,comment,"
+    "database_name,autoincrement",
 }
 _VIEWS = {
     "SCHEMATA": "CATALOG_NAME,SCHEMA_NAME,SCHEMA_OWNER,CREATED,COMMENT",
-    "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,ROW_COUNT,CREATED,COMMENT,IS_TEMPORARY",
+    "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,"
+    "ROW_COUNT,CREATED,COMMENT,IS_TEMPORARY",
     "VIEWS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,VIEW_DEFINITION,CREATED,COMMENT",
-    "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,DATA_TYPE,"
-    "CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,COMMENT",
+    "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,"
+    "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,COMMENT",
 }
 
 
@@ -130,26 +133,23 @@ class Metadata(Family):
         )
         for key, item in sorted(found.items()):
             yield {
-                "created_on": item.created, "name": key[1], "database_name": key[0] or None, "owner": item.owner,
-
-                    "is_default": "N",
-                    "is_current": _flag(key == current),
-                    "comment": item.comment or "",
-                    "retention_time": "1"
-                ,
-
-                    "kind": "STANDARD" if kind == "DATABASES" else None,
-                    "state": "STARTED",
-                    "type": "STANDARD",
-                    "size": "X-Small"
-                ,
-
-                    "CATALOG_NAME": key[0],
-                    "SCHEMA_NAME": key[1],
-                    "SCHEMA_OWNER": item.owner,
-                    "CREATED": item.created,
-                    "COMMENT": item.comment
-                ,
+                "created_on": item.created,
+                "name": key[1],
+                "database_name": key[0] or None,
+                "owner": item.owner,
+                "is_default": "N",
+                "is_current": _flag(key == current),
+                "comment": item.comment or "",
+                "retention_time": "1",
+                "kind": "STANDARD" if kind == "DATABASES" else None,
+                "state": "STARTED",
+                "type": "STANDARD",
+                "size": "X-Small",
+                "CATALOG_NAME": key[0],
+                "SCHEMA_NAME": key[1],
+                "SCHEMA_OWNER": item.owner,
+                "CREATED": item.created,
+                "COMMENT": item.comment,
             }
 
     def _visible(self, statement: Statement, prefix: Sequence[str]) -> list[Table]:
@@ -163,29 +163,29 @@ class Metadata(Family):
             count = self._size(statement, table) if counted and not is_view else None
             text = f"CREATE VIEW {table.name} AS {table.query}"
             yield {
-
-                    "created_on": table.created,
-                    "name": name,
-                    "database_name": database,
-                    "schema_name": schema,
-                    "rows": count
-                ,
-
-                    "kind": table.kind if kind == "TABLES" else _flag(is_view, "VIEW", "TABLE"),
-                    "comment": table.comment or ""
-                ,
-                "cluster_by": table.cluster_by, "owner": table.owner, "text": text, "VIEW_DEFINITION": text,
+                "created_on": table.created,
+                "name": name,
+                "database_name": database,
+                "schema_name": schema,
+                "rows": count,
+                "kind": table.kind if kind == "TABLES" else _flag(is_view, "VIEW", "TABLE"),
+                "comment": table.comment or "",
+                "cluster_by": table.cluster_by,
+                "owner": table.owner,
+                "text": text,
+                "VIEW_DEFINITION": text,
                 "retention_time": str(table.options.get("DATA_RETENTION_TIME_IN_DAYS", 1)),
                 "change_tracking": _flag(table.options.get("CHANGE_TRACKING"), "ON", "OFF"),
-                "TABLE_CATALOG": database, "TABLE_SCHEMA": schema, "TABLE_NAME": name, "TABLE_OWNER": table.owner,
+                "TABLE_CATALOG": database,
+                "TABLE_SCHEMA": schema,
+                "TABLE_NAME": name,
+                "TABLE_OWNER": table.owner,
                 "TABLE_TYPE": "VIEW" if is_view else _flag(table.kind == "TEMPORARY", "TEMPORARY TABLE", "BASE TABLE"),
                 **{f"IS_{word}": _flag(table.kind == word, "YES", "NO") for word in ("TRANSIENT", "TEMPORARY")},
-
-                    "CLUSTERING_KEY": table.cluster_by or None,
-                    "ROW_COUNT": count,
-                    "CREATED": table.created,
-                    "COMMENT": table.comment
-                ,
+                "CLUSTERING_KEY": table.cluster_by or None,
+                "ROW_COUNT": count,
+                "CREATED": table.created,
+                "COMMENT": table.comment,
             }
 
     def _size(self, statement: Statement, table: Table) -> int | None:
@@ -200,42 +200,31 @@ class Metadata(Family):
             for position, column in enumerate(table.columns, 1):
                 kind, is_number = column.type, column.type.kind == "NUMBER"
                 yield {
-                    "name": column.name, "table_name": name, "schema_name": schema, "database_name": database,
-
-                        "column_name": column.name,
-                        "data_type": _type_json(column),
-                        "null?": _flag(column.nullable, "true", "NOT_NULL")
-                    ,
-
-                        "default": column.default or "",
-                        "kind": "COLUMN",
-                        "expression": "",
-                        "comment": column.comment or "",
-                        "autoincrement": ""
-                    ,
-
-                        "TABLE_CATALOG": database,
-                        "TABLE_SCHEMA": schema,
-                        "TABLE_NAME": name,
-                        "COLUMN_NAME": column.name
-                    ,
-
-                        "ORDINAL_POSITION": position,
-                        "COLUMN_DEFAULT": column.default,
-                        "IS_NULLABLE": _flag(column.nullable, "YES", "NO")
-                    ,
-
-                        "DATA_TYPE": "TEXT" if kind.kind == "VARCHAR" else kind.kind,
-                        "CHARACTER_MAXIMUM_LENGTH": kind.length or None
-                    ,
-
-                        "NUMERIC_PRECISION": kind.precision if is_number else None,
-                        "NUMERIC_SCALE": kind.scale if is_number else None
-                    ,
-
-                        "DATETIME_PRECISION": kind.scale if kind.kind.startswith("TIME") else None,
-                        "COMMENT": column.comment
-                    ,
+                    "name": column.name,
+                    "table_name": name,
+                    "schema_name": schema,
+                    "database_name": database,
+                    "column_name": column.name,
+                    "data_type": _type_json(column),
+                    "null?": _flag(column.nullable, "true", "NOT_NULL"),
+                    "default": column.default or "",
+                    "kind": "COLUMN",
+                    "expression": "",
+                    "comment": column.comment or "",
+                    "autoincrement": "",
+                    "TABLE_CATALOG": database,
+                    "TABLE_SCHEMA": schema,
+                    "TABLE_NAME": name,
+                    "COLUMN_NAME": column.name,
+                    "ORDINAL_POSITION": position,
+                    "COLUMN_DEFAULT": column.default,
+                    "IS_NULLABLE": _flag(column.nullable, "YES", "NO"),
+                    "DATA_TYPE": "TEXT" if kind.kind == "VARCHAR" else kind.kind,
+                    "CHARACTER_MAXIMUM_LENGTH": kind.length or None,
+                    "NUMERIC_PRECISION": kind.precision if is_number else None,
+                    "NUMERIC_SCALE": kind.scale if is_number else None,
+                    "DATETIME_PRECISION": kind.scale if kind.kind.startswith("TIME") else None,
+                    "COMMENT": column.comment,
                 }
 
     @claims("SHOW PARAMETERS", describes=True)

@@ -47,7 +47,7 @@ class Selects(Family):
 
     @claims("EXPLAIN", describes=True)
     def explain(self, statement: Statement) -> Result:
-        """Compile without running. The plan names only the tables read, because DuckDB's says nothing of Snowflake's."""
+        """Compile without running. The plan names only the tables read: DuckDB's says nothing of Snowflake's."""
         tokens = statement.tokens
         form = tokens.expect("TEXT", "JSON", "TABULAR") if tokens.accept("USING") else "TABULAR"
         verb = tokens.word()

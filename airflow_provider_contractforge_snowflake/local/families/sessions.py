@@ -12,7 +12,9 @@ from ..statement import Statement
 
 _FACTS = {
     **dict.fromkeys(("CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME", "CURRENT_ORGANIZATION_NAME"), catalog.ACCOUNT),
-    "CURRENT_USER": catalog.USER, "CURRENT_REGION": "LOCAL", "CURRENT_VERSION": catalog.VERSION,
+    "CURRENT_USER": catalog.USER,
+    "CURRENT_REGION": "LOCAL",
+    "CURRENT_VERSION": catalog.VERSION,
 }
 _CONTEXT = {f"CURRENT_{name.upper()}": name for name in ("database", "schema", "warehouse", "role")} | {
     "CURRENT_SESSION": "id"

@@ -15,8 +15,13 @@ from .scalars import hashed
 from .values import NULL, Expr
 
 _RENAMED = {
-    "BOOLAND_AGG": "bool_and", "BOOLOR_AGG": "bool_or", "MAX_BY": "arg_max_null", "MIN_BY": "arg_min_null",
-    "STDDEV": "stddev_samp", "VARIANCE": "var_samp", "ANY_VALUE": "first",
+    "BOOLAND_AGG": "bool_and",
+    "BOOLOR_AGG": "bool_or",
+    "MAX_BY": "arg_max_null",
+    "MIN_BY": "arg_min_null",
+    "STDDEV": "stddev_samp",
+    "VARIANCE": "var_samp",
+    "ANY_VALUE": "first",
 }
 
 

@@ -222,7 +222,8 @@ def _parse(text: str, target: t.Type, pattern: str | None) -> str:
         if target.digits < 18:
             return exact
         # DuckDB parses 128-bit decimals slowly.
-        return rf"CASE WHEN regexp_full_match({text}, '-?\d{{1,18}}') THEN try_cast({text} AS BIGINT)::{target.storage} ELSE {exact} END"
+        quick = f"try_cast({text} AS BIGINT)::{target.storage}"
+        return rf"CASE WHEN regexp_full_match({text}, '-?\d{{1,18}}') THEN {quick} ELSE {exact} END"
     if target == t.BOOLEAN:
         return (
             f"CASE WHEN lower(trim({text})) IN ('true', 't', 'yes', 'y', 'on', '1') THEN true "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.snowflake import SnowflakeParser
 
 from .. import datatypes as t
@@ -15,6 +16,12 @@ from .values import Expr
 
 _FROM_DUCKDB = {kind.storage: kind for kind in (t.TEXT, t.FLOAT, t.BOOLEAN, t.DATE, t.TIME, t.NTZ, t.BINARY)}
 _FROM_DUCKDB["TIMESTAMP WITH TIME ZONE"] = t.LTZ
+
+
+class _Generator(DuckDBGenerator):
+    def lambda_sql(self, expression: exp.Lambda, arrow_sep: str = ":", wrap: bool = False) -> str:
+        # DuckDB no longer takes the arrow form.
+        return f"lambda {self.expressions(expression, flat=True)}: {self.sql(expression, 'this')}"
 
 
 def _argument(value: Expr, sql: str) -> exp.Expr:
@@ -41,7 +48,7 @@ def _generate(call: Call, arguments: list[exp.Expr]) -> str:
             tree = build(arguments, dialect=DIALECT)
         if isinstance(tree, exp.AggFunc) or tree.error_messages(arguments):
             raise errors.unsupported(f"this call of {call.name}")
-        return str(tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE))
+        return str(_Generator(dialect="duckdb", unsupported_level=ErrorLevel.RAISE).generate(tree))
     except SqlglotError:
         raise errors.unsupported(f"this call of {call.name}") from None
 

@@ -9,8 +9,20 @@ from .. import errors
 from .values import Expr, let, quote
 
 _ELEMENTS = {
-    "YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MON": "%b", "MM": "%m", "DD": "%d", "DY": "%a",
-    "HH24": "%H", "HH12": "%I", "HH": "%H", "AM": "%p", "PM": "%p", "MI": "%M", "SS": "%S",
+    "YYYY": "%Y",
+    "YY": "%y",
+    "MMMM": "%B",
+    "MON": "%b",
+    "MM": "%m",
+    "DD": "%d",
+    "DY": "%a",
+    "HH24": "%H",
+    "HH12": "%I",
+    "HH": "%H",
+    "AM": "%p",
+    "PM": "%p",
+    "MI": "%M",
+    "SS": "%S",
 }
 _PIECE = re.compile(rf'"[^"]*"|FF\d?|TZH:?TZM|TZH|{"|".join(_ELEMENTS)}|.', re.IGNORECASE | re.DOTALL)
 _OFFSET = r"'(:\d\d(?:\.\d*)?|[T ]\d\d) ?(Z|[+-]\d\d?(?::?\d\d)?)$'"
@@ -46,7 +58,7 @@ def offset(value: Expr) -> str:
     """Minutes east of UTC."""
     if value.type.kind == "TIMESTAMP_TZ":
         return f"(({value.sql} & 4095) - 1440)::BIGINT"
-    return f"(date_part('timezone', {instant(value)}) // 60)"
+    return f"(date_part('timezone', {instant(value)})::BIGINT // 60)"
 
 
 def zoned(wall_time: str, minutes: str) -> str:

@@ -33,9 +33,14 @@ def only(node: exp.Expr, known: set[str]) -> None:
             raise errors.unsupported(f"{clause} in {node.key.upper()}")
 
 
+def _slot(index: int, value: Expr) -> str:
+    """A random value gets a slot that no source's column can hide, because its own query may refer to it."""
+    return f"x{id(value)}_{index}" if volatile(value.sql) else f"o{index}"
+
+
 def project(columns: Sequence[Named], rest: str, start: str = "SELECT") -> Relation:
-    selected = ", ".join(f"{value.sql} AS o{index}" for index, (_, value) in enumerate(columns))
-    outputs = [Column(name, value.type, value.nullable, f"o{index}") for index, (name, value) in enumerate(columns)]
+    outputs = [Column(name, value.type, value.nullable, _slot(i, value)) for i, (name, value) in enumerate(columns)]
+    selected = ", ".join(f"{value.sql} AS {output.slot}" for (_, value), output in zip(columns, outputs, strict=True))
     return Relation(f"({start} {selected}{rest})", outputs)
 
 
@@ -182,7 +187,9 @@ def _outputs(compiler: Compiler, node: exp.Select, scope: Scope) -> list[Named]:
         if isinstance(item, exp.Alias):
             name, value = outputs[-1]
             # A random value is referred to, since repeating its SQL would draw another.
-            scope.aliases.setdefault(name, replace(value, sql=f"o{len(outputs) - 1}") if volatile(value.sql) else value)
+            scope.aliases.setdefault(
+                name, replace(value, sql=_slot(len(outputs) - 1, value)) if volatile(value.sql) else value
+            )
     if not outputs:
         raise errors.syntax("FROM")
     return outputs
@@ -247,7 +254,8 @@ def _not_literal(sql: str) -> str:
 
 def ordered(node: exp.Expr, sql: str) -> str:
     """One key of an ORDER BY; sqlglot has already applied Snowflake's rule that NULLs sort high."""
-    return f"{_not_literal(sql)}{' DESC' if node.args.get('desc') else ''} NULLS {'FIRST' if node.args.get('nulls_first') else 'LAST'}"
+    direction = "DESC" if node.args.get("desc") else "ASC"
+    return f"{_not_literal(sql)} {direction} NULLS {'FIRST' if node.args.get('nulls_first') else 'LAST'}"
 
 
 def _tail(compiler: Compiler, node: exp.Expr, scope: Scope, outputs: Sequence[Named]) -> str:

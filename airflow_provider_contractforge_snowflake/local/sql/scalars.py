@@ -25,8 +25,16 @@ _DIRECT = {
     "SIGN": ("sign({0})::BIGINT", "f", t.number(2)),
 }
 _TARGETS = {
-    "DATE": t.DATE, "TIME": t.TIME, "TIMESTAMP_NTZ": t.NTZ, "TIMESTAMP_LTZ": t.LTZ, "TIMESTAMP_TZ": t.TZ,
-    "DOUBLE": t.FLOAT, "BOOLEAN": t.BOOLEAN, "VARIANT": t.VARIANT, "OBJECT": t.OBJECT, "ARRAY": t.ARRAY,
+    "DATE": t.DATE,
+    "TIME": t.TIME,
+    "TIMESTAMP_NTZ": t.NTZ,
+    "TIMESTAMP_LTZ": t.LTZ,
+    "TIMESTAMP_TZ": t.TZ,
+    "DOUBLE": t.FLOAT,
+    "BOOLEAN": t.BOOLEAN,
+    "VARIANT": t.VARIANT,
+    "OBJECT": t.OBJECT,
+    "ARRAY": t.ARRAY,
 }
 
 

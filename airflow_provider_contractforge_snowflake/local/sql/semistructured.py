@@ -21,7 +21,9 @@ _TYPE_NAMES = (
 )
 _TESTS = {
     **{f"IS_{name}": [name] for name in ("NULL_VALUE", "OBJECT", "ARRAY", "BOOLEAN", "VARCHAR", "INTEGER")},
-    "IS_CHAR": ["VARCHAR"], "IS_DECIMAL": ["DECIMAL", "INTEGER"], "IS_DOUBLE": ["DOUBLE", "DECIMAL", "INTEGER"],
+    "IS_CHAR": ["VARCHAR"],
+    "IS_DECIMAL": ["DECIMAL", "INTEGER"],
+    "IS_DOUBLE": ["DOUBLE", "DECIMAL", "INTEGER"],
 }
 
 

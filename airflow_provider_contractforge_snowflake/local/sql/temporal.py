@@ -25,8 +25,14 @@ _MICROSECONDS = {
 }
 _PARTS = {
     **{name: name for name in ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND")},
-    "DAYOFMONTH": "day", "DAYOFWEEK": "dow", "DAYOFWEEKISO": "isodow", "DAYOFYEAR": "doy", "WEEKISO": "week",
-    "WEEKOFYEAR": "week", "YEAROFWEEK": "isoyear", "YEAROFWEEKISO": "isoyear",
+    "DAYOFMONTH": "day",
+    "DAYOFWEEK": "dow",
+    "DAYOFWEEKISO": "isodow",
+    "DAYOFYEAR": "doy",
+    "WEEKISO": "week",
+    "WEEKOFYEAR": "week",
+    "YEAROFWEEK": "isoyear",
+    "YEAROFWEEKISO": "isoyear",
 }
 
 
@@ -105,7 +111,7 @@ def part(casts: Casts, unit: str, value: Expr) -> Expr:
     """DATE_PART."""
     value = _moment(casts, value)
     if unit in _PARTS:
-        return Expr(f"date_part('{_PARTS[unit]}', {formats.wall(value)})", t.number(4))
+        return Expr(f"date_part('{_PARTS[unit]}', {formats.wall(value)})::BIGINT", t.number(4))
     if unit == "NANOSECOND":
         return Expr(f"(microsecond({formats.wall(value)}) % 1000000 * 1000)", t.number(9))
     if unit in {"TIMEZONE_HOUR", "TIMEZONE_MINUTE"}:
