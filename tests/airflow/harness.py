@@ -108,6 +108,27 @@ class Airflow:
     def add_connection(self, conn_id, **fields):
         self._monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", json.dumps({"conn_type": "generic", **fields}))
 
+    def change_connection(self, password=None, **extra):
+        """Change the password or the extras of `snowflake_default`."""
+        fields = json.loads(os.environ["AIRFLOW_CONN_SNOWFLAKE_DEFAULT"])
+        fields |= {"password": password or fields["password"], "extra": fields["extra"] | extra}
+        self.add_connection("snowflake_default", **fields)
+
+    def store(self, dag):
+        return _store(dag)
+
+    def asset_events(self, dag):
+        """The URI and the extra of each update that a DAG's tasks have made, by URI and then by time."""
+        from airflow.utils.session import create_session
+
+        if AIRFLOW_3:
+            from airflow.models.asset import AssetEvent as Event
+        else:
+            from airflow.models.dataset import DatasetEvent as Event
+        with create_session() as session:
+            events = session.query(Event).filter_by(source_dag_id=dag.dag_id).order_by(Event.id)
+            return sorted(((event.uri, event.extra) for event in events), key=lambda pair: pair[0])
+
     def dag(self, dag_class=None, **arguments):
         """An empty DAG with an id of its own."""
         from airflow.providers.common.compat.sdk import DAG

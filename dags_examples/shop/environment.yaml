@@ -1,0 +1,4 @@
+name: dev
+evidence:
+  database: SHOP
+  schema: CF_EVIDENCE

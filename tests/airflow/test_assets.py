@@ -1,0 +1,90 @@
+import pytest
+from airflow.providers.common.compat.sdk import Asset
+
+from airflow_provider_contractforge_snowflake import table_asset
+from airflow_provider_contractforge_snowflake.errors import ContractError
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator as Run
+from tests.helpers import contract
+
+pytestmark = pytest.mark.airflow
+
+TARGET = "snowflake://snowflake_default/LAB/S/T"
+HASH_DIFF = contract(mode="hash_diff_upsert", merge_keys=["ID"], hash_keys=["NAME"])
+
+
+@pytest.mark.parametrize("name", [["lab.s.t"], ["LAB.S.T"], ['"lab"."S".t'], ["Lab", "s", "T"]])
+def test_every_spelling_gives_the_producers_asset(name):
+    assert table_asset(*name) == Run(task_id="load", contract=contract()).outlets[0]
+    assert table_asset(*name).uri == TARGET
+
+
+def test_the_uri_has_the_account_and_any_name(monkeypatch):
+    assert table_asset("a.b.c", snowflake_conn_id="other").uri == "snowflake://other/A/B/C"
+    assert table_asset("b.c").uri == "snowflake://snowflake_default/-/B/C"
+    monkeypatch.setenv("AIRFLOW__CONTRACTFORGE_SNOWFLAKE__ACCOUNT", "Org-Main")
+    assert table_asset('a.b."é#1/2.x"').uri == "snowflake://org-main/A/B/%C3%89%231%2F2.X"
+    assert table_asset("a.b.c", account="else").uri == "snowflake://else/A/B/C"
+    with pytest.raises(ContractError, match="not a name"):
+        table_asset("a.b.c.d")
+
+
+def test_only_a_run_that_changes_rows_updates_the_asset(airflow, sf, source):
+    finished = Asset(uri="finished")
+    with airflow.dag() as dag:
+        operator = Run(task_id="load", contract=HASH_DIFF, outlets=[finished])
+    run = airflow.run(dag)
+
+    extra = {"run_id": run["load"].result["run_id"], "rows_written": 3, "rows_affected": 3}
+    assert [asset.uri for asset in operator.inlets] == ["snowflake://snowflake_default/LAB/S/SRC"]
+    assert airflow.asset_events(dag) == [("finished", {}), (TARGET, extra)]
+
+    airflow.clear(run)
+    assert [uri for uri, _ in airflow.asset_events(dag)] == ["finished", "finished", TARGET]
+
+    sf.sql("UPDATE SRC SET NAME = 'c' WHERE ID = 3")
+    airflow.clear(run)
+    assert [extra["rows_written"] for uri, extra in airflow.asset_events(dag) if uri == TARGET] == [3, 1]
+
+
+def test_a_target_that_is_known_late_is_updated_too(airflow, sf, source):
+    other = contract(target={"catalog": "lab", "schema": "s", "table": "u"})
+    with airflow.dag() as dag:
+        Run.partial(task_id="load").expand(contract=[contract(), other])
+
+    airflow.run(dag)
+
+    assert [uri for uri, _ in airflow.asset_events(dag)] == [TARGET, table_asset("lab.s.u").uri]
+
+
+def lineage(airflow, declared):
+    from airflow.providers.openlineage.extractors.base import DefaultExtractor
+
+    tasks = []
+    airflow.run_task(Run, contract=declared, pre_execute=lambda context: tasks.append(context["task"]))
+    return DefaultExtractor(tasks[0])
+
+
+def test_openlineage_gets_inputs_schema_counts_and_assertions(airflow, sf, source):
+    extractor = lineage(airflow, contract(quality_rules={"not_null": ["ID", "NAME"]}, on_quality_fail="quarantine"))
+
+    with sf.watching() as sent:
+        found = extractor.extract_on_complete(None)
+
+    ((read,), (written,)) = found.inputs, found.outputs
+    assert (read.name, written.name, sent) == ("LAB.S.SRC", "LAB.S.T", [])
+    assert read.namespace == written.namespace
+    assert written.namespace.startswith("snowflake://")
+    assert [(field.name, field.type) for field in written.facets["schema"].fields] == [
+        ("ID", "NUMBER(38,0)"),
+        ("NAME", "VARCHAR"),
+    ]
+    assert written.outputFacets["outputStatistics"].rowCount == 2
+    assertions = written.facets["dataQualityAssertions"].assertions
+    assert [(each.column, each.success) for each in assertions] == [("ID", True), ("NAME", False)]
+
+
+def test_openlineage_gets_the_assertions_of_a_failed_gate(airflow, sf, source):
+    (written,) = lineage(airflow, contract(quality_rules={"not_null": ["NAME"]})).extract_on_failure(None).outputs
+
+    assert [each.success for each in written.facets["dataQualityAssertions"].assertions] == [False]
+    assert not written.outputFacets
