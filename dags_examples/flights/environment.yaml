@@ -1,0 +1,5 @@
+name: demo
+adapter: snowflake
+evidence:
+  database: NYCFLIGHTS
+  schema: CF_EVIDENCE
