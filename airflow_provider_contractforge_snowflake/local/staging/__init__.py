@@ -1,0 +1,1 @@
+"""Staged files: where they are kept, their formats, and reading them as Snowflake does."""
