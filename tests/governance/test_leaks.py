@@ -1,0 +1,133 @@
+"""A planted value of a protected column or row turns up nowhere but in the target."""
+
+import json
+import logging
+import traceback
+
+import pytest
+
+from airflow_provider_contractforge_snowflake.errors import ContractForgeError, GovernanceError, PlanError
+from tests.governance.declaring import GRANTS, HISTORY, PII, UPSERT, codes, ddl, mask, policies, reviewed, row_filter
+from tests.helpers import EVIDENCE, contract
+
+SECRET = "planted-7f3a"
+# What the contract declares, and what was done to the target by hand.
+PROTECTIONS = {
+    "pii": ({"annotations": PII}, None),
+    "mask": ({"access": mask()}, None),
+    "row filter": ({"access": row_filter()}, None),
+    "found mask": ({}, "ALTER TABLE T MODIFY COLUMN EMAIL SET MASKING POLICY STARS"),
+    "found row filter": ({}, "ALTER TABLE T ADD ROW ACCESS POLICY EU_READERS ON (REGION)"),
+}
+DOORS = {
+    "quarantine": {"quality_rules": {"not_null": ["at"]}, "on_quality_fail": "quarantine"},
+    "sample keys": {"mode": "upsert", "merge_keys": ["email"]},
+    "aggregate": {"quality_rules": {"expressions": [{"name": "top", "expression": "MAX(email)"}]}},
+    "data error": {"filter_expression": "TO_NUMBER(IFF(AT IS NULL, EMAIL, '1')) > 0"},
+}
+
+
+def evidence_tables(sf):
+    return [f'{EVIDENCE}."{row[1]}"' for row in sf.sql(f"SHOW TABLES IN SCHEMA {EVIDENCE}")]
+
+
+def everything_shown(sf, declared, caplog):
+    """The run's result or error, our logs, the SQL sent and all the evidence, as one text."""
+    caplog.set_level(logging.DEBUG, "airflow_provider_contractforge_snowflake")
+    with sf.watching() as sent:
+        try:
+            outcome = json.dumps(sf.run(declared))
+        except ContractForgeError as error:
+            outcome = "".join(traceback.format_exception(error)) + json.dumps(error.result)
+    query = " UNION ALL ".join(f"SELECT TO_JSON(OBJECT_CONSTRUCT(*)) FROM {table}" for table in evidence_tables(sf))
+    return "\n".join([outcome, caplog.text, *sent, *(text for (text,) in sf.sql(query))])
+
+
+def plant(sf):
+    sf.sql(f"INSERT INTO SRC VALUES (3, '{SECRET}', 'US', NULL), (4, '{SECRET}', 'US', NULL)")
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_no_side_door(gov, caplog, door):
+    plant(gov)
+    for name, (fields, by_hand) in PROTECTIONS.items():
+        gov.sql("CREATE OR REPLACE TABLE T LIKE SRC", *[by_hand] * bool(by_hand))
+        assert SECRET not in everything_shown(gov, contract(**DOORS[door], **fields), caplog), name
+    # The door is real: without protection the value does come out.
+    gov.sql("DROP TABLE T")
+    assert SECRET in everything_shown(gov, contract(**DOORS[door]), caplog)
+
+
+def test_replay_says_which_rows_it_cannot_restore(gov):
+    plant(gov)
+    gov.run(contract(**DOORS["quarantine"], annotations=PII))
+    payload = json.loads(gov.evidence("quarantine", "record_payload")[0][0])
+    assert payload == {"ID": 3, "REGION": "US", "AT": None, "__redacted__": ["EMAIL"]}
+    result = gov.run(contract(annotations=PII), replay_quarantine=True)
+    assert "REPLAY_NOT_RESTORABLE" in codes(result)
+    assert (result["metrics"]["source"]["quarantine_not_restorable"], len(gov.rows())) == (2, 2)
+
+
+def test_a_protected_watermark_needs_review(gov):
+    declared = contract(watermark_columns=["email"])
+    with pytest.raises(PlanError, match="SENSITIVE_WATERMARK"):
+        gov.run(declared | {"annotations": PII})
+    gov.sql("CREATE TABLE T LIKE SRC", PROTECTIONS["found mask"][1])
+    with pytest.raises(GovernanceError, match="SENSITIVE_WATERMARK"):
+        gov.run(declared)
+    assert gov.rows(f'{EVIDENCE}."cf_targets"') == []
+    result = gov.run(declared | {"extensions": reviewed("SENSITIVE_WATERMARK")})
+    assert "bob@" not in json.dumps(result) + str(gov.evidence("state", "watermark_value", "last_watermark_candidate"))
+
+
+@pytest.fixture
+def history(gov):
+    """A historical contract, in an account whose readers get every new table of the evidence schema."""
+    gov.sql(
+        "CREATE DATABASE CONTRACTFORGE",
+        f"CREATE SCHEMA {EVIDENCE}",
+        "USE SCHEMA LAB.S",
+        "GRANT USAGE ON DATABASE CONTRACTFORGE TO ROLE PUBLIC",
+        f"GRANT USAGE ON SCHEMA {EVIDENCE} TO ROLE PUBLIC",
+        *(f"GRANT SELECT ON FUTURE TABLES IN SCHEMA {EVIDENCE} TO ROLE {role}" for role in ("ANALYST", "AUDITOR")),
+    )
+    return contract(**HISTORY, extensions=reviewed("HISTORICAL_POLICIES_UNDECLARED"))
+
+
+def events(sf):
+    (table,) = [table for table in evidence_tables(sf) if "cf_events" in table]
+    return table
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_the_event_table_shows_no_more_than_the_target(gov, acting, history, declared):
+    gov.run(history | {"access": {"grants": GRANTS}})
+    if declared:
+        history["access"] = mask() | row_filter()
+    else:
+        gov.sql(PROTECTIONS["found mask"][1], PROTECTIONS["found row filter"][1])
+    gov.run(history)
+    assert acting("ANALYST").rows(events(gov), "ID, EMAIL") == [(1, "***")]
+    with pytest.raises(Exception, match="not authorized"):
+        acting("AUDITOR").rows(events(gov))
+    gov.run(history)
+    with gov.watching() as sent:
+        gov.run(history)
+    assert ddl(sent) == []
+    assert not [sql for sql in sent if "cf_events" in sql and ("REFERENCES" in sql or sql.startswith(("SHOW", "DESC")))]
+
+
+def test_the_event_table_follows_when_a_policy_comes_off(gov, history):
+    gov.run(history | {"access": mask() | row_filter()})
+    assert len(policies(gov, events(gov))) == 2
+    gov.sql("ALTER TABLE T DROP ALL ROW ACCESS POLICIES", "ALTER TABLE T MODIFY COLUMN EMAIL UNSET MASKING POLICY")
+    gov.run(history)
+    assert policies(gov, events(gov)) == []
+
+
+def test_a_row_filter_that_came_off_no_longer_empties_quarantine(gov):
+    gov.run(contract(**UPSERT, access=row_filter()))
+    gov.sql("ALTER TABLE T DROP ALL ROW ACCESS POLICIES")
+    plant(gov)
+    gov.run(contract(**UPSERT, **DOORS["quarantine"]))
+    assert SECRET in gov.evidence("quarantine", "record_payload")[0][0]
