@@ -22,12 +22,14 @@ _REMEMBERED_SOURCES = 8
 def open_source(run: Run) -> tuple[Feed, Relation | None, list[Column] | None]:
     """The feed, its prepared relation (None if there is nothing to read) and the target's columns."""
     kind = run.contract.source.kind
-    if kind not in FILE_KINDS | HTTP_KINDS:
+    if kind not in FILE_KINDS | HTTP_KINDS and not _flattens(run):
         opened, existing = run.session.together(lambda: _open_query(run), lambda: read_target(run))
         forget_dropped_target(run, existing)
         return *opened, existing
     existing = read_target(run)
     forget_dropped_target(run, existing)
+    if kind not in FILE_KINDS | HTTP_KINDS:
+        return *_open_query(run), existing
     if kind in FILE_KINDS:
         from .files import open_files
 
@@ -37,6 +39,12 @@ def open_source(run: Run) -> tuple[Feed, Relation | None, list[Column] | None]:
 
         feed = open_http(run, existing)
     return feed, prepare(run, feed) if feed.sql else None, existing
+
+
+def _flattens(run: Run) -> bool:
+    """A flatten may read the source to find its keys, and remembers them. So it is built once, on settled state."""
+    shape = run.contract.effective_shape
+    return bool(shape and shape.flatten.enabled)
 
 
 def _open_query(run: Run) -> tuple[Feed, Relation]:
@@ -75,9 +83,7 @@ def prepare(run: Run, feed: Feed) -> Relation:
     assert feed.sql
     seen: dict[str, list[list[object]]] = run.state.memory.setdefault("described", {})
     key = digest(run.contract.source.to_mapping())
-    # A flatten may read the source to find its keys, which must not happen twice.
-    flattens = (shape := run.contract.effective_shape) and shape.flatten.enabled
-    if feed.columns is None and key in seen and not flattens:
+    if feed.columns is None and key in seen and not _flattens(run):
         guess = [Column(str(name), DataType(*type_)) for name, *type_ in seen[key]]  # type: ignore[arg-type]
         with suppress(TerminalError):
             relation = _build(run, feed, guess)
