@@ -66,12 +66,14 @@ def from_duckdb(error: duckdb.Error) -> SqlError:
     text = text.partition("Error: ")[2] or text
     if isinstance(error, duckdb.InterruptException):
         return cancelled()
-    if "Division by zero" in text:
-        return SqlError(100051, "Division by zero", "22012")
-    if "More than one row returned" in text:
-        return SqlError(90150, "Single-row subquery returns more than one row.", "22000")
-    if "GROUP BY" in text:
-        return compilation(979, "a selected column is not a valid group by expression", "42601")
+    known = {
+        "Division by zero": SqlError(100051, "Division by zero", "22012"),
+        "More than one row returned": SqlError(90150, "Single-row subquery returns more than one row.", "22000"),
+        "GROUP BY": compilation(979, "a selected column is not a valid group by expression", "42601"),
+        "has side effects": unsupported("referring to a random value by its alias in the same SELECT"),
+    }
+    if found := next((known[words] for words in known if words in text), None):
+        return found
     if isinstance(error, duckdb.OutOfRangeException) or re.search("out of range|cast value .* to DECIMAL", text):
         return SqlError(100046, f"Number out of representable range: {text}", "22003")
     if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):

@@ -19,6 +19,7 @@ from .errors import SqlError
 from .faults import Match, Trigger
 from .server import HOST, Server
 from .statement import Record
+from .usage.views import AccountUsage
 
 # Without it the connector probes the metadata addresses of the cloud providers.
 _NO_DETECTION = {"SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true"}
@@ -91,6 +92,11 @@ class LocalSnowflake:
     def statements(self) -> list[Record]:
         """Every statement that clients have sent, oldest first. ``statements.clear()`` starts a new count."""
         return self.account.received
+
+    @property
+    def account_usage(self) -> AccountUsage:
+        """The controls of SNOWFLAKE.ACCOUNT_USAGE: lags, deny, withhold, repeat and restore."""
+        return self.account.family(AccountUsage)
 
     def fail(
         self,

@@ -39,7 +39,7 @@ _FIXED = {
     "WEEK_START": 0,
 }
 DEFAULTS |= _FIXED
-_CLIENT_SIDE = ("CLIENT_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_")
+_CLIENT_SIDE = ("_", "CLIENT_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_")
 
 
 def checked(given: Mapping[str, Any] | None) -> dict[str, Any]:

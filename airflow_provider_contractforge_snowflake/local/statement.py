@@ -7,10 +7,12 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
+
+import duckdb
 
 from . import datatypes as t
 from . import errors, parameters
@@ -28,6 +30,10 @@ if TYPE_CHECKING:
 _DDL = {"CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE"}
 _OTHER_VERBS = {"CALL", "COPY", "DECLARE", "EXECUTE", "GET", "LIST", "LS", "PUT", "REMOVE", "RM", "UNDROP"}
 _MODIFIERS = ("OR REPLACE", "LOCAL", "GLOBAL", "SCOPED", "TEMPORARY", "TEMP", "VOLATILE", "TRANSIENT", "SECURE")
+
+
+class _Redefined(Exception):
+    """Another session's DDL has changed a table since the statement was translated."""
 
 
 @dataclass
@@ -85,7 +91,7 @@ class Statement:
         self.error: errors.SqlError | None = None
         self.finished = threading.Event()
         self.cancelled = threading.Event()
-        self._ddl_depth = 0
+        self._ddl_depth = self._compiled_at = 0
         context = (session.role, session.warehouse, session.database, session.schema)
         self.record = Record(
             str(uuid.uuid4()),
@@ -192,8 +198,11 @@ class Statement:
         # A copy shares the record and the cancellation, and takes the tokens and trees with it when it goes.
         inner = copy.copy(self)
         inner.tokens, inner.describe_only, inner.modifiers, inner.now = tokens, describe_only, set(), self.account.now()
-        inner.compiler = Compiler(inner)
-        result = inner._dispatch()
+        result, start = None, tokens.position
+        while result is None:
+            inner.compiler, inner._compiled_at, tokens.position = Compiler(inner), self.account.locks.version, start
+            with suppress(_Redefined):
+                result = inner._dispatch()
         self.record.reads += [
             name for name in dict.fromkeys(t.name for t in inner.compiler.reads) if name not in self.record.reads
         ]
@@ -254,15 +263,23 @@ class Statement:
             return False
         self.error = reason
         self.cancelled.set()
-        running = self.session.transaction.running
-        if running and running.record is self.record:
-            self.session.transaction.connection.interrupt()
+        # DuckDB forgets an interruption that comes just before its query starts.
+        while (running := self.session.transaction.running) and running.record is self.record:
+            with suppress(duckdb.ConnectionException):
+                self.session.transaction.connection.interrupt()
+            self.finished.wait(0.01)
         return True
 
     def check(self) -> None:
         """Raise if the statement has been cancelled."""
         if self.cancelled.is_set() or self.session.closed:
             raise errors.cancelled()
+
+    def check_definitions(self, tables: Iterable[Table]) -> None:
+        """Start the statement again, unless it has already written, if these tables are not as it found them."""
+        defined = self.account.locks.defined
+        if any(defined.get(table, 0) > self._compiled_at for table in tables) and not self.record.transaction_id:
+            raise _Redefined
 
     def sleep(self, seconds: float) -> None:
         self.cancelled.wait(seconds)

@@ -99,6 +99,7 @@ class Transaction:
 
     def _refresh(self, statement: Statement, wanted: Mapping[Table, Mode]) -> None:
         """Make sure that the statement sees everything committed before it."""
+        statement.check_definitions([*statement.compiler.reads, *wanted])
         self._repair()
         if self._snapshot is None:
             return
@@ -115,7 +116,7 @@ class Transaction:
             if last is not None:
                 redo.append((self._zone, f"DELETE FROM {table.id} WHERE rowid <= {last}", None))
             redo.append(
-                (self._zone, f"INSERT INTO {table.id} FROM carried", self.connection.execute(mine).to_arrow_table())
+                (self._zone, f"INSERT INTO {table.id} FROM carried", self.connection.sql(mine).to_arrow_table())
             )
         with self._locks.commit:
             self._undo()
@@ -139,6 +140,7 @@ class Transaction:
     def _locked(self, statement: Statement, wanted: Mapping[Table, Mode]) -> Iterator[None]:
         while True:
             with self.mutex:
+                statement.check()
                 if self._locks.take(self, wanted):
                     yield
                     return
@@ -158,9 +160,9 @@ class Transaction:
         with self._locked(statement, wanted):
             if not statement.session.parameters["AUTOCOMMIT"] and not statement.is_ddl:
                 self.begin()
-            statement.record.transaction_id = self.id or next(self.session.account.serial)
             try:
                 self._enter(statement, wanted)
+                statement.record.transaction_id = self.id or next(self.session.account.serial)
                 yield run
             except BaseException:
                 if self.id is None:

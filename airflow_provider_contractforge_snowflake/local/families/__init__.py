@@ -5,6 +5,7 @@ from ..usage.views import AccountUsage
 from .alterations import Alterations
 from .changes import Changes
 from .containers import Containers
+from .copies import Copies
 from .data_metrics import DataMetrics
 from .inserts import Inserts
 from .metadata import Metadata
@@ -14,6 +15,7 @@ from .procedures import Procedures
 from .roles import Roles
 from .selects import Selects
 from .sessions import Sessions
+from .staged import Staged
 from .stages import Stages
 from .streams import Streams
 from .tables import Tables
@@ -39,4 +41,6 @@ FAMILIES: list[type[Family]] = [
     Tasks,
     AccountUsage,
     Stages,
+    Staged,
+    Copies,
 ]

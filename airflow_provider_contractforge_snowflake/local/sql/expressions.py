@@ -13,7 +13,7 @@ from sqlglot import exp
 from .. import datatypes as t
 from .. import errors
 from ..tokens import name_of, parse_name
-from . import aggregates, scalars, semistructured, temporal  # noqa: F401 (importing them registers their functions)
+from . import aggregates, elements, scalars, semistructured, temporal  # noqa: F401 (they register their functions)
 from .arithmetic import calculate, numeric
 from .calls import Call
 from .casts import comparable
@@ -238,6 +238,11 @@ def _cast(compiler: Compiler, node: exp.Cast, scope: Scope) -> Expr:
     name = node.to.sql().upper() if written == "USERDEFINED" else written
     target = compiler.named_type(name, [int(size.name) for size in node.to.expressions])
     return compiler.convert(compiler.expression(node.this, scope), target, isinstance(node, exp.TryCast))
+
+
+@_handles(exp.ToBoolean)
+def _boolean_cast(compiler: Compiler, node: exp.ToBoolean, scope: Scope) -> Expr:
+    return compiler.convert(compiler.expression(node.this, scope), t.BOOLEAN, bool(node.args.get("safe")))
 
 
 @_handles(exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect)

@@ -25,7 +25,7 @@ _ELEMENTS = {
     "SS": "%S",
 }
 _PIECE = re.compile(rf'"[^"]*"|FF\d?|TZH:?TZM|TZH|{"|".join(_ELEMENTS)}|.', re.IGNORECASE | re.DOTALL)
-_OFFSET = r"'(:\d\d(?:\.\d*)?|[T ]\d\d) ?(Z|[+-]\d\d?(?::?\d\d)?)$'"
+_OFFSET = r"'(:\d\d\.?|\.\d+|[T ]\d\d) ?(Z|[+-]\d\d?(?::?\d\d)?)$'"
 _ISO = r"'\d{4}-\d\d?-\d\d?([T ]([01]?\d|2[0-3]):\d\d?(:\d\d?(\.\d{0,9})?)?)?'"
 _OTHER_FORMATS = "['%Y-%m-%d %H', '%Y-%m-%dT%H', '%d-%b-%Y', '%m/%d/%Y', '%m/%d/%Y %H:%M:%S', '%a, %d %b %Y %H:%M:%S']"
 
@@ -117,7 +117,7 @@ def _parse_wall(text: str, pattern: str | None) -> str:
         return (
             f"CASE WHEN regexp_full_match({text}, {_ISO}) THEN try_cast({text} AS TIMESTAMP) "
             f"WHEN regexp_full_match({bare}, {_ISO}) THEN try_cast({bare} AS TIMESTAMP) "
-            f"ELSE try_strptime({bare}, {_OTHER_FORMATS}) END"
+            f"WHEN regexp_matches({text}, '[0-9]') THEN try_strptime({bare}, {_OTHER_FORMATS}) END"
         )
     pieces = _PIECE.findall(pattern)
     source = f"trim({text})"
@@ -130,7 +130,8 @@ def _parse_wall(text: str, pattern: str | None) -> str:
         source = rf"regexp_replace({source}, '(\.\d{{6}})0{{1,3}}', '\1')"
     # A fraction may be absent.
     choices = dict.fromkeys([directives, directives.replace(".%f", "")])
-    return f"try_strptime({source}, [{', '.join(map(quote, choices))}])"
+    # DuckDB takes "infinity" and "epoch" under any format.
+    return f"if(regexp_matches({text}, '[0-9]'), try_strptime({source}, [{', '.join(map(quote, choices))}]), NULL)"
 
 
 def from_epoch(micros: str, kind: t.Type) -> str:
