@@ -47,6 +47,10 @@ class Procedure:
     options: dict[str, Any] = field(default_factory=dict)
     code: str | None = None
 
+    @property
+    def signature(self) -> str:
+        return f"({', '.join(kind.kind for kind in self.arguments)}) RETURN {self.returns.kind}"
+
 
 class Procedures(Family):
     def __init__(self, account: Account) -> None:
@@ -106,7 +110,7 @@ class Procedures(Family):
                 "name": name.name,
                 "schema_name": name.schema,
                 "catalog_name": name.database,
-                "arguments": f"{name.name}({', '.join(kind.kind for kind in procedure.arguments)}) RETURN {procedure.returns.kind}",
+                "arguments": name.name + procedure.signature,
                 "description": procedure.options.get("COMMENT", "user-defined procedure"),
             }
             for name, procedure in listed(statement, self._procedures)
@@ -248,15 +252,18 @@ def _stop_if_cancelled(statement: Statement, process: subprocess.Popen[str]) -> 
 def _answer(call: Statement, request: dict[str, Any]) -> dict[str, Any]:
     """Run one of the handler's statements in the caller's session. Injected failures and callbacks apply to it."""
     from .. import bindings
-    from ..server import _failure, _outcome
+    from ..server import failure, outcome
 
     call.check()
-    verb = request["sqlText"].split(maxsplit=1)[0].upper()
-    if verb == "USE" or (verb in ("PUT", "GET") and not request.get("isInternal")):
-        refusal = f"Stored procedure execution error: Unsupported statement type '{verb}'."
-        return _failure(errors.SqlError(90236, refusal, "42601"), queryId=None)
-    bound = bindings.decode(request.get("bindings") or {})
-    given = {"QUERY_TAG": call.record.query_tag} | (request.get("parameters") or {})
-    child = type(call)(call.session, request["sqlText"], given, bound, bool(request.get("describeOnly")))
+    verb = "".join(request["sqlText"].split(maxsplit=1)[:1]).upper()
+    try:
+        if verb == "USE" or (verb in ("PUT", "GET") and not request.get("isInternal")):
+            raise errors.SqlError(90236, f"Stored procedure execution error: Unsupported statement type '{verb}'.")
+        bound = bindings.decode(request.get("bindings") or {})
+        given = {"QUERY_TAG": call.record.query_tag} | (request.get("parameters") or {})
+        given.pop("_PLAN_UUID", None)
+        child = type(call)(call.session, request["sqlText"], given, bound, bool(request.get("describeOnly")))
+    except errors.SqlError as error:
+        return failure(error, queryId=None)
     child.run(from_client=True)
-    return _outcome(child, 0)
+    return outcome(child, 0)
