@@ -12,7 +12,7 @@ from ..errors import StateError
 from ..evidence import to_json
 from ..sql import fragments, marks
 from ..sql.quoting import literal, quote, unquote
-from ..sql.types import Column
+from ..sql.types import TIMESTAMPS, Column
 from .context import Run, digest
 from .identity import INTERVAL_STARTS, Entry, selecting_text
 
@@ -48,6 +48,8 @@ class Position:
     def __init__(self, run: Run, entry: Entry, columns: list[Column]) -> None:
         self._run, self._entry, self._columns = run, entry, columns
         self._interval = _interval(run)
+        # The start is the peer's, which dropped a time's last three digits.
+        self.cut_to_microseconds = False
         covered: list[list[str]] = entry.get("covered", [])
         self.head = Mark(**entry["mark"]) if "mark" in entry else None
         self.backfill = is_backfill(run, entry)
@@ -103,7 +105,8 @@ class Position:
         if not rows or watermark.initial is not None:
             return None
         if run.state.memory.setdefault("peer_heir", self._entry["id"]) == self._entry["id"]:
-            return Mark([column.name], [marks.canonical(rows[0][0], column.type, microseconds=True)])
+            self.cut_to_microseconds = column.type.family in TIMESTAMPS
+            return Mark([column.name], [marks.canonical(rows[0][0], column.type)])
         if run.contract.mode is Mode.APPEND and not self._entry["key"]:
             raise StateError(
                 f"contractforge-snowflake left one watermark for {run.target.dotted}, and another contract has taken "

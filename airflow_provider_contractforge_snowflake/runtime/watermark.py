@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from ..contracts import Mode
@@ -135,6 +136,9 @@ class Progress:
         relation = relation.where(
             f"{marks.beyond(self.columns, self._floor(self._start), or_equal=True)} OR {self._null}"
         )
+        if self._position.cut_to_microseconds:
+            next_value = marks.moved_back(self._start.values[0], self.columns[0].type, timedelta(microseconds=-1))
+            new = marks.beyond(self.columns, [next_value], or_equal=True)
         if self._adopts:
             return skip_rows(relation, f"NOT ({new})", SEEN)
         if not self._listed:

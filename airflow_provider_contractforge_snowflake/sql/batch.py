@@ -8,7 +8,7 @@ from functools import cached_property
 
 from .fragments import STAGING_TABLE, embed, has_window
 from .preparation import comparable
-from .quoting import Table, literal, quote, quote_all
+from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
 from .relation import BOOLEAN, SKIP, Expressions, Relation, all_of, any_of, none_of, select_from
 from .rules import Rule
 from .schema import Pair, column_list
@@ -223,5 +223,7 @@ def count_of(query: str) -> str:
 
 def _json_value(column: Column) -> str:
     """JSON has no dates or bytes, and Snowflake would write them in the session's formats."""
+    if column.type.family == "TIMESTAMP_TZ":
+        return f"TO_VARCHAR({quote(column.name)}, '{ZONED_FORMAT}')"
     spelled = column.type.family in (*TIMESTAMPS, "DATE", "TIME", "BINARY", "GEOGRAPHY", "GEOMETRY")
     return as_text(quote(column.name), column.type) if spelled else quote(column.name)

@@ -27,11 +27,8 @@ def stored_text(sql: str, type_: DataType) -> str:
     return sql if type_.family == "FLOAT" else as_text(sql, type_)
 
 
-def canonical(text: str, type_: DataType, *, microseconds: bool = False) -> str:
-    """The stored text of a value that a person or another tool wrote. A time without an offset is UTC.
-
-    `microseconds` says that the writer cut off further digits, so the value may be up to 999 ns later.
-    """
+def canonical(text: str, type_: DataType) -> str:
+    """The stored text of a value that a person or another tool wrote. A time without an offset is UTC."""
     try:
         if type_.family in ("NUMBER", "FLOAT"):
             return f"{Decimal(text):f}"
@@ -41,7 +38,7 @@ def canonical(text: str, type_: DataType, *, microseconds: bool = False) -> str:
     except (ValueError, InvalidOperation):
         raise ContractError(f"The watermark value {text!r} is not a {type_}: write a number or an ISO time.") from None
     fraction = re.search(r":\d\d\.\d{6}(\d+)", text)
-    nanoseconds = fraction[1].ljust(3, "0")[:3] if fraction else "999" if microseconds else "000"
+    nanoseconds = fraction[1].ljust(3, "0")[:3] if fraction else "000"
     return _written(moment.astimezone(UTC) if moment.tzinfo else moment, nanoseconds, type_)
 
 

@@ -84,7 +84,8 @@ def as_text(sql: str, type_: DataType) -> str:
         case "TIMESTAMP_NTZ":
             return f"TO_VARCHAR({sql}, '{TIMESTAMP_FORMAT}')"
         case "TIMESTAMP_TZ" | "TIMESTAMP_LTZ":
-            return f"TO_VARCHAR(CONVERT_TIMEZONE('UTC', {sql}), '{ZONED_FORMAT}')"
+            # Snowflake would write a zero offset as Z.
+            return f"(TO_VARCHAR(CONVERT_TIMEZONE('UTC', {sql}), '{TIMESTAMP_FORMAT}') || ' +00:00')"
         case "DATE":
             return f"TO_VARCHAR({sql}, 'YYYY-MM-DD')"
         case "TIME":

@@ -8,7 +8,9 @@ CHANGES = "ID, V, METADATA$ACTION, METADATA$ISUPDATE"
 
 @pytest.fixture(autouse=True)
 def _stream(sf):
-    sf.sql("CREATE TABLE T (ID INT, V VARCHAR)", "INSERT INTO T VALUES (1, 'a'), (2, 'b')", "CREATE TABLE SINK (ID INT)")
+    sf.sql(
+        "CREATE TABLE T (ID INT, V VARCHAR)", "INSERT INTO T VALUES (1, 'a'), (2, 'b')", "CREATE TABLE SINK (ID INT)"
+    )
     sf.sql("CREATE STREAM S ON TABLE T")
 
 
