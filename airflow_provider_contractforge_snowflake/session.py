@@ -168,20 +168,16 @@ class Session:
 
     def create_schema(self, database: str, schema: str, with_database: bool, with_schema: bool = True) -> None:
         """Create what is missing and allowed. IF NOT EXISTS alone would need the privilege even when it exists."""
-        before = self.namespace
-        before = self.namespace
+        before, created = [name for name in self.namespace if name], None
         try:
             if with_database and database not in self.list_names("DATABASES", like=database):
-                self.execute(f"CREATE DATABASE IF NOT EXISTS {quote(database)}")
+                created = self.execute(f"CREATE DATABASE IF NOT EXISTS {quote(database)}")
             if with_schema and schema not in self.list_names("SCHEMAS", f"DATABASE {quote(database)}", schema):
-                self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(database, schema)}")
+                created = self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(database, schema)}")
         finally:
             # Snowflake makes a new database or schema the session's, where the user's unqualified names would go.
-            if self.namespace != before and (kept := [name for name in before if name]):
-                self.execute(f"USE {'SCHEMA' if kept[1:] else 'DATABASE'} {quote(*kept)}")
-        # Creating either makes it the session's current one, where the caller's unqualified names would then point.
-        if self.namespace != before and before[0]:
-            self.execute(f"USE {'SCHEMA' if before[1] else 'DATABASE'} {quote(*filter(None, before))}")
+            if created and before:
+                self.execute(f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
 
     def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""
