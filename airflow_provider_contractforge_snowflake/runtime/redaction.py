@@ -9,7 +9,9 @@ from ..contracts import Source
 from ..contracts.vocabulary import SECRET_REF
 
 HIDDEN = "***"
-_SECRET_KEY = re.compile(r"secret|passw|token|credential|auth|cookie|signature|key(?!s)|sas", re.IGNORECASE)
+_SECRET_KEY = re.compile(
+    r"secret|passw|token|credential|auth|cookie|signature|copy.?options|key(?!s)|sas", re.IGNORECASE
+)
 # A credential can sit under any name in these, so only their shape is shown.
 _OPAQUE = {"auth", "headers", "params", "json", "body"}
 

@@ -13,22 +13,22 @@ Format = dict[str, Any]
 _COMMON = {"TRIM_SPACE": False, "NULL_IF": ["\\N"], "REPLACE_INVALID_CHARACTERS": False}
 _TEXT = {
     **dict.fromkeys(("DATE_FORMAT", "TIME_FORMAT", "TIMESTAMP_FORMAT", "COMPRESSION"), "AUTO"),
-    **{"BINARY_FORMAT": "HEX", "FILE_EXTENSION": "", "SKIP_BYTE_ORDER_MARK": True, "MULTI_LINE": True},
+    "BINARY_FORMAT": "HEX", "FILE_EXTENSION": "", "SKIP_BYTE_ORDER_MARK": True, "MULTI_LINE": True,
 }
 DEFAULTS: dict[str, Format] = {
     "CSV": {
-        **{"RECORD_DELIMITER": "\n", "FIELD_DELIMITER": ",", "SKIP_HEADER": 0, "PARSE_HEADER": False},
-        **{"ESCAPE": "NONE", "ESCAPE_UNENCLOSED_FIELD": "\\", "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE"},
-        **{"ERROR_ON_COLUMN_COUNT_MISMATCH": True, "SKIP_BLANK_LINES": False, "EMPTY_FIELD_AS_NULL": True},
-        **{"ENCODING": "UTF8", **_TEXT, **_COMMON},
+        "RECORD_DELIMITER": "\n", "FIELD_DELIMITER": ",", "SKIP_HEADER": 0, "PARSE_HEADER": False,
+        "ESCAPE": "NONE", "ESCAPE_UNENCLOSED_FIELD": "\\", "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE",
+        "ERROR_ON_COLUMN_COUNT_MISMATCH": True, "SKIP_BLANK_LINES": False, "EMPTY_FIELD_AS_NULL": True,
+        "ENCODING": "UTF8", **_TEXT, **_COMMON,
     },
     "JSON": {
         **dict.fromkeys(("ALLOW_DUPLICATE", "STRIP_OUTER_ARRAY", "STRIP_NULL_VALUES", "IGNORE_UTF8_ERRORS"), False),
-        **{"ENABLE_OCTAL": False, **_TEXT, **_COMMON},
+        "ENABLE_OCTAL": False, **_TEXT, **_COMMON,
     },
     "PARQUET": {
-        **{"COMPRESSION": "AUTO", "BINARY_AS_TEXT": True, "USE_LOGICAL_TYPE": False},
-        **{"USE_VECTORIZED_SCANNER": False, **_COMMON},
+        "COMPRESSION": "AUTO", "BINARY_AS_TEXT": True, "USE_LOGICAL_TYPE": False,
+        "USE_VECTORIZED_SCANNER": False, **_COMMON,
     },
     "AVRO": {"COMPRESSION": "AUTO", **_COMMON},
     "ORC": _COMMON,

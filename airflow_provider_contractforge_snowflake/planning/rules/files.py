@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from ...contracts import Contract, Environment
 from ...contracts.vocabulary import FILE_FORMATS, FILE_KINDS
+from ...errors import ContractError
+from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect
 
-_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "avro", "orc")
 _LOCATION = "source.{type,path,format}"
 _is_file = kind(*FILE_KINDS)
 
 
 def _unreadable_format(contract: Contract, _: Environment) -> Hits:
-    if _is_file(contract) and contract.source.data_format not in (None, *_FORMATS):
+    if _is_file(contract) and contract.source.data_format not in (None, *FORMAT_TYPES):
         yield "source.format", f"{contract.source.data_format!r} files are not read."
 
 
@@ -27,6 +28,28 @@ def _unreachable_path(contract: Contract, _: Environment) -> Hits:
         scheme not in (None, "s3", "s3gov", "s3china", "gcs", "gs", "azure") or source.path.startswith(("/", "dbfs:"))
     ):
         yield "source.path", "Snowflake cannot reach this path."
+    elif scheme and ("?" in source.path or "@" in source.path.split("/")[2]):
+        yield "source.path", "The URL may hold no credentials."
+
+
+def _unusable_options(contract: Contract, _: Environment) -> Hits:
+    source = contract.source
+    if not _is_file(contract) or source.data_format not in (None, *FORMAT_TYPES):
+        return
+    try:
+        options = FileOptions.of(options_of(source))
+        declared_schema(source)
+        if source.data_format:
+            options.check(source.data_format)
+    except ContractError as error:
+        yield "source.options", str(error).rstrip(".?") + "."
+        return
+    if options.storage_integration and (options.stage or (source.path or "@").startswith("@")):
+        yield "source.options.storage_integration", "A stage brings its own access; an integration serves a URL."
+    if source.kind == "incremental_files" and options.force:
+        yield "source.options.force", "FORCE loads every file on every run, which is what `staged_files` does."
+    if source.kind != "incremental_files" and options.on_changed_file:
+        yield "source.options.on_changed_file", "Only `incremental_files` remembers files."
 
 
 def _foreign_state(contract: Contract, _: Environment) -> Hits:
@@ -44,7 +67,7 @@ ROWS = (
         "STAGED_FILES",
         WARNING,
         _LOCATION,
-        "Every run reads every CSV, JSON, Parquet, Avro or ORC file under the path. To load each file once, use "
+        "Every run reads every CSV, text, JSON, Parquet, Avro or ORC file under the path. To load each file once, use "
         "`type: incremental_files`.",
         lambda contract: contract.source.kind == "staged_files" and contract.source.declared_type not in FILE_FORMATS,
     ),
@@ -66,7 +89,7 @@ ROWS = (
     Capability(
         "INCREMENTAL_FILES",
         REVIEW,
-        f"{_LOCATION} source.discovery.pattern",
+        _LOCATION,
         "Each file is loaded once, in no set order, and its state commits with its rows. Check that producers add "
         "files and do not rewrite them.",
         kind("incremental_files"),
@@ -74,16 +97,23 @@ ROWS = (
     Capability(
         "FILE_OPTIONS",
         SUPPORTED,
-        "source.provider source.options.{stage,storage_integration,file_format,pattern,columns,header}",
-        "Choose the files, and say how they are read.",
+        "source.{provider,options,discovery.pattern} source.read.{schema,columns,file_regex}",
+        "Choose the files, and say how they are read. See docs/files.md.",
         _is_file,
+    ),
+    Capability(
+        "FILE_OPTION_UNSUPPORTED",
+        UNSUPPORTED,
+        "source.options",
+        "docs/files.md lists the options of a file source.",
+        find=_unusable_options,
     ),
     Capability(
         "FILE_FORMAT_UNSUPPORTED",
         UNSUPPORTED,
         "source.format",
-        "Select XML or plain text from the stage in a `sql` source, with a file format of your own. Read Delta files "
-        "as an `iceberg_table`.",
+        "Select XML from the stage in a `sql` source, with a file format of your own. Read Delta files as an "
+        "`iceberg_table`.",
         find=_unreadable_format,
     ),
     Capability(
@@ -103,9 +133,5 @@ ROWS = (
     no_effect(
         "source.state source.discovery.{strategy,tracking,queue}",
         "New files are found by listing the stage and comparing it with the evidence. Remove the field.",
-    ),
-    no_effect(
-        "source.options.{inferSchema,multiLine,autodetect}",
-        "Snowflake's reader has no such switch. To set column types, use `transform.cast`.",
     ),
 )

@@ -1,0 +1,151 @@
+"""JSON, Parquet, Avro and ORC, read into the JSON text that holds a VARIANT here."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import fastavro
+import pyarrow as pa
+from pyarrow import orc, parquet
+
+from .. import errors
+from .formats import Format
+from .scans import Fault, Scan, decoded, invalid_text
+
+_SPACE = re.compile(r"[\s,]*")
+_AVRO_TYPES = {"boolean": "BOOLEAN", "int": "NUMBER(38, 0)", "long": "NUMBER(38, 0)", "float": "REAL", "double": "REAL"}
+_AVRO_TYPES |= {"string": "TEXT", "enum": "TEXT", "uuid": "TEXT", "bytes": "BINARY", "fixed": "BINARY", "date": "DATE"}
+_ARROW_TYPES = {"bool": "BOOLEAN", "u?int": "NUMBER(38, 0)", "(half)?float|double": "REAL", "date": "DATE"}
+_ARROW_TYPES |= {"(large_)?string|null": "TEXT", "timestamp": "TIMESTAMP_NTZ", "time": "TIME", r"\w*binary": "BINARY"}
+
+
+def _scan(records: Iterable[Any], types: dict[str, str] | None = None) -> Scan:
+    encoder = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=_plain)
+    texts = [encoder.encode(record) for record in records]
+    return Scan([pa.array(texts, pa.string())], [1] * len(texts), types=types)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no such values, and a cast reads them from text just as well."""
+    if isinstance(value, Decimal):
+        whole = value == value.to_integral_value() and abs(value) < 2**63
+        return int(value) if whole else float(value) if len(value.as_tuple().digits) <= 15 else f"{value:f}"
+    if isinstance(value, bytes):
+        return value.hex().upper()
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _number(text: str) -> int | float:
+    value = float(text) if re.search("[.eE]", text) else int(text)
+    if "e" in text.lower() or (abs(value) < 2**63 if isinstance(value, int) else Decimal(repr(value)) == Decimal(text)):
+        return value
+    raise errors.unsupported("a JSON number that neither a 64-bit integer nor a double holds")
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f'duplicate object attribute "{max(found, key=keys.count)}"')
+    return found
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def read_json(data: bytes, options: Format) -> Scan:
+    records, lines, faults = [], [], []
+    for line, value in _values(decoded(data, options), options):
+        if isinstance(value, Fault):
+            faults.append(value)
+            continue
+        items = value if isinstance(value, list) and options["STRIP_OUTER_ARRAY"] else [value]
+        records += map(_without_nulls, items) if options["STRIP_NULL_VALUES"] else items
+        lines += [line] * len(items)
+    scan = _scan(records)
+    scan.lines, scan.faults = lines, faults
+    return scan
+
+
+def _values(text: str, options: Format) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with its line. After an error, reading goes on at the next line that opens an object."""
+    hook = None if options["ALLOW_DUPLICATE"] else _distinct
+    decoder = json.JSONDecoder(object_pairs_hook=hook, parse_float=_number, parse_int=_number)
+    position, line, counted = 0, 1, 0
+    while (space := _SPACE.match(text, position)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, position = decoder.raw_decode(text, start)
+            if not options["MULTI_LINE"] and "\n" in text[start:position]:
+                raise ValueError("a document spans several lines, and MULTI_LINE is FALSE")
+            if broken := invalid_text(text[start:position]):
+                value = Fault(line, *broken)
+        except (ValueError, RecursionError) as error:
+            position = text.find("\n{", start) % (len(text) + 1)
+            at = line + text.count("\n", start, min(getattr(error, "pos", start), position))
+            undecoded = invalid_text(text[start:position])
+            value = Fault(at, *undecoded or (100069, f"Error parsing JSON: {getattr(error, 'msg', error)}"))
+        yield line, value
+
+
+def read_parquet(data: bytes, options: Format) -> Scan:
+    vectorized = options["USE_VECTORIZED_SCANNER"]
+    table = parquet.ParquetFile(io.BytesIO(data)).read()
+    for index, field in enumerate(table.schema):
+        if pa.types.is_binary(field.type) and options["BINARY_AS_TEXT"] and not vectorized:
+            table = table.set_column(index, field.name, table[index].cast(pa.string()))
+        elif pa.types.is_timestamp(field.type) and not (vectorized or options["USE_LOGICAL_TYPE"]):
+            plain = pa.int64() if field.type.unit == "ns" or not field.type.tz else pa.timestamp(field.type.unit)
+            table = table.set_column(index, field.name, table[index].cast(plain))
+    return _from_arrow(table, keep_nulls=vectorized)
+
+
+def read_orc(data: bytes, options: Format) -> Scan:
+    return _from_arrow(orc.read_table(io.BytesIO(data)), keep_nulls=True)
+
+
+def _from_arrow(table: Any, *, keep_nulls: bool) -> Scan:
+    for index, field in enumerate(table.schema):
+        if pa.types.is_timestamp(field.type):
+            micros = table[index].cast(pa.timestamp("us", field.type.tz and "UTC"), safe=False)
+            if field.type.unit == "ns" and not micros.cast(field.type).equals(table[index]):
+                raise errors.unsupported("timestamps finer than a microsecond")
+            table = table.set_column(index, field.name, micros)
+    records = table.to_pylist(maps_as_pydicts="lossy")
+    types = {field.name: _arrow_type(field.type) for field in table.schema}
+    return _scan(records if keep_nulls else map(_without_nulls, records), types)
+
+
+def _arrow_type(kind: Any) -> str:
+    if pa.types.is_decimal(kind):
+        return f"NUMBER({kind.precision}, {kind.scale})"
+    shown = str(kind.value_type if pa.types.is_dictionary(kind) else kind)
+    return next((name for start, name in _ARROW_TYPES.items() if re.match(start, shown)), "VARIANT")
+
+
+def read_avro(data: bytes, options: Format) -> Scan:
+    reader = fastavro.reader(io.BytesIO(data))
+    schema: Any = reader.writer_schema
+    fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
+    return _scan(reader, {field["name"]: _avro_type(field["type"]) for field in fields})
+
+
+def _avro_type(kind: Any) -> str:
+    if isinstance(kind, list):
+        others = [one for one in kind if one != "null"]
+        return _avro_type(others[0]) if len(others) == 1 else "VARIANT"
+    name = kind if isinstance(kind, str) else kind.get("logicalType") or kind["type"]
+    if name == "decimal":
+        return f"NUMBER({kind['precision']}, {kind.get('scale', 0)})"
+    return "TIMESTAMP_NTZ" if "timestamp" in name else "TIME" if "time-" in name else _AVRO_TYPES.get(name, "VARIANT")

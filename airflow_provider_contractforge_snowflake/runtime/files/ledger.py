@@ -1,0 +1,78 @@
+"""Which files an incremental source has loaded. The record commits with their rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import SourceError
+from ...evidence import EvidenceRows, to_json
+from ...sql.quoting import literal
+from ..context import Run
+from ..identity import own_entry
+from .places import File
+
+
+class Ledger:
+    """The files of one contract and one target."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._feed = own_entry(run)["id"]
+
+    def new_among(self, files: list[File], on_changed: str | None) -> list[File]:
+        loaded = self._loaded() if files and self._run.state.epoch <= self._run.state.commit else {}
+        changed = [file for file in files if loaded.get(file.name, file.version) != file.version]
+        found = changed and f"{len(changed)} files have changed since they were loaded, first {changed[0].name}."
+        if found and on_changed in (None, "fail"):
+            raise SourceError(
+                f"{found} Set source.options.on_changed_file: reload loads all their rows again (which doubles them "
+                "in an append), and ignore keeps what was loaded."
+            )
+        if found:
+            self._run.warn(
+                "FILE_CHANGED", f"{found} They are {'loaded again' if on_changed == 'reload' else 'ignored'}."
+            )
+        again = set(changed) if on_changed == "reload" else set()
+        return [file for file in files if file.name not in loaded or file in again]
+
+    def _loaded(self) -> dict[str, str]:
+        run = self._run
+        query = (
+            f'SELECT "file_name", "file_version" FROM {run.store.table("loaded_files")} '
+            f'WHERE "target_table" = {literal(str(run.target))} AND "feed" = {literal(self._feed)} '
+            f'AND "commit_number" >= {run.state.epoch} ORDER BY "commit_number"'
+        )
+        return {name: version for name, version in run.session.execute(query).rows}
+
+    def record(self, rows: EvidenceRows, files: list[File], place: str, metrics: dict[str, Any]) -> None:
+        run, commit = self._run, self._run.state.next_commit
+        if files:
+            listed = literal(to_json([[file.name, file.version] for file in files]))
+            rows.add_query(
+                "loaded_files",
+                {"file_name": "GET(F.VALUE, 0)::VARCHAR", "file_version": "GET(F.VALUE, 1)::VARCHAR"},
+                f"TABLE(FLATTEN(INPUT => PARSE_JSON({listed}))) AS F",
+                feed=self._feed,
+                commit_number=commit,
+            )
+        rows.add(
+            "streams",
+            stream_run_id=run.run_id,
+            idempotency_key=run.idempotency_key,
+            idempotency_policy=run.contract.idempotency_policy,
+            target_catalog=run.target.database,
+            target_layer=run.contract.layer,
+            runtime_entrypoint=run.options.entrypoint,
+            source_type=run.contract.source.kind,
+            source_path=place,
+            trigger="available_now",
+            checkpoint_location=run.store.table("loaded_files").dotted,
+            status="SUCCESS",
+            started_at_utc=run.started,
+            duration_seconds=round((run.now() - run.started).total_seconds(), 3),
+            batches_processed=int(bool(files)),
+            total_rows_read=metrics.get("file_rows", 0),
+            batch_id=str(commit),
+            batch_metrics_json=metrics,
+            **run.options.correlation,
+        )

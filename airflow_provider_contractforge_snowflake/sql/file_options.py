@@ -1,0 +1,301 @@
+"""A file source's options in our, Snowflake's and Spark's spellings, and the file format that they come to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from ..contracts import Source
+from ..contracts.base import AnyCase, Count, Model, Names, Sql, Text, UpperCase, flag
+from ..contracts.faults import FieldError, suggestion
+from ..contracts.origin import Origin
+from ..contracts.validation import validate
+from ..contracts.vocabulary import as_list
+from ..errors import ContractError
+from .copy_options import parse_copy_options
+from .fragments import check_fragment
+from .quoting import literal
+from .types import DataType
+
+# Our name of each format that can be read, and Snowflake's.
+FORMAT_TYPES = {"csv": "CSV", "text": "CSV", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
+FORMAT_TYPES |= {name: name.upper() for name in ("parquet", "avro", "orc")}
+METADATA = ("filename", "file_row_number", "file_content_key", "file_last_modified", "start_scan_time")
+
+_SYNONYMS = {
+    "delimiter": "sep separator field_delimiter",
+    "quote": "field_optionally_enclosed_by",
+    "record_delimiter": "line_sep",
+    "encoding": "charset",
+    "null_values": "null_value null_if",
+    "skip_header": "skip_leading_rows",
+    "header": "parse_header",
+    "infer_schema": "autodetect",
+    "allow_missing_columns": "merge_schema",
+    "empty_as_null": "empty_field_as_null",
+    "replace_invalid_characters": "ignore_utf8_errors",
+    "by_name": "match_by_column_name",
+    "metadata_columns": "include_metadata",
+    "glob": "path_glob_filter",
+    "recursive": "recursive_file_lookup",
+    "on_error": "mode",
+}
+_WORDS = {
+    "by_name": {"case_insensitive": True, "case_sensitive": True, "none": False},
+    "on_error": {"failfast": "abort_statement", "dropmalformed": "continue"},
+    "encoding": {"latin1": "ISO88591", "latin-1": "ISO88591", "cp1252": "WINDOWS1252", "utf-8-sig": "UTF8"},
+}
+# The reader does this anyway, and the opposite would change or lose values.
+_ALWAYS = ("skip_blank_lines", "skip_byte_order_mark", "error_on_column_count_mismatch", "use_logical_type")
+_JAVA = {"yyyy": "YYYY", "yy": "YY", "MMM": "MON", "MM": "MM", "M": "MM", "dd": "DD", "d": "DD", "HH": "HH24"}
+_JAVA |= {"H": "HH24", "hh": "HH12", "h": "HH12", "mm": "MI", "ss": "SS", "a": "AM", "XXX": "TZH:TZM", "Z": "TZHTZM"}
+_JAVA |= {"S" * digits: f"FF{digits}" for digits in range(1, 10)}
+
+_CSV_ONLY = ("delimiter", "quote", "escape", "escape_unenclosed_field", "header", "empty_as_null")
+_LINES_ONLY = ("record_delimiter", "encoding", "skip_rows", "skip_header")
+_APPLIES = {
+    **dict.fromkeys(_CSV_ONLY, ("csv",)),
+    **dict.fromkeys((*_LINES_ONLY, "trim_space"), ("csv", "text")),
+    **dict.fromkeys(("strip_outer_array", "strip_null_values", "allow_duplicate"), ("json", "jsonl", "ndjson")),
+    **dict.fromkeys(("binary_as_text", "use_vectorized_scanner"), ("parquet",)),
+    "multi_line": ("csv", "json", "jsonl", "ndjson"),
+    "compression": tuple(FORMAT_TYPES.keys() - {"orc"}),
+}
+# The options that Snowflake applies itself, by its names.
+_PASSED = {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_BY"}
+_PASSED |= {
+    name: name.upper()
+    for name in (*_APPLIES, "replace_invalid_characters")
+    if name not in (*_PASSED, "header", "empty_as_null", "skip_rows", "skip_header")
+}
+
+
+def _bare(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression ({error}); for *.csv write .*[.]csv or use glob") from None
+    return text
+
+
+def _expressions(columns: dict[str, str]) -> dict[str, str]:
+    for expression in columns.values():
+        check_fragment(expression)
+    return columns
+
+
+def _metadata(value: Any) -> Any:
+    return str(value).lower().removeprefix("metadata$")
+
+
+def _on_error(text: str) -> str:
+    if not re.fullmatch(r"abort_statement|continue|skip_file(_[1-9]\d*%?)?", text):
+        raise ValueError("should be abort_statement, continue, skip_file, skip_file_<rows> or skip_file_<percent>%")
+    return text
+
+
+class FileOptions(Model):
+    """`source.options` of a file source. None means that the author did not say. See docs/files.md."""
+
+    model_config = ConfigDict(str_strip_whitespace=False)
+
+    stage: Text | None = None
+    storage_integration: Text | None = None
+    files: Names = Field(default_factory=list)
+    pattern: Annotated[Text, AfterValidator(_regex)] | None = None
+    glob: Text | None = None
+    recursive: bool = True
+    force: bool = False
+    on_changed_file: Annotated[Literal["fail", "reload", "ignore"], AnyCase] | None = None
+
+    allow_no_files: bool = False
+    allow_missing_columns: bool = False
+    max_rejected_rows: Count = 0
+    max_rejected_files: Count = 0
+    on_error: Annotated[Text, AnyCase, AfterValidator(_on_error)] | None = None
+
+    columns: Names = Field(default_factory=list)
+    expressions: Annotated[dict[Text, Sql], AfterValidator(_expressions)] = Field(default_factory=dict)
+    metadata_columns: dict[Text, Annotated[Literal[METADATA], BeforeValidator(_metadata)]] = Field(  # type: ignore[valid-type]
+        default_factory=dict
+    )
+    by_name: bool | None = None
+    header: bool | None = None
+    skip_rows: Count = 0
+    skip_header: Count | None = None
+    infer_schema: bool = False
+    null_values: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
+    empty_as_null: bool = True
+    date_format: Text | None = None
+    time_format: Text | None = None
+    timestamp_format: Text | None = None
+    binary_format: Annotated[Literal["HEX", "BASE64", "UTF8"], UpperCase] = "HEX"
+    timezone: Text | None = None
+
+    file_format: Text | None = None
+    type: Annotated[Text, UpperCase] | None = None
+    delimiter: Text | None = None
+    record_delimiter: Text | None = None
+    quote: str | None = None
+    escape: str | None = None
+    escape_unenclosed_field: str | None = None
+    encoding: Annotated[Text, AfterValidator(lambda name: _bare(name).upper())] | None = None
+    compression: Annotated[Text, UpperCase] | None = None
+    trim_space: bool | None = None
+    multi_line: bool | None = None
+    replace_invalid_characters: bool | None = None
+    strip_outer_array: bool | None = None
+    strip_null_values: bool | None = None
+    allow_duplicate: bool | None = None
+    binary_as_text: bool | None = None
+    use_vectorized_scanner: bool | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """Raises a ContractError that names the option at fault."""
+        try:
+            return validate(cls, dict(options), Origin())
+        except ContractError as error:
+            raise ContractError(f"In source.options, {error}") from None
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        given = [(str(key), value) for key, value in data.items() if value is not None and key != "schema"]
+        for key, value in list(given):
+            if _bare(key) == "copyoptions":
+                given.remove((key, value))
+                try:
+                    given += parse_copy_options(str(value)).items()
+                except ValueError as error:
+                    raise FieldError((key,), str(error)) from None
+        folded: dict[str, Any] = {}
+        for key, value in given:
+            try:
+                name, meant = _translate(key, value)
+            except ValueError as error:
+                raise FieldError((key,), str(error)) from None
+            if name and folded.setdefault(name, meant) != meant:
+                raise FieldError((key,), f"contradicts another option that sets {name}; keep one of them")
+        return folded
+
+    def check(self, data_format: str) -> None:
+        """Refuse the options that would do nothing for this format, or that contradict each other."""
+        for name in sorted(self.model_fields_set & _APPLIES.keys()):
+            if data_format not in _APPLIES[name] and (name, self.encoding) != ("encoding", "UTF8"):
+                raise ContractError(f"source.options.{name} does not apply to {data_format} files: remove it.")
+        if self.type not in (None, FORMAT_TYPES[data_format]):
+            raise ContractError(f"The file format is {self.type}, and source.format is {data_format}: make them agree.")
+        if self.skip_header and self.skip_rows:
+            raise ContractError("Give source.options.skip_rows (lines above the header) or skip_header, not both.")
+        if self.on_error == "abort_statement" and (self.max_rejected_rows or self.max_rejected_files):
+            raise ContractError("source.options.on_error says to abort, and max_rejected_* says to go on: keep one.")
+
+    def over(self, properties: Mapping[str, Any], *, with_columns: bool) -> Self:
+        """These options, with the rest taken from the properties of one of Snowflake's file formats."""
+        known = {key: value for key, value in properties.items() if _NAMES.get(_bare(key)) in type(self).model_fields}
+        if with_columns or self.columns or self.expressions:
+            # A format that skips no line says that the first one is data.
+            known.setdefault("SKIP_HEADER", 0)
+        if self.skip_rows:
+            known.pop("SKIP_HEADER", None)
+        return self.of(known).model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
+
+    def format_clause(self, data_format: str, skipped_lines: int = 0) -> str:
+        """The file format's options. CSV fields arrive as they are, so a NULL is a field that the row lacks."""
+        type_ = FORMAT_TYPES[data_format]
+        chosen: dict[str, object] = {}
+        if type_ == "CSV":
+            chosen = {"FIELD_DELIMITER": ",", "FIELD_OPTIONALLY_ENCLOSED_BY": '"', "ESCAPE_UNENCLOSED_FIELD": "NONE"}
+            chosen |= {"SKIP_HEADER": skipped_lines, "SKIP_BLANK_LINES": True, "EMPTY_FIELD_AS_NULL": False}
+        if data_format == "text":
+            chosen |= {"FIELD_DELIMITER": "NONE", "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE"}
+        elif type_ == "JSON":
+            chosen = {"STRIP_OUTER_ARRAY": True}
+        elif type_ == "PARQUET":
+            chosen = {"USE_VECTORIZED_SCANNER": True, "USE_LOGICAL_TYPE": True, "BINARY_AS_TEXT": False}
+            chosen["USE_VECTORIZED_SCANNER"] = not self.binary_as_text
+        for name, option in _PASSED.items():
+            if (value := getattr(self, name)) is not None and data_format in _APPLIES.get(name, FORMAT_TYPES):
+                chosen[option] = "NONE" if value == "" else value
+        # Spark's way to say that a quote inside quotes is doubled, which Snowflake always understands.
+        if chosen.get("ESCAPE") == chosen.get("FIELD_OPTIONALLY_ENCLOSED_BY"):
+            chosen.pop("ESCAPE", None)
+        written = (
+            f"{name} = {'NONE' if value in ('NONE', 'none') else literal(value)}" for name, value in chosen.items()
+        )
+        return " ".join([f"TYPE = {type_}", *written, "NULL_IF = ()"])
+
+
+_NAMES = {_bare(name): name for name in (*FileOptions.model_fields, *_ALWAYS) if name != "expressions"}
+_NAMES |= {_bare(other): name for name, others in _SYNONYMS.items() for other in others.split()}
+
+
+def _translate(key: str, value: Any) -> tuple[str | None, Any]:
+    name = _NAMES.get(_bare(key))
+    if name is None:
+        raise ValueError(f"is not an option of a file source; {suggestion(key, set(_NAMES.values()))}")
+    if name in _ALWAYS:
+        if str(value).lower() != "true":
+            raise ValueError("cannot be switched off, because values would be changed or lost")
+        return None, None
+    if name == "columns" and isinstance(value, dict):
+        return "expressions", value
+    if name == "file_format" and isinstance(value, dict):
+        raise ValueError("names a file format; write its options directly under source.options")
+    if _bare(key) == "parseheader" and not flag(value):
+        return None, None
+    if name in ("date_format", "time_format", "timestamp_format"):
+        if str(value).upper() == "AUTO":
+            return None, None
+        return name, value if "_" in key else re.sub(r"'[^']*'|([A-Za-z])\1*", _from_java, str(value))
+    return name, _WORDS.get(name, {}).get(str(value).lower(), value)  # type: ignore[attr-defined]
+
+
+def _from_java(found: re.Match[str]) -> str:
+    if found[0].startswith("'"):
+        return f'"{found[0][1:-1]}"'
+    if found[0] not in _JAVA:
+        raise ValueError(f"uses {found[0]}; give date_format or timestamp_format in Snowflake's spelling")
+    return _JAVA[found[0]]
+
+
+def options_of(source: Source) -> dict[str, Any]:
+    """A file source's options, with the pattern that other adapters keep elsewhere."""
+    elsewhere = (source.discovery and source.discovery.pattern, source.read.get("file_regex"))
+    patterns = {str(pattern) for pattern in (source.options.get("pattern"), *elsewhere) if pattern}
+    if len(patterns) > 1:
+        raise ContractError("options.pattern, discovery.pattern and read.file_regex each choose files: keep one.")
+    return {**source.options, **{"pattern": pattern for pattern in patterns}}
+
+
+def declared_schema(source: Source) -> dict[str, DataType]:
+    """`read.schema` or `read.columns`: "id INT, name STRING", a map of types, or a list of name and type."""
+    given = source.read.get("schema") or source.read.get("columns") or {}
+    pairs: list[Any]
+    if isinstance(given, str):
+        # Commas inside DECIMAL(10,2) and STRUCT<a:INT,b:INT> separate nothing.
+        flat, count = given, 1
+        while count:
+            flat, count = re.subn(r"<[^<>]*>", "", flat)
+        found = (
+            re.fullmatch(r'\s*(?:`(.+)`|(".+"|[^\s:]+))[\s:]+(.+?)\s*', one) for one in re.split(r",(?![^(]*\))", flat)
+        )
+        pairs = [(one[1] or one[2], one[3]) if one else (None, None) for one in found]
+    elif isinstance(given, dict):
+        pairs = list(given.items())
+    else:
+        pairs = [
+            (one.get("name"), one.get("type")) if isinstance(one, dict) else (None, None) for one in as_list(given)
+        ]
+    if not all(isinstance(part, str) for pair in pairs for part in pair):
+        raise ContractError('source.read.schema needs a name and a type for each column: "id INT, name STRING".')
+    if len({name.upper() for name, _ in pairs}) < len(pairs):
+        raise ContractError("source.read.schema names a column twice.")
+    return {name: DataType.parse(type_) for name, type_ in pairs}

@@ -1,0 +1,134 @@
+"""CSV files as people save them: the clean file's rows, or an error that names the cause."""
+
+import gzip
+
+import pytest
+
+from airflow_provider_contractforge_snowflake.errors import SourceError
+
+CLEAN = "id,name\n1,Zoë\n2,\n"
+ROWS = [("1", "Zoë"), ("2", None)]
+
+
+def test_spellings_of_one_file_load_alike(sf, stage):
+    variants = [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        " NAME , Id\nZoë,1\n,2",
+        '"id","name"\n"1","Zoë"\n"2",""\n',
+        "\n,\nid,name\n\n1,Zoë\n,\n \n2,\n\n",
+        "id,name,\n1,Zoë,\n2,,\n",
+        gzip.compress(CLEAN.encode()),
+    ]
+    for number, content in enumerate(variants):
+        stage.put(content, f"{number}.csv")
+    result = stage.load()
+    assert sf.rows() == sorted(ROWS * len(variants), key=lambda row: row[0])
+    assert list(sf.types()) == ["ID", "NAME"]
+    assert (result["metrics"]["source"]["files"], result["metrics"]["source"]["blank_rows"]) == (7, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("Sales\nMay 2024\nid;name\n1;Zoë\n2;NA\n", {"sep": ";", "skip_rows": 2, "nullValue": "NA"}),
+        (CLEAN.replace(",", "\t").encode("utf-16"), {"delimiter": "\t", "encoding": "UTF-16"}),
+        ("1,Zoë\n2,\n".encode("cp1252"), {"header": "false", "columns": ["id", "name"], "charset": "windows-1252"}),
+        ("name,other,id\nZoë,x,1\n,x,2\n", {"columns": ["id", "name"]}),
+        ("a,b\n1,Zoë\n2,\n", {"columns": ["id", "name"], "skip_leading_rows": 1}),
+        ("n,i\nZoë,1\n,2\n", {"columns": {"id": "f.$2", "name": "f.$1"}}),
+        (
+            "x\nid|name\n1|Zoë\n2|-\n",
+            {"copy_options": "FILE_FORMAT=(SKIP_HEADER=2, FIELD_DELIMITER='|' NULL_IF=('-'))"},
+        ),
+    ],
+)
+def test_declared_spellings(sf, stage, content, options):
+    stage.put(content)
+    stage.load(options=options)
+    assert (list(sf.types()), sf.rows()) == (["ID", "NAME"], ROWS)
+
+
+def test_quotes_and_backslashes_keep_their_text(sf, stage):
+    stage.put('id,Order Note\n1,"a,b\nc ""d"""\n2,C:\\dir\\\n3,\\N\n')
+    stage.load()
+    assert sf.rows(columns='"Order Note"') == [("C:\\dir\\",), ("\\N",), ('a,b\nc "d"',)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id;name\n1;a\n", r"line 1: .*delimiter: ';'"),
+        ('"id";"name"\n', r"line 1 .*options.delimiter"),
+        ("Sales report\nid,name\n1,a\n", r"line 2 \(2 rows\): the row has more fields.*skip_rows"),
+        ("Sales report,\nid,name\n1,a\n", r"line 2 .*empty name.*skip_rows"),
+        ("id,name\n1,a\n2\n", r"st/in/a.csv, line 3 \(1 row\): the row has fewer fields"),
+        ("id,name\n1,a,\n", r"line 2 .*more fields"),
+        ('id,name\n1,"cut o', r"line 2 .*never closed"),
+        ("id,name\n1,a\nid,name\n2,b\n", r"line 3 .*repeats the header"),
+        ("id,ID\n1,2\n", "has ID twice"),
+        ("1,a\n2,b\n", "options.header"),
+        (CLEAN.encode("cp1252"), r"line 2 .*options.encoding"),
+        (gzip.compress(CLEAN.encode())[:-9], "not valid csv"),
+        ("\n\n", "hold no records"),
+    ],
+)
+def test_what_cannot_be_read_is_named(stage, content, message):
+    stage.put(content)
+    with pytest.raises(SourceError, match=message):
+        stage.load()
+
+
+def test_a_file_that_lacks_a_column(sf, stage):
+    stage.put("id,name\n1,a\n")
+    stage.put("id\n2\n", "b.csv")
+    with pytest.raises(SourceError, match=r"b.csv, line 1: it lacks NAME.*allow_missing_columns"):
+        stage.load()
+    stage.load(options={"mergeSchema": True})
+    assert sf.rows() == [("1", "a"), ("2", None)]
+
+
+def test_rejections_need_a_tolerance_and_are_reported(sf, stage):
+    stage.put("id,name\n1,a\n")
+    stage.put("id,name\n2,b\n3,c,extra\n", "b.csv")
+    with pytest.raises(SourceError, match=r"b.csv, line 3 \(1 row\)(?s:.*)max_rejected_rows"):
+        stage.load(options={"copy_options": "ON_ERROR=CONTINUE"})
+    result = stage.load(options={"max_rejected_rows": 1})
+    assert sf.rows(columns="ID") == [("1",), ("2",)]
+    assert (result["metrics"]["source"]["rows_rejected"], result["metrics"]["source"]["files_rejected"]) == (1, 0)
+    assert "FILES_REJECTED" in str(result)
+    assert stage.load(options={"max_rejected_files": 1}, mode="overwrite")["metrics"]["source"]["files_rejected"] == 1
+    assert sf.rows(columns="ID") == [("1",)]
+    with pytest.raises(SourceError, match="No row is left"):
+        stage.load(options={"max_rejected_files": 1, "glob": "b*"}, mode="overwrite")
+
+
+def test_named_formats_and_the_stages_own(sf, stage):
+    sf.sql(
+        "CREATE FILE FORMAT F FIELD_DELIMITER = '\\t' SKIP_HEADER = 1 NULL_IF = ('NA', '-')",
+        "CREATE OR REPLACE STAGE ST FILE_FORMAT = F COPY_OPTIONS = (PURGE = TRUE)",
+    )
+    stage.put("id\tname\n1\tNA\n")
+    stage.load(None)
+    stage.load(options={"file_format": "LAB.S.F", "columns": ["name", "id"], "metadata_columns": {"f": "filename"}})
+    assert sf.rows() == [("1", None, None), (None, "1", "in/a.csv")]
+
+
+def test_lines_of_text(sf, stage):
+    stage.put('a,"b\r\n\r\nc\\\n')
+    stage.load("text")
+    assert sf.rows(columns="VALUE") == [('a,"b',), ("c\\",)]
+
+
+def test_statements_do_not_grow_with_columns(sf, stage):
+    counts = []
+    for width in (2, 150):
+        stage.put(",".join(f"c{n}" for n in range(width)) + "\n" + ",".join(["x"] * width))
+        fields = {"target": {"table": f"T{width}"}}
+        stage.load(**fields)
+        with sf.watching() as sent:
+            stage.load(**fields)
+        counts.append(len(sent))
+        assert sum(statement.startswith("COPY") for statement in sent) == 1
+    assert counts[0] == counts[1]
+    assert sf.rows("T150", "C149") == [("x",), ("x",)]

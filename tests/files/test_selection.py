@@ -1,0 +1,131 @@
+"""Which files are read, and which of them only once."""
+
+import pytest
+
+from airflow_provider_contractforge_snowflake import plan_snowflake_contract
+from airflow_provider_contractforge_snowflake.errors import ContractError, ContractForgeError, QualityError, SourceError
+from airflow_provider_contractforge_snowflake.local import LocalSnowflake
+from tests.helpers import EVIDENCE, Account, contract
+
+INCREMENTAL = {"type": "incremental_files"}
+
+
+def test_a_path_is_one_file_or_one_folder(sf, stage):
+    for name in ("day1/a.csv", "day1/a.csv.bak", "day10/b.csv", "it's here.csv.gz"):
+        stage.put(f"name\n{name}\n", name)
+    for path, options, expected in [
+        ("day1/a.csv", {}, ["day1/a.csv"]),
+        ("day1", {}, ["day1/a.csv", "day1/a.csv.bak"]),
+        ("it's here.csv", {}, ["it's here.csv.gz"]),
+        ("", {"pattern": r".*\.csv"}, ["day1/a.csv", "day10/b.csv"]),
+        ("", {"copy_options": "FILES = ('day10/b.csv') FORCE = TRUE"}, ["day10/b.csv"]),
+    ]:
+        stage.load(options=options, source={"path": f"@ST/in/{path}"}, mode="overwrite")
+        assert [name for (name,) in sf.rows()] == expected
+
+
+def test_no_file_never_empties_the_target(sf, stage):
+    sf.sql("CREATE TABLE T AS SELECT 1 AS ID")
+    stage.put("", "_SUCCESS")
+    with pytest.raises(SourceError, match="no file at @LAB.S.ST/in/"):
+        stage.load(mode="overwrite")
+    assert "NO_FILES" in str(stage.load(options={"allow_no_files": True}, mode="overwrite"))
+    assert sf.rows() == [(1,)]
+
+
+def test_a_parameter_stays_inside_the_path(sf, stage):
+    stage.put("id\n1\n", "dt=2024-01-02/a.csv")
+    dated = stage.contract(source={"path": "@ST/in/dt={{ param:day }}/"})
+    sf.run(dated, parameters={"day": "2024-01-02"})
+    for value in ("x/../..", ""):
+        with pytest.raises(ContractError, match="lead out"):
+            sf.run(dated, parameters={"day": value})
+    assert sf.rows() == [("1",)]
+
+
+def test_each_file_is_loaded_once(sf, stage):
+    assert stage.load(source=INCREMENTAL)["status"] == "SUCCESS"
+    stage.put("id\n1\n")
+    stage.load(source=INCREMENTAL)
+    stage.put("id\n2\n", "b.csv")
+    with pytest.raises(QualityError):
+        stage.load(source=INCREMENTAL, quality_rules={"min_rows": 2})
+    sf.server.fail('UPDATE .*"cf_targets"')
+    with pytest.raises(ContractForgeError):
+        stage.load(source=INCREMENTAL)
+    assert [stage.load(source=INCREMENTAL)["metrics"]["source"]["files"] for _ in range(2)] == [1, 0]
+    assert sf.rows() == [("1",), ("2",)]
+    assert sf.evidence("streams", "total_rows_read") == [(0,), (0,), (1,), (1,)]
+    sf.sql("DROP TABLE T")
+    assert [stage.load(source=INCREMENTAL)["metrics"]["source"]["files"] for _ in range(2)] == [2, 0]
+
+
+def test_a_changed_file_stops_the_run_until_the_author_decides(sf, stage):
+    stage.put("id\n1\n")
+    stage.load(source=INCREMENTAL)
+    stage.put("id\n2\n")
+    with pytest.raises(SourceError, match="changed since.*on_changed_file"):
+        stage.load(source=INCREMENTAL)
+    stage.load(options={"on_changed_file": "ignore"}, source=INCREMENTAL)
+    assert sf.rows() == [("1",)]
+    stage.load(options={"on_changed_file": "reload"}, source=INCREMENTAL)
+    stage.load(source=INCREMENTAL)
+    assert sf.rows() == [("1",), ("2",)]
+
+
+def test_a_rejected_file_is_loaded_once_it_is_mended(sf, stage):
+    stage.put("id,n\n1\n")
+    stage.load(options={"max_rejected_files": 1}, source=INCREMENTAL)
+    stage.put("id,n\n1,2\n")
+    stage.load(source=INCREMENTAL)
+    assert sf.rows() == [("1", "2")]
+
+
+def test_object_storage_and_more_files_than_one_statement_takes(tmp_path):
+    (tmp_path / "raw/orders").mkdir(parents=True)
+    for number in range(1005):
+        (tmp_path / f"raw/orders/{number}.csv").write_text(f"id\n{number}\n")
+    with LocalSnowflake(buckets={"s3://lake": tmp_path}) as server:
+        sf = Account(server, server.connect())
+        sf.sql(
+            "CREATE STORAGE INTEGRATION I ENABLED = TRUE STORAGE_ALLOWED_LOCATIONS = ('s3://lake/raw/')",
+            "CREATE STAGE ST URL = 's3://lake/raw' STORAGE_INTEGRATION = I",
+        )
+
+        def load(type_, path, **options):
+            source = {"type": type_, "path": path, "format": "csv", "options": options}
+            reviewed = {"snowflake": {"reviewed": ["INCREMENTAL_FILES"]}}
+            return sf.run(contract(source=source, target={"table": "T"}, extensions=reviewed))["metrics"]["source"][
+                "files"
+            ]
+
+        assert load("incremental_files", "s3://lake/raw/orders/", storage_integration="i") == 1005
+        assert load("incremental_files", "s3://lake/raw/orders/", stage="ST") == 0
+        assert load("s3", "s3://lake/raw/orders/1.csv", storage_integration="i") == 1
+        assert load("staged_files", "@ST/orders/10.csv") == 1
+        assert sf.sql("SELECT COUNT(*), COUNT(DISTINCT ID) FROM T") == [(1007, 1005)]
+        assert sf.sql(f'SELECT COUNT(*) FROM {EVIDENCE}."cf_loaded_files"') == [(1005,)]
+        assert [row[1] for row in sf.sql("SHOW STAGES IN ACCOUNT")] == ["ST"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"copy_options": "CREDENTIALS = (AWS_SECRET_KEY = 'hunter2')"}, "CREDENTIALS would put a secret"),
+        ({"copy_options": "ON_ERROR = CONTINUE; DROP TABLE hunter2"}, "not a list of NAME = value"),
+        ({"copy_options": "PURGE = TRUE"}, "PURGE"),
+        ({"copy_options": "TRUNCATECOLUMNS = TRUE"}, "lose data"),
+        ({"copy_options": "FILE_FORMAT = (ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE)"}, "cannot be switched off"),
+        ({"copy_options": "FILE_FORMAT = (TYPE = JSON)"}, "make them agree"),
+        ({"delimeter": ";"}, "did you mean 'delimiter'"),
+        ({"sep": ";", "delimiter": ","}, "contradicts"),
+        ({"strip_outer_array": True}, "does not apply to csv"),
+        ({"mode": "PERMISSIVE"}, "should be abort_statement"),
+        ({"pattern": "*.csv"}, "use glob"),
+    ],
+)
+def test_the_planner_refuses_options_by_name(options, message):
+    source = {"type": "staged_files", "path": "@ST", "format": "csv", "options": options}
+    (blocker,) = plan_snowflake_contract(contract(source=source)).blockers
+    assert (blocker.code, "hunter2" in blocker.message) == ("FILE_OPTION_UNSUPPORTED", False)
+    assert message in blocker.message

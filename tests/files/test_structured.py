@@ -1,0 +1,101 @@
+"""JSON, Parquet, Avro and ORC."""
+
+import io
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import fastavro
+import pyarrow as pa
+import pytest
+from pyarrow import orc, parquet
+
+from airflow_provider_contractforge_snowflake.errors import SourceError
+
+MOMENT = datetime(2024, 1, 2, 3, 4, 5, 678901, tzinfo=UTC)
+RECORD = {"OrderId": 1, "amount": Decimal("12.75"), "ratio": 0.1 + 0.2, "day": date(2024, 1, 2), "at": MOMENT}
+AVRO_TYPES = [
+    "long",
+    {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2},
+    ["null", "double"],
+    {"type": "int", "logicalType": "date"},
+    {"type": "long", "logicalType": "timestamp-micros"},
+]
+
+
+def written(data_format, record):
+    buffer = io.BytesIO()
+    if data_format == "avro":
+        fields = [{"name": name, "type": type_} for name, type_ in zip(record, AVRO_TYPES, strict=True)]
+        fastavro.writer(buffer, {"type": "record", "name": "r", "fields": fields}, [record])
+    else:
+        {"parquet": parquet, "orc": orc}[data_format].write_table(pa.Table.from_pylist([record]), buffer)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("data_format", ["parquet", "avro", "orc"])
+def test_stored_types_are_kept(sf, stage, data_format):
+    stage.put(written(data_format, RECORD), "part-0")
+    stage.put("", "_SUCCESS")
+    stage.load(data_format, mode="upsert", merge_keys=["orderid"])
+    assert sf.rows() == [tuple(RECORD.values())]
+    assert (sf.types()["ORDERID"], sf.types()["AMOUNT"]) == ("NUMBER(38,0)", "NUMBER(4,2)")
+
+
+def test_parquet_meets_an_existing_target(sf, stage):
+    sf.sql("CREATE TABLE T (N INT, M NUMBER(10,2), TS TIMESTAMP_NTZ)")
+    stage.put(written("parquet", {"n": 1.0, "m": 12.75, "ts": MOMENT}), "a.parquet")
+    with pytest.raises(SourceError, match="of TS does not fit TIMESTAMP_NTZ.*timezone"):
+        stage.load("parquet")
+    stage.load("parquet", {"timeZone": "UTC"})
+    assert sf.rows() == [(1, Decimal("12.75"), MOMENT.replace(tzinfo=None))]
+    stage.put(written("parquet", {"n": 2, "m": 0.1 + 0.2}), "b.parquet")
+    with pytest.raises(SourceError, match="b.parquet: it lacks TS"):
+        stage.load("parquet", {"timezone": "UTC"})
+    with pytest.raises(SourceError, match="of M does not fit"):
+        stage.load("parquet", {"timezone": "UTC", "allow_missing_columns": True})
+    stage.put(b"PAR1 cut off", "b.parquet")
+    with pytest.raises(SourceError, match="b.parquet.*not valid parquet"):
+        stage.load("parquet", {"timezone": "UTC"})
+
+
+def test_a_record_is_the_payload_unless_columns_are_named(sf, stage):
+    stage.put('{"id": 1}\n', "a.json")
+    for _ in range(2):
+        stage.load("json")
+    assert [json.loads(payload) for (payload,) in sf.rows(columns="PAYLOAD")] == [{"id": 1}] * 2
+    stage.load("json", {"columns": {"id": "$1:id::INT", "f": "METADATA$FILENAME"}}, target={"table": "U"})
+    assert sf.rows("U") == [(1, "in/a.json")]
+
+
+def test_json_by_name(sf, stage):
+    stage.put('\ufeff[\r\n {"id": 1, "zip": "007", "x": 1, "tags": ["a"]}\r\n]', "a.json")
+    stage.put('{"ID": 2, "zip": null, "x": 1.5}\n\n{"ID": 3, "zip": ""}', "b.json")
+    stage.load("json", {"by_name": True})
+    assert sf.rows(columns="ID, ZIP, X, TAGS[0]::TEXT") == [
+        (1, "007", 1, "a"),
+        (2, None, 1.5, None),
+        (3, "", None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"id": 1, "ID": 2}', "differ only by case"),
+        ('{"id": 1}\n[[2]]', "not an object"),
+        ('{"id": 1}\n{"id": 2', "line 2 .*not valid json"),
+        ('{"id": 1, "id": 2}', "duplicate"),
+        ("[]", "hold no records"),
+    ],
+)
+def test_json_that_cannot_be_read_by_name(stage, content, message):
+    stage.put(content, "a.json")
+    with pytest.raises(SourceError, match=message):
+        stage.load("json", {"by_name": True})
+
+
+def test_a_bad_line_of_jsonl_can_be_tolerated(sf, stage):
+    stage.put('{"id": 1}\n{"id": \n{"id": 3}\n', "a.jsonl")
+    assert stage.load("jsonl", {"by_name": True, "max_rejected_rows": 1})["metrics"]["source"]["rows_rejected"] == 1
+    assert sf.rows() == [(1,), (3,)]
