@@ -59,7 +59,8 @@ class Locks:
             self._condition.notify_all()
 
     def _waits_for(self, owner: Transaction, target: Transaction) -> bool:
-        pending, seen = [owner], set()
+        pending = [owner]
+        seen: set[Transaction] = set()
         while pending:
             current = pending.pop()
             found = set(self._blockers(current, self._waiting.get(current, {}))) - seen

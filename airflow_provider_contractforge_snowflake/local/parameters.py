@@ -56,7 +56,7 @@ def _value(name: str, given: Any) -> Any:
         raise errors.unsupported(f"the parameter {name}")
     kind = type(DEFAULTS[name])
     try:
-        value = {"true": True, "false": False}[str(given).lower()] if kind is bool else kind(given)
+        value: Any = {"true": True, "false": False}[str(given).lower()] if kind is bool else kind(given)
         if name == "TIMEZONE":
             ZoneInfo(value)
         if name == "QUERY_TAG" and len(value) > 2000:

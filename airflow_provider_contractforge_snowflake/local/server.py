@@ -33,7 +33,7 @@ def _success(data: Json | None = None, code: str | None = None) -> Json:
     return {"success": True, "data": data, "code": code, "message": None}
 
 
-def _failure(error: SqlError, **data: Any) -> Json:
+def failure(error: SqlError, **data: Any) -> Json:
     code = f"{error.errno:06}"
     data = {"errorCode": code, "sqlState": error.state, **data}
     return {"success": False, "code": code, "message": error.message, "data": data}
@@ -84,7 +84,7 @@ class Server(ThreadingHTTPServer):
             return _success()
         session = self._sessions.get(token)
         if session is None or session.closed:
-            return _failure(SqlError(390111, "Session no longer exists. New login required to access the service."))
+            return failure(SqlError(390111, "Session no longer exists. New login required to access the service."))
         parts = path.strip("/").split("/")
         match parts:
             case ["session"]:
@@ -96,25 +96,25 @@ class Server(ThreadingHTTPServer):
                     parts[1]
                 )
                 if not (running and running.cancel()):
-                    return _failure(SqlError(605, "Identified SQL statement is not currently executing."))
+                    return failure(SqlError(605, "Identified SQL statement is not currently executing."))
             case ["queries", query_id, "result"] if query_id in self.account.queries:
-                return _outcome(self.account.queries[query_id], _PATIENCE_SECONDS)
+                return outcome(self.account.queries[query_id], _PATIENCE_SECONDS)
             case ["monitoring", "queries", query_id]:
                 return _status(self.account.queries.get(query_id))
             case _:
-                return _failure(SqlError(2, f"The local Snowflake does not serve {path}."))
+                return failure(SqlError(2, f"The local Snowflake does not serve {path}."))
         return _success()
 
     def _login(self, data: Json, query: dict[str, str]) -> Json:
         password = str(data.get("PASSWORD")).encode()
         if not secrets.compare_digest(password, self.password.encode()) or str(data.get("LOGIN_NAME")).upper() != USER:
-            return _failure(SqlError(390100, "Incorrect username or password was specified."))
+            return failure(SqlError(390100, "Incorrect username or password was specified."))
         keys = {"databaseName": "database", "schemaName": "schema", "warehouse": "warehouse", "roleName": "role"}
         try:
             names = {name: parse_name(query[key])[-1] for key, name in keys.items() if query.get(key)}
             session = self.account.open_session(parameters=data.get("SESSION_PARAMETERS"), **names)
         except SqlError as error:
-            return _failure(error)
+            return failure(error)
         token = secrets.token_urlsafe()
         self._sessions[token] = session
         tokens = {"token": token, "masterToken": token, "validityInSeconds": 3600, "masterValidityInSeconds": 14400}
@@ -135,22 +135,22 @@ class Server(ThreadingHTTPServer):
                         session, body["sqlText"], body.get("parameters"), bound, bool(body.get("describeOnly"))
                     )
                 except SqlError as error:
-                    return _failure(error)
+                    return failure(error)
                 self._requests[session.id, request_id] = statement
                 statement.submit(self._latency())
-        return _outcome(statement, None if body.get("asyncExec") else _PATIENCE_SECONDS)
+        return outcome(statement, None if body.get("asyncExec") else _PATIENCE_SECONDS)
 
 
 def _context(session: Session, key: Callable[[str], str]) -> Json:
     return {key(f"{name}Name"): getattr(session, name) for name in ("database", "schema", "warehouse", "role")}
 
 
-def _outcome(statement: Statement, patience: float | None) -> Json:
+def outcome(statement: Statement, patience: float | None) -> Json:
     query_id = statement.record.query_id
     if patience is None or not statement.finished.wait(patience):
         return _success({"queryId": query_id, "getResultUrl": f"/queries/{query_id}/result"}, "333334")
     if statement.error:
-        return _failure(statement.error, queryId=query_id)
+        return failure(statement.error, queryId=query_id)
     session = statement.session
     context = _context(session, lambda name: f"final{name[0].upper()}{name[1:]}")
     return _success(
@@ -187,7 +187,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.answer(url.path, dict(parse_qsl(url.query)), body, token)
         except Exception as error:
             # Always 200: the connector would send the request again after a 500.
-            reply = _failure(SqlError(603, f"The local Snowflake could not answer: {error!r}", "XX000"))
+            reply = failure(SqlError(603, f"The local Snowflake could not answer: {error!r}", "XX000"))
         payload = json.dumps(reply).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")

@@ -71,6 +71,8 @@ class Statement:
     compiler: Compiler
     modifiers: set[str]
     now: datetime
+    parameters: dict[str, Any]
+    bindings: Sequence[Mapping[str, Expr]]
 
     def __init__(
         self,

@@ -139,7 +139,7 @@ class Changes(Family):
                 run(f"CREATE TEMP TABLE {scratch} AS FROM {rows}")
                 rows = f"{scratch} AS {source.alias}"
             if "UPDATE" in actions and statement.parameters["ERROR_ON_NONDETERMINISTIC_MERGE"]:
-                self._refuse_duplicates(run, f"{into.sql} JOIN {rows} ON {on}", f"{into.alias}.rowid", matched)
+                self._refuse_duplicates(run, table, f"{into.sql} JOIN {rows} ON {on}", f"{into.alias}.rowid", matched)
             counts = self._apply(run, table, f"MERGE INTO {into.sql} USING {rows} ON {on} {clauses}", actions)
             if scratch:
                 run(f"DROP TABLE {scratch}")
@@ -176,9 +176,10 @@ class Changes(Family):
             clauses.append(f"WHEN {'NOT ' * (not matched)}MATCHED{f' AND {test}' if condition else ''} THEN {action}")
         return " ".join(clauses), f"CASE {' '.join(choices)} END"
 
-    def _refuse_duplicates(self, run: Run, pairs: str, row: str, action: str) -> None:
-        # The first query reads only the keys, and nearly always settles it.
-        if run(f"SELECT count(*) > count(DISTINCT {row}) FROM {pairs}")[0][0] and run(
+    def _refuse_duplicates(self, run: Run, table: Table, pairs: str, row: str, action: str) -> None:
+        # A bitmap of the matched rows needs only the keys, and nearly always shows that none matched twice.
+        bits = 4 * run(f"SELECT count(*) FROM {table.id}")[0][0] + 1021
+        if run(f"SELECT count(*) > bit_count(bitstring_agg({row} % {bits}, 0, {bits})) FROM {pairs}")[0][0] and run(
             f"SELECT 1 FROM (SELECT {row} AS r, {action} AS a FROM {pairs}) "
             "GROUP BY r HAVING count(a) > 1 AND bool_or(a = 'UPDATE') LIMIT 1"
         ):

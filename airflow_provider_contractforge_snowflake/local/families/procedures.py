@@ -257,7 +257,7 @@ def _answer(call: Statement, request: dict[str, Any]) -> dict[str, Any]:
     call.check()
     verb = "".join(request["sqlText"].split(maxsplit=1)[:1]).upper()
     try:
-        if verb == "USE" or (verb in ("PUT", "GET") and not request.get("isInternal")):
+        if verb in ("PUT", "GET") and not request.get("isInternal"):
             raise errors.SqlError(90236, f"Stored procedure execution error: Unsupported statement type '{verb}'.")
         bound = bindings.decode(request.get("bindings") or {})
         given = {"QUERY_TAG": call.record.query_tag} | (request.get("parameters") or {})

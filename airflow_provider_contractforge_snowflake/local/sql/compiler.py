@@ -31,7 +31,7 @@ class Compiler(Casts):
     def __init__(self, statement: Statement) -> None:
         super().__init__(statement.parameters)
         self.statement = statement
-        self.bindings = statement.bindings[0] if statement.bindings else {}
+        self.bindings: Mapping[str, Expr] = statement.bindings[0] if statement.bindings else {}
         self.reads: list[Table] = []
         # The offsets of the streams that it reads, and the DuckDB statements with which a write moves them.
         self.consumes: dict[Table, list[str]] = {}

@@ -85,8 +85,8 @@ def _parameter(compiler: Compiler, node: exp.Parameter, scope: Scope) -> Expr:
 
 @_handles(exp.Placeholder)
 def _placeholder(compiler: Compiler, node: exp.Placeholder, scope: Scope) -> Expr:
-    if found := compiler.bindings.get(node.name):
-        return found
+    if node.name in compiler.bindings:
+        return compiler.bindings[node.name]
     if compiler.statement.describe_only:
         return NULL
     raise errors.compilation(2049, f"Bind variable :{node.name} not set.", "42601")
@@ -126,6 +126,13 @@ def _arithmetic(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     operator = _ARITHMETIC[type(node)]
     first, *rest = _chain(node)
     result = compiler.expression(first, scope)
+    if operator == "+" and len(rest) > 16 and result.type.kind == "NUMBER":
+        # In pairs, because DuckDB plans a deep expression slowly.
+        terms = [result, *(compiler.expression(operand, scope) for operand in rest)]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [calculate(compiler, "+", a, b) for a, b in pairs] + terms[len(terms) // 2 * 2 :]
+        return terms[0]
     for operand in rest:
         if isinstance(operand, exp.Interval) and operator in "+-":
             for count, unit in re.findall(r"([+-]?\d+)\s*([A-Za-z]*)", f"{operand.name} {operand.text('unit')}"):

@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 _SELECT = {"expressions", "from_", "joins", "where", "group", "having", "qualify", "distinct"}
 _MODIFIERS = {"with_", "order", "limit", "offset"}
-_GROUPINGS = {exp.Rollup: "ROLLUP", exp.Cube: "CUBE", exp.GroupingSets: "GROUPING SETS", exp.Tuple: ""}
+_GROUPINGS: dict[type[exp.Expr], str] = {
+    exp.Rollup: "ROLLUP",
+    exp.Cube: "CUBE",
+    exp.GroupingSets: "GROUPING SETS",
+    exp.Tuple: "",
+}
 
 
 def only(node: exp.Expr, known: set[str]) -> None:
