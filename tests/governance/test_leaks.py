@@ -1,5 +1,6 @@
 """A planted value of a protected column or row turns up nowhere but in the target."""
 
+import io
 import json
 import logging
 import traceback
@@ -56,6 +57,16 @@ def test_no_side_door(gov, caplog, door):
     # The door is real: without protection the value does come out.
     gov.sql("DROP TABLE T")
     assert SECRET in everything_shown(gov, contract(**DOORS[door]), caplog)
+
+
+def test_a_file_that_fails_before_the_target_is_inspected(gov, caplog):
+    gov.sql("CREATE STAGE FILES", "CREATE TABLE T LIKE SRC", PROTECTIONS["found mask"][1])
+    content = io.BytesIO(f"id,email\n1,a\n{SECRET},b\n".encode())
+    gov.connection.cursor().execute("PUT file://a.csv @FILES AUTO_COMPRESS = FALSE", file_stream=content)
+    source = {"type": "staged_files", "path": "@FILES/a.csv", "format": "csv", "options": {"header": True}}
+    shown = everything_shown(gov, contract(source=source), caplog)
+    assert "line 3" in shown
+    assert SECRET not in shown
 
 
 def test_replay_says_which_rows_it_cannot_restore(gov):

@@ -213,7 +213,7 @@ class Policies(Attachable):
             return None
         compiler = Compiler(call.compiler.statement)
         compiler.query(Tokens(call.constant(0)).parse())
-        steps = [
+        steps: list[dict[str, Any]] = [
             {"operation": "DynamicSecureView", "objects": [f'"{table.name} (+ RowAccessPolicy)"']}
             if None in self.on(table)
             else {"operation": "TableScan", "objects": [str(table.name)]}

@@ -25,8 +25,8 @@ Object = tuple[str, Any]
 THE_ACCOUNT: Object = ("ACCOUNT", (ACCOUNT,))
 
 _TABLE = ("SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "EVOLVE SCHEMA", "APPLYBUDGET")
-_IN_SCHEMA = ("TABLE", "VIEW", "STAGE", "FILE FORMAT", "STREAM", "TASK", "PIPE", "PROCEDURE", "FUNCTION", "SECRET")
-_IN_SCHEMA += ("TAG", "MASKING POLICY", "ROW ACCESS POLICY")
+_ATTACHABLE = ("TAG", "MASKING POLICY", "ROW ACCESS POLICY")
+_IN_SCHEMA = ("TABLE", "VIEW", "STAGE", "FILE FORMAT", "STREAM", "TASK", "PIPE", "PROCEDURE", "SECRET", *_ATTACHABLE)
 _IN_ACCOUNT = ("DATABASE", "WAREHOUSE", "INTEGRATION")
 _VOCABULARY = {
     "TABLE": _TABLE,
@@ -157,7 +157,7 @@ class Privileges(Family):
         if kind in _IN_SCHEMA:
             name = session.qualify(parts)
             catalog.require_schema(*name[:2])
-            if kind == "TAG" or kind.endswith("POLICY"):
+            if kind in _ATTACHABLE:
                 self.account.family(Tags if kind == "TAG" else Policies).find(statement, kind, name)
             return kind, name
         key = session.qualify(parts, 2)[:2] if kind == "SCHEMA" else tuple(parts)
