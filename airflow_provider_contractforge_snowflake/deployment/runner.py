@@ -42,7 +42,7 @@ _ENGINE = (
     "runtime",
     "sql",
 )
-_LIBRARIES = ("croniter", "pydantic", "pyyaml", "requests", "sqlglot", "tenacity")
+_LIBRARIES = ("croniter", "ijson", "pydantic", "pyyaml", "requests", "sqlglot", "tenacity", "urllib3")
 _REPOSITORY = "snowflake.snowpark.pypi_shared_repository"
 _OLDEST_PYTHON = 11
 _PEER_HANDLER = "contractforge_snowflake.runtime.snowpark_handler.run"

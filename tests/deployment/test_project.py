@@ -155,7 +155,7 @@ def test_dry_runs_need_no_session_and_the_cleanup_plan_keeps_data(lab, tmp_path)
 def test_a_retry_loads_only_the_steps_that_failed(lab, tmp_path, retry):
     project = write_project(tmp_path, {"a": [], "b": ["a"]}, {"b": step_contract("b", "later")})
     deploy(lab, project)
-    with pytest.raises(ContractForgeError, match=r"- b: FAILED \w+Error: .*LATER") as failure:
+    with pytest.raises(ContractForgeError, match=r"(?s)- b: FAILED \w+Error: .*LATER") as failure:
         run(lab, project, run_id="one" if retry == "ours" else None)
     assert states(failure.value.result) == {"a": "SUCCEEDED", "b": "FAILED"}
     lab.sql("CREATE VIEW LATER AS SELECT * FROM A")
