@@ -14,7 +14,6 @@ SIGNALS = ("attributed_compute_credits", "query_acceleration_credits")
 # Snowflake attributes nothing to a query of "about" 100 ms or less. These bounds lie safely on either side.
 _MAY_GET_CREDITS_MS = 50
 _MUST_GET_CREDITS_MS = 1000
-_PROCEDURE = "COALESCE(ROOT_QUERY_ID, QUERY_ID)"
 
 
 @dataclass
@@ -22,6 +21,7 @@ class Credits:
     """A run's rows of QUERY_ATTRIBUTION_HISTORY, each with the share of it that the run bears."""
 
     shares: dict[str, tuple[Row, float]] = field(default_factory=dict)
+    lacks_call: bool = False
 
     @property
     def roots(self) -> list[str]:
@@ -44,7 +44,7 @@ class Credits:
     def judge(self, result: RunResult, statements: Sequence[Row]) -> None:
         """Put the credits in the result if they are all there, or all that will come. Else say what is missing."""
         result.credits = sum(self.signals.values()) if self.shares else None
-        awaited = self._lacking(statements, _MAY_GET_CREDITS_MS) or set(self.roots) - self.shares.keys()
+        awaited = self._lacking(statements, _MAY_GET_CREDITS_MS) or self.lacks_call
         if result.age < ATTRIBUTION.lag and (awaited or not self.shares):
             result.credits_due = True
             result.warnings["CREDITS_PENDING"] = (
@@ -71,16 +71,19 @@ def read_credits(work: Work, statements: Mapping[Run, Sequence[Row]]) -> dict[Ru
         f"CREDITS_USED_QUERY_ACCELERATION AS {SIGNALS[1]}",
         "ROOT_QUERY_ID",
         f"{TAGGED_RUN} AS TAGGED_RUN",
+        f"IFF({of_runs(work, statements)}, 1, 0) AS WANTED",
     ]
-    related = f"QUALIFY MAX(IFF({of_runs(work, statements)}, 1, 0)) OVER (PARTITION BY {_PROCEDURE}) = 1"
+    related = "MAX(WANTED) OVER (PARTITION BY COALESCE(ROOT_QUERY_ID, QUERY_ID)) = 1"
     families: dict[str, list[Row]] = {}
-    for row in ATTRIBUTION.read(work, statements, columns, related):
+    for row in ATTRIBUTION.read(work, statements, columns, "TRUE", related):
         families.setdefault(row["root_query_id"] or row["query_id"], []).append(row)
     owners = {row["query_id"]: run for run, rows in statements.items() for row in rows}
     found = {run: Credits() for run in statements}
-    for rows in families.values():
+    for root, rows in families.items():
         present = {owners[row["query_id"]] for row in rows if row["query_id"] in owners}
         others = {row["tagged_run"] for row in rows} - {None, *(tag for run in present for tag in run.tags)}
+        for run in present:
+            found[run].lacks_call |= all(row["query_id"] != root for row in rows)
         for row in rows:
             if owner := owners.get(row["query_id"]):
                 found[owner].shares[row["query_id"]] = (row, 1)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..evidence import EvidenceStore
 from .runs import plain
 
 TRUNCATED = "TRUNCATED"
@@ -31,12 +32,13 @@ def name_of(item: Item) -> str:
 class Flow:
     """Takes a run's writes in order, and knows for each table written where its rows first came from.
 
-    :param ignored: Tables that a run reads to compare or to keep its place, and not for their rows.
+    :param declared: The sources that the run recorded. They stand for its temporary stage, whose URL is not logged.
     """
 
-    def __init__(self, target: str, ignored: Collection[str]) -> None:
+    def __init__(self, target: str, declared: Collection[str], store: EvidenceStore) -> None:
         self._target = plain(target)
-        self._ignored = ignored
+        self._declared = declared
+        self._bookkeeping = tuple(f"{store.database}.{store.schema}.{start}" for start in ("ctrl_ingestion_", "cf_"))
         self._written: dict[str, Origin] = {}
 
     @property
@@ -60,12 +62,17 @@ class Flow:
                 origin.columns.setdefault(name, set()).update(sources)
 
     def _temporary(self, item: Item) -> Origin | None:
-        return self._written.get(name_of(item), Origin()) if _TEMPORARY.search(name_of(item)) else None
+        if not _TEMPORARY.search(name_of(item)):
+            return None
+        is_stage = str(item.get("objectDomain")).upper() == "STAGE"
+        return Origin(set(self._declared)) if is_stage else self._written.get(name_of(item), Origin())
 
     def _is_source(self, item: Item) -> bool:
+        """A run also reads its target and our own tables, to compare rows and to keep its place."""
         name = name_of(item)
+        own = name == self._target or name.startswith(self._bookkeeping)
         is_data = str(item.get("objectDomain")).upper() not in _NOT_DATA
-        return is_data and name not in ("", TRUNCATED) and name not in self._ignored
+        return is_data and name not in ("", TRUNCATED) and (not own or name in self._declared)
 
     def _objects(self, item: Item) -> set[str]:
         if between := self._temporary(item):

@@ -39,15 +39,16 @@ class View:
     def __str__(self) -> str:
         return f"SNOWFLAKE.ACCOUNT_USAGE.{self.name}"
 
-    def read(self, work: Work, runs: Iterable[Run], columns: Iterable[str], rest: str) -> list[Row]:
+    def read(self, work: Work, runs: Iterable[Run], columns: Iterable[str], where: str, qualify: str = "") -> list[Row]:
         """The rows in the runs' windows, oldest first. A query that is listed twice is returned once."""
         during = " OR ".join(
             f"{self.time_column} BETWEEN {literal(start.replace(tzinfo=UTC))} AND {literal(end.replace(tzinfo=UTC))}"
             for start, end in _merged(run.window for run in runs)
         )
         selected = ", ".join(["QUERY_ID", f"{in_utc(self.time_column)} AS STARTED", *columns])
+        query = f"SELECT {selected}\nFROM {self}\nWHERE ({during})\nAND {where}"
         try:
-            rows = work.session.execute(f"SELECT {selected}\nFROM {self}\nWHERE ({during})\n{rest}").records
+            rows = work.session.execute(f"SELECT * FROM ({query}) QUALIFY {qualify}" if qualify else query).records
         except StatementError as error:
             if not (isinstance(error, MissingObjectError) or error.errno == _INSUFFICIENT_PRIVILEGES):
                 raise
@@ -102,7 +103,7 @@ def read_statements(work: Work, runs: Sequence[Run], columns: Iterable[str] = ()
         "TRY_PARSE_JSON(QUERY_TAG):target::VARCHAR AS TAGGED_TARGET",
     ]
     try:
-        statements = _assign(runs, QUERY_HISTORY.read(work, runs, [*own, *columns], f"AND {of_runs(work, runs)}"))
+        statements = _assign(runs, QUERY_HISTORY.read(work, runs, [*own, *columns], of_runs(work, runs)))
     except NoAccess as denied:
         for run in runs:
             run.result.hold("NO_ACCESS", str(denied))

@@ -63,18 +63,19 @@ class Ledger:
     def _mark(self, name: str) -> str:
         return f"TRY_PARSE_JSON({quote(self.document_column)}):reconciliation:{name}"
 
-    def summary(self, store: EvidenceStore) -> str:
-        """A query for what is stored of each run: its FINGERPRINT and FINAL_TRIES."""
+    def summary(self, store: EvidenceStore, run_ids: str) -> str:
+        """A query for what is stored of each run that the query `run_ids` lists: its FINGERPRINT and FINAL_TRIES."""
         return (
             f'SELECT "run_id", "target_table", MAX({self._mark("final_tries")}::NUMBER) AS FINAL_TRIES, '
             f"TO_VARCHAR(COUNT(*)) || ':' || MAX({self._mark('digest')}::VARCHAR) AS FINGERPRINT "
-            f'FROM {store.table(self.kind)} WHERE {self._mine} GROUP BY "run_id", "target_table"'
+            f'FROM {store.table(self.kind)} WHERE {self._mine} AND "run_id" IN ({run_ids}) '
+            'GROUP BY "run_id", "target_table"'
         )
 
     def replace(self, session: Session, store: EvidenceStore, seen_at: datetime, entries: Sequence[Entry]) -> None:
         """Swap the entries in for the owned rows of their runs, in one transaction.
 
-        :param seen_at: When the facts were read, in UTC. Rows from a later reading stay, though they were written first.
+        :param seen_at: When the facts were read, in UTC. Rows from a later reading are left in place.
         """
         if not entries:
             return

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..contracts import EnvironmentLike
 from ..evidence import PRODUCER
-from ..evidence.tables import TABLE_NAMES
 from .flow import TRUNCATED, Flow, Origin
 from .history import ACCESS_HISTORY, PATIENCE, NoAccess, Row, hold_for, read_statements
 from .ledger import Entry, Ledger, values
@@ -69,7 +68,7 @@ def _read_records(work: Work, writes: Mapping[Run, Sequence[str]]) -> dict[str, 
     ids = [[query_id] for own in writes.values() for query_id in own]
     columns = [f"TO_JSON({name}) AS {name}_json" for name in _ARRAYS]
     try:
-        rows = ACCESS_HISTORY.read(work, writes, columns, f"AND QUERY_ID IN ({values(ids)})") if ids else []
+        rows = ACCESS_HISTORY.read(work, writes, columns, f"QUERY_ID IN ({values(ids)})") if ids else []
     except NoAccess as denied:
         for run in writes:
             run.result.hold("NO_ACCESS", f"{denied} The view also needs Enterprise Edition.")
@@ -78,10 +77,8 @@ def _read_records(work: Work, writes: Mapping[Run, Sequence[str]]) -> dict[str, 
 
 
 def _entry(work: Work, run: Run, records: Sequence[Row]) -> Entry:
-    result, target = run.result, plain(run.result.target)
-    # A replay's source is the quarantine table. The target is read to compare rows, unless it is a declared source.
-    bookkeeping = {work.store.table(kind).dotted for kind in TABLE_NAMES if kind != "quarantine"}
-    flow = Flow(target, {*bookkeeping, target} - set(plain(run.declared_source or "").split(", ")))
+    result = run.result
+    flow = Flow(result.target, plain(run.declared_source).split(", ") if run.declared_source else (), work.store)
     for record in records:
         flow.add(record["base_objects_accessed"], record["objects_modified"])
     if any(f'"{TRUNCATED}"' in (record[f"{name}_json"] or "") for record in records for name in _ARRAYS):

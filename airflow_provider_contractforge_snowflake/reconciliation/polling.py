@@ -74,7 +74,7 @@ class Poll:
             found = reconcile_snowflake_cost_evidence(**common, target_table=self.target_table)
         log.info("The %s of %d runs is %s.", self.subject, len(found.runs), found.status)
         for warning in found.warnings:
-            log.warning("%s", warning)
+            log.log(logging.INFO if warning.partition(":")[0].endswith("_PENDING") else logging.WARNING, "%s", warning)
         return found
 
     def wait(self, found: Reconciliation) -> float | None:

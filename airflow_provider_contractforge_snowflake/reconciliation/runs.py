@@ -119,15 +119,21 @@ def open_work(
         yield Work(session, store, now, rows[0]["role_name"], namespace, runs)
 
 
-def _choice(wanted: Sequence[Mapping[str, str | None]] | None, sweep_filter: str) -> str:
+def _choice(wanted: Sequence[Mapping[str, str | None]] | None, sweep_filter: str) -> tuple[str, str]:
+    """A cheap condition on the table of runs, and one on its rows (R) and what is stored of them (S)."""
     if wanted is None:
-        kept = f"R.LAST_FINISH > DATEADD(DAY, -{RETENTION_DAYS - 1}, SYSDATE())"
-        return f"{sweep_filter} AND {kept} AND S.FINAL_TRIES IS DISTINCT FROM R.TRIES"
-    ids = values([str(run["run_id"])] for run in wanted)
-    return f'R."run_id" IN ({ids}) OR R.FAMILY IN ({ids})' if wanted else "FALSE"
+        kept = f'"finished_at_utc" > DATEADD(DAY, -{RETENTION_DAYS - 1}, SYSDATE())'
+        return kept, f"{sweep_filter} AND S.FINAL_TRIES IS DISTINCT FROM R.TRIES"
+    # A window's id starts with its parent's. Its siblings are read too, to tell whether it is the first.
+    split = [str(run["run_id"]).split(":") for run in wanted]
+    starts = dict.fromkeys(":".join(parts[: count + 1]) for parts in split for count in range(len(parts)))
+    ids = values([start] for start in starts)
+    return f'"run_id" IN ({ids}) OR "parent_run_id" IN ({ids})' if wanted else "FALSE", "TRUE"
 
 
-def _read(session: Session, environment: Environment, ledger: Ledger, choice: str) -> tuple[EvidenceStore, Result]:
+def _read(
+    session: Session, environment: Environment, ledger: Ledger, choice: tuple[str, str]
+) -> tuple[EvidenceStore, Result]:
     store = EvidenceStore.of(environment)
     with suppress(MissingObjectError):
         return store, session.execute(_query(store, ledger, choice))
@@ -141,23 +147,23 @@ def _read(session: Session, environment: Environment, ledger: Ledger, choice: st
         ) from None
 
 
-def _query(store: EvidenceStore, ledger: Ledger, choice: str) -> str:
+def _query(store: EvidenceStore, ledger: Ledger, choice: tuple[str, str]) -> str:
     same_run = 'OVER (PARTITION BY "run_id", "target_table")'
     # A parent_run_id may also be the author's own label for runs that are no windows.
     family = """IFF(STARTSWITH("run_id", "parent_run_id" || ':'), "parent_run_id", "run_id")"""
+    stored = ledger.summary(store, 'SELECT "run_id" FROM R')
     return f"""WITH R AS (
 SELECT "run_id", "target_table", "status", "started_at_utc", "finished_at_utc", "source_table", "source_name",
   "operation_metrics_json", {family} AS FAMILY,
   MIN("run_id") OVER (PARTITION BY {family}, "target_table") AS ELDEST,
-  COUNT(*) {same_run} AS TRIES, MAX("finished_at_utc") {same_run} AS LAST_FINISH,
-  COUNT_IF("status" = 'SUCCESS') {same_run} AS SUCCESSES
-FROM {store.table("runs")}
+  COUNT(*) {same_run} AS TRIES, COUNT_IF("status" = 'SUCCESS') {same_run} AS SUCCESSES
+FROM {store.table("runs")} WHERE {choice[0]}
 ), CHOSEN AS (
 SELECT R."run_id", R."target_table", "status", "started_at_utc", "finished_at_utc", "source_table", "source_name",
   FAMILY, ELDEST, S.FINGERPRINT, TO_JSON({QUERY_IDS}) AS QUERY_IDS,
   TRY_PARSE_JSON("operation_metrics_json"):query_tag IS NOT NULL AS OURS
-FROM R LEFT JOIN ({ledger.summary(store)}) AS S ON S."run_id" = R."run_id" AND S."target_table" = R."target_table"
-WHERE {choice}
+FROM R LEFT JOIN ({stored}) AS S ON S."run_id" = R."run_id" AND S."target_table" = R."target_table"
+WHERE {choice[1]}
 )
 SELECT * FROM (
 SELECT SYSDATE() AS NOW, CURRENT_ROLE() AS ROLE_NAME, CURRENT_TRANSACTION() AS OPEN_TRANSACTION,
@@ -197,7 +203,9 @@ def _pick(
         for name in {run.result.run_id, run.result.family}:
             by_id.setdefault(name, []).append(run)
     matches = [[run for run in by_id.get(one["run_id"], ()) if _same_target(run, one["target"])] for one in wanted]
-    if unknown := [repr(one["run_id"]) for one, found in zip(wanted, matches, strict=True) if not found]:
+    # A run can fail before it reaches the evidence, and its result must not keep the others from being reconciled.
+    absent = [one for one, found in zip(wanted, matches, strict=True) if not found and one["status"] != "FAILED"]
+    if unknown := [repr(one["run_id"]) for one in absent]:
         raise StateError(
             f"{store.table('runs').dotted} has no {name_runs(unknown)}{f' for {target}' if target else ''}. "
             "Check the id and the environment. A dry run is not recorded."

@@ -12,7 +12,7 @@ RunsLike = str | Mapping[str, Any] | Iterable[Any]
 
 
 def wanted_runs(value: RunsLike | None) -> list[dict[str, str | None]]:
-    """Each run once, as its id and, from a result, its target. A dry run or a skipped task (None) recorded nothing."""
+    """Each run once, with the target and status if a result gives them. A dry run or a skipped task (None) is none."""
     if value is None or (isinstance(value, Mapping) and value.get("status") == "DRY_RUN"):
         return []
     if isinstance(value, str):
@@ -20,7 +20,7 @@ def wanted_runs(value: RunsLike | None) -> list[dict[str, str | None]]:
     if isinstance(value, Mapping):
         if not isinstance(value.get("run_id"), str) or not value["run_id"].strip():
             raise ContractError("run_id is empty, or is a mapping with no run_id in it. Pass a run's id or its result.")
-        return [{"run_id": value["run_id"], "target": value.get("target")}]
+        return [{"run_id": value["run_id"], "target": value.get("target"), "status": value.get("status")}]
     if not isinstance(value, Iterable):
         raise ContractError(f"run_id should be a run's id, its result or a list of these, not {value!r}.")
     return list({tuple(run.values()): run for item in value for run in wanted_runs(item)}.values())

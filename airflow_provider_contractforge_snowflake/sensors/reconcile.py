@@ -99,7 +99,7 @@ class ReconcileSensor(ReconcileOperator, BaseSensorOperator):
             self._time_out(self._found)
         assert self._environment
         hook, poll = self.hook_arguments(self._environment), asdict(self.poll(self._environment))
-        self.defer(
+        return self.defer(
             trigger=ContractForgeSnowflakeReconcileTrigger(hook, poll, time.time() + self._wait, deadline),
             method_name="execute_complete",
             timeout=timedelta(seconds=self.timeout) + _LAST_POLL,
