@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from urllib.parse import quote
 
 from airflow.providers.common.compat.sdk import Asset, conf
@@ -49,5 +50,8 @@ class TableAssets:
         return self.of_sources(step.source_table, step.references), self.of(step.target)
 
     def of_sources(self, table: str | None, references: Iterable[TableName]) -> list[Asset]:
-        names: list[Sequence[str | None]] = [*([split_name(table)] if table else ()), *references]
+        names: list[Sequence[str | None]] = list(references)
+        # The task says what is wrong with such a name when it runs, and with its file and line.
+        with suppress(ContractError):
+            names += [split_name(table)] if table else []
         return list({asset.uri: asset for asset in map(self.of, names)}.values())

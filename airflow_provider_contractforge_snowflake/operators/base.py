@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Run ids in users' evidence derive from this. Changing it would make a retry load again.
 _RUN_IDS = uuid.UUID("6f1c1d0e-5b0a-4c59-9d43-0c2f6f0a7e11")
+_STOPPED = "Airflow stopped the task."
 
 
 class TaskStopped(BaseException):
@@ -66,6 +67,7 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
     ui_color = "#d6effa"
     _session: Session | None = None
     _session_thread: int | None = None
+    _killed = False
 
     def __init__(
         self,
@@ -144,6 +146,8 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         with self.get_hook(environment, **hook_arguments).session(tag) as session:
             try:
                 self._session, self._session_thread = session, threading.get_ident()
+                if self._killed:
+                    raise TaskStopped(_STOPPED)
                 yield session
             except (Exception, TaskDeferred):
                 raise
@@ -159,11 +163,13 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
                 self._session = None
 
     def on_kill(self) -> None:
-        if self._session is None:
+        # A second signal must not break into the rollback that the first one began.
+        again, self._killed = self._killed, True
+        if again or self._session is None:
             return
         # Airflow 3 calls this from a signal handler and then lets `execute` go on, which might yet commit.
         if threading.get_ident() == self._session_thread:
-            raise TaskStopped("Airflow stopped the task.")
+            raise TaskStopped(_STOPPED)
         self._session.cancel()
 
     def tag_fields(self, context: Context) -> dict[str, object]:

@@ -132,8 +132,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         return _readers[key]
 
     def add_assets(self, sources: Iterable[Asset], target: Asset) -> None:
-        self.inlets += [asset for asset in sources if asset not in self.inlets]
-        self.outlets += [] if target in self.outlets else [target]
+        # New lists, because Airflow 2 keeps the caller's, which other tasks may have too.
+        self.inlets = [*self.inlets, *(asset for asset in sources if asset not in self.inlets)]
+        self.outlets = [*self.outlets, *(() if target in self.outlets else (target,))]
 
     def _late_outlets(self) -> list[AssetAlias]:
         return [outlet for outlet in self.outlets if isinstance(outlet, AssetAlias) and outlet.name == LATE_TARGETS]

@@ -51,7 +51,8 @@ def _counts(metrics: Mapping[str, Any], names: Iterable[str], *, always: bool = 
 
 
 def _change(change: Mapping[str, Any]) -> str:
-    return "Change: " + " ".join(str(value) for value in change.values() if value is not None)
+    parts = (f"({len(value)} columns)" if isinstance(value, Mapping) else value for value in change.values())
+    return "Change: " + " ".join(str(part) for part in parts if part is not None)
 
 
 def _table(rules: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -202,7 +202,11 @@ class Airflow:
         with _logged_to(task):
             if AIRFLOW_3:
                 from airflow.sdk.definitions.dag import _run_task
+                from airflow.settings import Session
 
+                # Resuming a deferred task adds it to another session, so it must belong to none.
+                with Session.session_factory() as own:
+                    ti = own.get(type(ti), ti.id)
                 outcome = _run_task(ti=ti, task=operator, run_triggerer=True)
                 task.error = outcome and outcome.error
             else:

@@ -161,3 +161,9 @@ def test_a_kill_between_statements_does_not_let_the_run_commit(airflow, sf, sour
     done = airflow.run_task(Run, contract=UPSERT)
 
     assert (done.state, sf.rows()) == ("failed", source)
+
+
+def test_a_kill_before_the_login_loads_nothing(airflow, sf, source):
+    done = airflow.run_task(Run, contract=UPSERT, pre_execute=lambda _: os.kill(os.getpid(), signal.SIGTERM))
+
+    assert (done.state, sf.sql("SHOW TABLES LIKE 'T'")) == ("failed", [])

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -60,6 +60,31 @@ def test_a_project_runs_as_one_task_a_contract(airflow, sf, source):
     assert (clean.inlets, clean.outlets) == ([table_asset("lab.b.raw")], [table_asset("lab.si.clean")])
     assert airflow.run(dag).state == "success"
     assert sf.rows("LAB.G.DAILY_TOTAL") == [(3,)]
+
+
+def test_outlets_that_all_steps_are_given_do_not_mix_their_targets(airflow):
+    write(airflow.folder)
+    shared = table_asset("all.of.it")
+    with airflow.dag():
+        group = Group(project=".", operator_args={"outlets": [shared]})
+
+    assert group.steps["clean"].outlets == [shared, table_asset("lab.si.clean")]
+
+
+def test_a_failed_step_fails_the_dag_run_though_the_sensor_succeeds(airflow, sf, source):
+    write(airflow.folder)
+    sf.sql("CREATE SCHEMA LAB.SI", "CREATE TABLE LAB.SI.CLEAN (ID DATE)")
+    with airflow.dag() as dag:
+        later = {"pre_execute": lambda context: sf.server.advance_clock(timedelta(hours=12)), "timeout": 5}
+        group = Group("g", project=".", exclude="audit", reconcile=True, reconcile_args=later)
+
+    run = airflow.run(dag)
+
+    assert [run[task.task_id].state for task in group.steps.values()] == ["success", "failed", "upstream_failed"]
+    assert (run["g.reconcile_cost"].state, run.state) == ("success", "failed")
+    assert {run_id for (run_id,) in sf.evidence("cost", "run_id")} == {
+        run[task_id].result["run_id"] for task_id in ("g.raw", "g.clean")
+    }
 
 
 def test_a_project_may_be_a_mapping(airflow, sf, source):
