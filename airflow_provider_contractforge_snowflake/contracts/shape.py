@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +12,9 @@ from .base import AnyCase, Model, Names, Positive, Sql, Text, UpperCase, require
 
 
 def default_alias(path: str) -> str:
-    return path.replace(".", "_")
+    if re.fullmatch(r'"[^"]+"', path):
+        return path
+    return re.sub(r"[.\[]", "_", re.sub(r'["\]]', "", path))
 
 
 class ParseJson(Model):
@@ -32,6 +36,9 @@ class ParseJson(Model):
     @property
     def output(self) -> str:
         return self.alias or self.column
+
+    def schema_text(self, named: Mapping[str, str]) -> str:
+        return named[self.schema_ref] if self.schema_ref else self.schema_ or ""
 
 
 class ZipArrays(Model):
@@ -68,13 +75,16 @@ class ShapeColumn(Model):
     def reshape(cls, data: Any) -> Any:
         return {"alias": data} if data is None or isinstance(data, str) else data
 
+    def output(self, path: str) -> str:
+        return self.alias or default_alias(path)
+
 
 class Flatten(Model):
     enabled: bool = False
     separator: Text = "_"
     include: Names = []
     exclude: Names = []
-    max_depth: Positive = 10
+    max_depth: Annotated[Positive, Field(le=32)] = 10
 
     @classmethod
     def reshape(cls, data: Any) -> Any:
@@ -93,6 +103,11 @@ class Shape(Model):
     def _check(self) -> Self:
         require_distinct(step.output for step in self.parse_json)
         require_distinct(step.alias for step in self.zip_arrays)
-        require_distinct(step.output for step in self.arrays if step.mode != "keep")
-        require_distinct(column.alias or default_alias(path) for path, column in self.columns.items())
+        require_distinct(step.output for step in self.array_steps)
+        require_distinct(column.output(path) for path, column in self.columns.items())
         return self
+
+    @property
+    def array_steps(self) -> list[ArrayStep]:
+        """The entries of `arrays` that do something."""
+        return [step for step in self.arrays if step.mode != "keep"]

@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator
 
 from ...contracts import Contract, Environment
 from ...contracts.quality import SqlRule
-from ...contracts.shape import ArrayStep
+from ...contracts.shape import ArrayStep, Shape
 from ...errors import ContractError
 from ...sql.fragments import check_fragment, check_query, sort_keys
+from ...sql.shape_types import parse_schema
+from ...sql.types import DataType
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits
 
 _SHAPE = "{shape,transform.shape}"
+# A field, its text, and what raises if the text is invalid.
+_Check = tuple[str, str | None, Callable[[str], object]]
 
 
-def _sql_fields(contract: Contract) -> Iterator[tuple[str, str | None, Callable[[str], object]]]:
+def _sql_fields(contract: Contract) -> Iterator[_Check]:
     if contract.source.kind == "sql":
         yield "source.query", contract.source.query, check_query
     if isinstance(columns := contract.source.options.get("columns"), dict):
@@ -35,13 +39,45 @@ def _sql_fields(contract: Contract) -> Iterator[tuple[str, str | None, Callable[
             yield f"quality_rules.custom.{name}.sql", rule.sql, check_query
 
 
-def _invalid_sql(contract: Contract, _: Environment) -> Hits:
-    for field, sql, check in _sql_fields(contract):
+def _type_fields(contract: Contract) -> Iterator[_Check]:
+    for name, type_ in contract.transform.cast.items():
+        yield f"transform.cast.{name}", type_, DataType.parse
+    shape, field = contract.effective_shape or Shape(), contract.shape_field
+    for path, column in shape.columns.items():
+        yield f"{field}.columns.{path}.cast", column.cast, DataType.parse
+    for index, step in enumerate(shape.parse_json):
+        place = f"schemas.{step.schema_ref}" if step.schema_ref else f"{field}.parse_json[{index}].schema"
+        yield place, step.schema_text(contract.schemas), parse_schema
+
+
+def _failures(checks: Iterator[_Check]) -> Hits:
+    for field, text, check in checks:
         try:
-            if sql is not None:
-                check(sql)
+            if text is not None:
+                check(text)
         except ContractError as error:
             yield field, f"Here {error}."
+
+
+def _stream_needs_keys(contract: Contract, _: Environment) -> Hits:
+    shape = contract.effective_shape
+    if contract.source.kind != "stream" or not shape or not shape.flatten.enabled:
+        return
+    declared = {step.output.upper() for step in shape.parse_json}
+
+    def is_declared(path: str) -> bool:
+        return path.partition(".")[0].upper() in declared
+
+    for _round in range(len(shape.arrays) + 1):
+        declared |= {step.alias.upper() for step in shape.zip_arrays if all(map(is_declared, step.columns))}
+        declared |= {step.output.upper() for step in shape.array_steps if is_declared(step.path)}
+    if shape.columns:
+        columns = shape.columns.items()
+        declared = {
+            column.output(path).upper() for path, column in columns if is_declared(path) and not column.expression
+        }
+    if not shape.flatten.include or not all(map(is_declared, shape.flatten.include)):
+        yield f"{contract.shape_field}.flatten", ""
 
 
 def _explodes(contract: Contract) -> list[tuple[str, ArrayStep]]:
@@ -82,6 +118,11 @@ def _idle_shape_settings(contract: Contract, _: Environment) -> Hits:
         yield "transform.shape", "The root `shape` replaces it."
     if shape and not shape.flatten.enabled and shape.flatten.model_fields_set - {"enabled"}:
         yield f"{contract.shape_field}.flatten", "It needs `enabled: true`."
+    for index, step in enumerate(shape.arrays if shape else ()):
+        if step.alias and step.mode == "keep":
+            yield f"{contract.shape_field}.arrays[{index}].alias", "The mode `keep` makes no column."
+        if step.allow_cartesian and not step.explodes:
+            yield f"{contract.shape_field}.arrays[{index}].allow_cartesian", "The step does not explode."
     used = {step.schema_ref for step in shape.parse_json} if shape else set()
     for name in sorted(contract.schemas.keys() - used):
         yield f"schemas.{name}", "No `schema_ref` names it."
@@ -132,8 +173,8 @@ ROWS = (
         "NESTED_SHAPE",
         REVIEW,
         f"{_SHAPE}.{{parse_json,zip_arrays,arrays,flatten}}",
-        "Nested values are read as VARIANT, whose keys are case-sensitive, and an explode changes the number of rows. "
-        "Check the result on a sample.",
+        "Malformed JSON, or a value that contradicts its schema, fails the run, and an explode changes the number of "
+        "rows. Check the result on a sample.",
         find=_nested_shape,
     ),
     Capability(
@@ -163,7 +204,22 @@ ROWS = (
         UNSUPPORTED,
         "source.query filter_expression transform.derive quality_rules.expressions",
         "Each SQL field holds exactly one expression or one query.",
-        find=_invalid_sql,
+        find=lambda contract, _: _failures(_sql_fields(contract)),
+    ),
+    Capability(
+        "INVALID_TYPE",
+        UNSUPPORTED,
+        f"transform.cast schemas {_SHAPE}.{{parse_json,columns}}",
+        "Write a type as Snowflake or Spark spells it, and a schema as `STRUCT<id: BIGINT, tags: ARRAY<STRING>>`.",
+        find=lambda contract, _: _failures(_type_fields(contract)),
+    ),
+    Capability(
+        "STREAM_FLATTEN",
+        UNSUPPORTED,
+        f"{_SHAPE}.flatten",
+        "A stream is read inside the write's transaction, too late to look for keys. Give each object a schema with "
+        "`parse_json`, and list it in `flatten.include`.",
+        find=_stream_needs_keys,
     ),
     Capability(
         "FIELD_HAS_NO_EFFECT",
