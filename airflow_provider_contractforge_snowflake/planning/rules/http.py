@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
 from ...contracts import Contract, Environment
-from ...contracts.vocabulary import HTTP_KINDS, SECRET_REF
+from ...contracts.faults import dotted
+from ...contracts.http import SECTIONS, WATERMARK_PLACES, HttpSettings
+from ...contracts.validation import faults_in
+from ...contracts.vocabulary import HTTP_KINDS, SECRET_REF, fold
+from ...errors import ContractError
+from ...sql.file_options import declared_schema
+from ...sql.http_options import download_options
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind
 
 _is_http = kind(*HTTP_KINDS)
@@ -17,26 +25,63 @@ def _written_secrets(contract: Contract, _: Environment) -> Hits:
 
 def _bad_request(contract: Contract, _: Environment) -> Hits:
     source = contract.source
-    url = str(source.http_url)
-    if _is_http(contract) and not (url.lower().startswith(("http://", "https://")) or SECRET_REF.match(url)):
-        yield "source.url" if source.url else "source.request.url", ""
+    urls = {"source.url" if source.url else "source.request.url": source.http_url}
+    for field, url in {**urls, "source.auth.token_url": source.auth.get("token_url")}.items():
+        if not url or not _is_http(contract):
+            continue
+        # A secret may be the whole URL, or its beginning.
+        authority = re.match(
+            r"(?i)https?://[^/?#]+", re.sub(f"^{SECRET_REF.pattern}", "https://host", str(url).strip())
+        )
+        if not authority:
+            yield field, ""
+        elif "{{" in SECRET_REF.sub("", authority[0]):
+            yield field, "A run's parameter may not choose the host."
     if source.kind == "http_file" and source.data_format not in ("csv", "json", "jsonl", "ndjson", "text"):
         yield "source.format", ""
+
+
+def _bad_settings(contract: Contract, _: Environment) -> Hits:
+    source = contract.source
+    if not _is_http(contract):
+        return
+    faults = faults_in(HttpSettings, HttpSettings.fields_of(source))
+    for path, message in faults:
+        yield dotted(("source", *path)), message[0].upper() + message[1:] + "." * (message[-1] != "?")
+    try:
+        if not faults:
+            download_options(HttpSettings.model_validate(HttpSettings.fields_of(source)), source.options)
+            declared_schema(source)
+    except ContractError as error:
+        yield "source.options" if "source.options" in str(error) else "source.read", str(error)
+    if source.kind == "http_file" and fold(source.pagination.get("type")) not in (None, "none"):
+        yield "source.pagination", "A file has no pages: use `type: rest_api`."
+    for key in WATERMARK_PLACES:
+        if source.incremental.get(key) and not contract.watermark:
+            yield f"source.incremental.{key}", "This needs a watermark column."
+
+
+def _bad_placeholders(contract: Contract, _: Environment) -> Hits:
+    for section in (*SECTIONS, "url", "options", "incremental") if _is_http(contract) else ():
+        text = str(getattr(contract.source, section))
+        if section in ("request", "auth", "url"):
+            text = re.sub(r"\{\{\s*(secret:\s*[^{}\s/]+/[^{}\s]+|param\s*:\s*[\w.-]+)\s*\}\}", "", text)
+        if re.search(r"\{\{\s*\w[^{}]*\}\}", text):
+            yield f"source.{section}", ""
 
 
 ROWS = (
     Capability(
         "REST_API",
         WARNING,
-        "source.{type,pagination} source.request.{json,body} source.response.mode "
-        "source.incremental.{watermark_param,watermark_header,watermark_body_field}",
+        "source.type",
         "The worker streams the pages to a stage. Paging runs to the end; reaching a limit fails the run.",
         kind("rest_api"),
     ),
     Capability(
         "HTTP_FILE",
         REVIEW,
-        "source.{type,format} source.options.header",
+        "source.{type,format}",
         "The worker downloads the file on every run and streams it to a stage. Check that the URL is one to trust, "
         "or stage the file first.",
         kind("http_file"),
@@ -44,10 +89,9 @@ ROWS = (
     Capability(
         "HTTP_REQUEST",
         SUPPORTED,
-        "source.{url,auth.type} source.request.{url,method,headers,params} source.response.{records_path,raw_column} "
-        "source.limits.{timeout_seconds,retry_attempts,retry_backoff_seconds,rate_limit_per_minute,page_size} "
-        "source.limits.{max_pages,max_records,max_bytes,max_page_bytes,max_total_bytes}",
-        "Redirects and private addresses are refused.",
+        "source.{url,request,pagination,response,limits,auth.type,options} source.read.{schema,columns} "
+        "source.incremental.{watermark_param,watermark_header,watermark_body_field}",
+        "Requests go only to the scheme, host and port that the contract names, and not to private addresses.",
         _is_http,
     ),
     Capability(
@@ -77,5 +121,20 @@ ROWS = (
         "source.{request.url,format}",
         "Only `http://` and `https://` URLs are fetched, and only CSV, JSON and text files. Stage anything else first.",
         find=_bad_request,
+    ),
+    Capability(
+        "HTTP_SETTING_INVALID",
+        UNSUPPORTED,
+        "source.{request,auth,pagination,response,limits,incremental}",
+        "The page on HTTP sources lists the settings.",
+        find=_bad_settings,
+    ),
+    Capability(
+        "HTTP_PLACEHOLDER_INVALID",
+        UNSUPPORTED,
+        "source.{url,request,auth}",
+        "Only `{{ secret:scope/key }}` and `{{ param:name }}` are filled in, and only in the URL, the request and "
+        "`auth`. Anything else in double braces would be sent as it is written.",
+        find=_bad_placeholders,
     ),
 )

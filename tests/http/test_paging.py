@@ -1,0 +1,118 @@
+import json
+
+import pytest
+
+from airflow_provider_contractforge_snowflake.errors import SourceError, SourceUnavailableError
+from tests.http.server import Answer, ids
+
+ALL = ids(1, 2, 3, 4, 5)
+ROWS = [(1,), (2,), (3,), (4,), (5,)]
+
+
+def by_page(asked):
+    start = (int(asked.query["page"]) - 1) * 2
+    return {"data": ALL[start : start + 2]}
+
+
+def by_offset(asked):
+    """Gives two records, whatever the limit asks for."""
+    return {"data": ALL[int(asked.query["offset"]) :][:2]}
+
+
+def by_cursor(asked):
+    start = int(asked.query.get("cursor", "a&b=0").rpartition("=")[2])
+    return {"data": ALL[start : start + 2], "meta": {"next": f"a&b={start + 2}" if start < 4 else None}}
+
+
+def by_link(asked):
+    start = int(asked.query.get("from", 0))
+    link = f'</items?from=0>; rel="first", </items?from={start + 2}>; rel="next"'
+    return Answer({"data": ALL[start : start + 2]}, headers={"Link": link} if start < 4 else {})
+
+
+def by_url_in_body(asked):
+    start = int(asked.query.get("from", 0))
+    following = {"@odata.nextLink": f"http://{asked.headers['Host']}/items?from={start + 2}"} if start < 4 else {}
+    return {**following, "data": ALL[start : start + 2]}
+
+
+STYLES = [
+    (by_page, {"type": "page"}),
+    (by_offset, {"type": "offset"}),
+    (by_cursor, {"type": "cursor", "next_cursor_path": "$.meta.next"}),
+    (by_link, {"type": "link_header"}),
+    (by_url_in_body, {"type": "cursor", "next_cursor_path": '"@odata.nextLink"'}),
+]
+
+
+@pytest.mark.parametrize(("answer", "pagination"), STYLES)
+def test_paging_runs_to_the_end_and_max_pages_fails_the_run(sf, site, answer, pagination):
+    site.answer = answer
+    source = {"pagination": pagination, "response": {"records_path": "data"}}
+    result = sf.run(site.contract(**source, limits={"max_pages": 3}))
+    assert result["metrics"]["source"]["inputs"] == [f"{site.url}/items"]
+    with pytest.raises(SourceError, match=r"max_pages allows \(2\)"):
+        sf.run(site.contract(**source, limits={"max_pages": 2}))
+    assert sf.rows() == ROWS
+
+
+def test_raw_mode_keeps_each_page_as_it_came(sf, site):
+    site.serve('{"data": [1.10],\r\n "é": "\\n"}', '{"data": [2]}', '{"data": []}')
+    response = {"mode": "raw", "raw_column": "body", "records_path": "data"}
+    sf.run(site.contract(response=response, pagination={"type": "page", "start_page": 0, "page_size": 1}))
+    assert sf.rows(columns="response_page_number, body") == [
+        (1, '{"data": [1.10],\r\n "é": "\\n"}'),
+        (2, '{"data": [2]}'),
+    ]
+    assert [asked.query for asked in site.asked] == [{"limit": "1", "page": page} for page in "012"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "source", "message"),
+    [
+        (ids(1), {"pagination": {"type": "page"}}, "repeat the page before"),
+        ({"data": []}, {"pagination": {"type": "offset"}}, "records_path"),
+        (Answer(ids(1), headers={"Link": "</more>; rel=next"}), {}, "links to a next page"),
+        (Answer(ids(1), headers={"Link": "</items>; rel=next"}), {"pagination": {"type": "link_header"}}, "already"),
+        ({"error": "quota"}, {"response": {"records_path": "data"}}, "has nothing under"),
+        (ALL, {"limits": {"max_records": 4}}, "max_records"),
+        (ALL, {"limits": {"max_page_bytes": 20}}, "max_page_bytes"),
+        (Answer(status=404), {"limits": {"retry_attempts": 3}}, "answered 404 Not Found"),
+        (Answer(ALL, status=206), {}, "206 Partial Content"),
+    ],
+)
+def test_a_source_that_cannot_be_read_whole_fails(sf, site, answer, source, message):
+    site.serve(answer)
+    with pytest.raises(SourceError, match=message):
+        sf.run(site.contract(**source))
+    assert sf.sql("SHOW TABLES IN SCHEMA LAB.S") == []
+
+
+def test_the_total_size_counts_every_page(sf, site):
+    site.answer = lambda asked: ids(int(asked.query["page"]))
+    with pytest.raises(SourceError, match="max_total_bytes"):
+        sf.run(site.contract(pagination={"type": "page"}, limits={"max_total_bytes": 3 * len(json.dumps(ids(1)))}))
+    assert len(site.asked) == 4
+
+
+def test_a_retry_starts_the_page_again_and_waits_as_asked(sf, site, waits):
+    cut_off = Answer('[{"id": 1}, {"id": 2}, {"id": 3}, ', headers={"Content-Length": 999})
+    site.serve(Answer(status=429, headers={"Retry-After": 30}), Answer(status=503), cut_off, ids(1, 2))
+    sf.run(site.contract(limits={"retry_attempts": 4, "retry_backoff_seconds": 2}))
+    assert sf.rows() == ROWS[:2]
+    assert waits == [30, 4, 6]
+
+
+@pytest.mark.parametrize(("headers", "requests"), [({}, 2), ({"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, 1)])
+def test_a_busy_source_is_a_transient_failure(sf, site, waits, headers, requests):
+    site.serve(Answer(status=503, headers=headers))
+    with pytest.raises(SourceUnavailableError, match="503"):
+        sf.run(site.contract(limits={"retry_attempts": 2}))
+    assert len(site.asked) == requests
+
+
+def test_the_rate_limit_spaces_requests(sf, site, waits, monkeypatch):
+    monkeypatch.setattr("airflow_provider_contractforge_snowflake.runtime.http.client.monotonic", lambda: sum(waits))
+    site.serve(ids(1), ids(2), [])
+    sf.run(site.contract(pagination={"type": "page"}, limits={"rate_limit_per_minute": 6}))
+    assert waits == [10, 10]
