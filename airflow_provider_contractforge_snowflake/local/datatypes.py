@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
 
 from . import errors
 
@@ -12,6 +14,9 @@ TEXT_LENGTH = 16_777_216
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # DuckDB keeps no offset, so a TIMESTAMP_TZ is one integer: (microseconds + TZ_BIAS) * 4096 + offset minutes + 1440.
 TZ_BIAS = 2**60
+# DuckDB's JSON functions read fractions as floats, so a long one is held as a string between these noncharacters.
+EXACT_START, EXACT_END = "\ufdd0", "\ufdd1"
+EXACT_MARKS = f'"?{EXACT_START}|{EXACT_END}"?'
 
 _STORAGE = {
     "FLOAT": "DOUBLE",
@@ -142,6 +147,13 @@ def _wider(a: Type, b: Type) -> Type:
 def pack_tz(value: datetime) -> int:
     minutes = (value.utcoffset() or timedelta()) // timedelta(minutes=1)
     return ((value - EPOCH) // timedelta(microseconds=1) + TZ_BIAS) * 4096 + minutes + 1440
+
+
+def unpack(value: Any, kind: Type) -> Any:
+    """The Python value of what DuckDB holds."""
+    if value is not None and kind.is_json:
+        return re.sub(EXACT_MARKS, "", value)
+    return unpack_tz(value) if value is not None and kind.kind == "TIMESTAMP_TZ" else value
 
 
 def unpack_tz(packed: int) -> datetime:

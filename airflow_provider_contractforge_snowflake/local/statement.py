@@ -299,10 +299,9 @@ class Statement:
     def fetch(self, sql: str, types: Sequence[t.Type] = ()) -> Rows:
         """The rows of a DuckDB query, as Python values of these types."""
         rows = self.session.transaction.read(self, sql)
-        zoned = {index for index, kind in enumerate(types) if kind.kind == "TIMESTAMP_TZ"}
-        if not zoned:
+        if not any(kind.is_json or kind.kind == "TIMESTAMP_TZ" for kind in types):
             return rows
-        return [tuple(t.unpack_tz(v) if i in zoned and v is not None else v for i, v in enumerate(row)) for row in rows]
+        return [tuple(map(t.unpack, row, types)) for row in rows]
 
     @contextmanager
     def writing(self, inserts: Iterable[Table] = (), locks: Iterable[Table] = ()) -> Iterator[Run]:

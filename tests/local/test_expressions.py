@@ -81,6 +81,15 @@ VALUES = {
         "MIN(HASH(SEQ4())) < 0, COUNT(DISTINCT RANDOM()) FROM TABLE(GENERATOR(ROWCOUNT => 50))": (True, 50),
     },
     "querying-semistructured": {
+        "j[0]::NUMBER(38, 2), TYPEOF(j[0]), j[0] = 12345678901234567890.78::VARIANT, j[1]::TEXT, TO_JSON(j[2]) "
+        """FROM (SELECT PARSE_JSON('[12345678901234567890.78, "a:1.2345678901234567", """
+        "[-0.12345678901234567891]]') j)": (
+            Decimal("12345678901234567890.78"),
+            "DECIMAL",
+            True,
+            "a:1.2345678901234567",
+            "[-0.12345678901234567891]",
+        ),
         """TO_JSON(PARSE_JSON('{"b": 1, "a": [2]}')), TRY_PARSE_JSON('{')""": ('{"a":[2],"b":1}', None),
         "TO_JSON(OBJECT_CONSTRUCT('b', 1.50, 'a', NULL)), TO_JSON(OBJECT_CONSTRUCT_KEEP_NULL('a', NULL))": (
             '{"b":1.5}',

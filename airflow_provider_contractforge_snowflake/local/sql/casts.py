@@ -37,6 +37,26 @@ def comparable(value: Expr) -> str:
     return f"({value.sql} >> 12)" if value.type.kind == "TIMESTAMP_TZ" else value.sql
 
 
+def exact_json(text: str) -> str:
+    """JSON text with its long fractions marked, so that they keep their digits."""
+    start, end = t.EXACT_START, t.EXACT_END
+    long = "|".join(rf"\d{{{whole},}}\.\d{{{16 - whole},}}" for whole in range(1, 16))
+    # Strings are matched too, so that the digits in them are passed over.
+    token = rf"""("(?:[^"\\]|\\.)*")|(-?(?:{long})(?:[eE][-+]?\d+)?)"""
+    marked = rf"""regexp_replace({text}, '{token}', '\1"{start}\2{end}"', 'g')"""
+    return f"""if(regexp_matches({text}, '[0-9.]{{17}}'), replace({marked}, '"{start}{end}"', ''), {text})"""
+
+
+def unmarked(text: str) -> str:
+    return f"regexp_replace({text}, '{t.EXACT_MARKS}', '', 'g')"
+
+
+def _json_text(sql: str) -> str:
+    if sql.startswith("json_extract(") and sql.endswith("')::VARCHAR"):
+        return unmarked(f"json_extract_string{sql.removeprefix('json_extract').removesuffix('::VARCHAR')}")
+    return unmarked(f"json_extract_string({sql}, '$')")
+
+
 def _plain_number(value: Expr) -> str:
     """A number as text, without trailing zeros."""
     if value.type.kind == "FLOAT":
@@ -106,7 +126,7 @@ class Casts:
         if kind.kind == "VARCHAR":
             return value
         if kind.is_json:
-            return Expr(f"json_extract_string({value.sql}, '$')", t.TEXT)
+            return Expr(_json_text(value.sql), t.TEXT)
         if kind.kind == "DATE" or kind.kind.startswith("TIME"):
             pattern = self._parameters[f"{kind.kind}_OUTPUT_FORMAT"] or self._parameters["TIMESTAMP_OUTPUT_FORMAT"]
             sql = formats.render(value, pattern)
@@ -136,6 +156,12 @@ class Casts:
             sql = _plain_number(value)
         else:
             sql = f"to_json({(value if kind in (t.FLOAT, t.BOOLEAN) else self.text(value)).sql})::VARCHAR"
+        if kind == t.FLOAT or (kind.kind == "NUMBER" and kind.scale and kind.precision > 15):
+            marked = f"""'"{t.EXACT_START}' || {{0}} || '{t.EXACT_END}"'"""
+            sql = let(
+                f"if(regexp_matches({{0}}, '^-?[0-9.]{{{{17}}}}') AND contains({{0}}, '.'), {marked}, {{0}})".format,
+                sql,
+            )
         if target == t.VARIANT:
             return sql
         opening = "{" if target == t.OBJECT else "["
@@ -147,19 +173,20 @@ class Casts:
         return let(body, sql)
 
     def _from_json(self, value: Expr, target: t.Type) -> str:
-        def body(v: str) -> str:
-            text = f"json_extract_string({v}, '$')"
+        def body(text: str) -> str:
+            attempt = _parse(text, target, self._input_format(target, None))
             if target.kind in {"NUMBER", "FLOAT"}:
-                text = f"(CASE {v} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END)"
-            attempt = self._from_text(Expr(text, t.TEXT), target, True, None)
-            return or_fail(attempt, f"nullif({v}, 'null')", _variant_failure(v, target))
+                attempt += f", (CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)::{target.storage}"
+            return or_fail(attempt, text, _variant_failure(text, target))
 
-        return let(body, value.sql)
+        return let(body, _json_text(value.sql))
+
+    def _input_format(self, target: t.Type, given: str | None) -> str | None:
+        pattern = given or self._parameters.get(f"{target.kind.partition('_')[0]}_INPUT_FORMAT")
+        return None if not pattern or pattern.upper() == "AUTO" else pattern
 
     def _from_text(self, value: Expr, target: t.Type, lenient: bool, pattern: str | None) -> str:
-        pattern = pattern or self._parameters.get(f"{target.kind.partition('_')[0]}_INPUT_FORMAT")
-        if pattern and pattern.upper() == "AUTO":
-            pattern = None
+        pattern = self._input_format(target, pattern)
         if pattern is None and (known := _known_moment(value.value, target)):
             return known.sql
 

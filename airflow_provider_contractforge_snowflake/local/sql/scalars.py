@@ -9,7 +9,7 @@ from .. import errors
 from . import formats
 from .arithmetic import calculate
 from .calls import Call, function
-from .casts import comparable, or_fail
+from .casts import comparable, or_fail, unmarked
 from .values import NULL, Expr, constant, let, quote
 
 # Functions that DuckDB has as they are: its SQL, the arguments (text, integer or float), and the result.
@@ -288,7 +288,7 @@ def _to_char(call: Call) -> Expr:
     if value.type.kind == "BINARY" and pattern.upper() in encoders:
         return Expr(f"{encoders[pattern.upper()]}({value.sql})", t.TEXT)
     if value.type.kind == "NUMBER" and pattern.upper() == "TM9":
-        return Expr(call.compiler.cast(value, t.VARIANT).sql, t.TEXT)
+        return Expr(unmarked(call.compiler.cast(value, t.VARIANT).sql), t.TEXT)
     raise errors.unsupported(f"the format '{pattern}' for {value.type}")
 
 
@@ -322,10 +322,11 @@ def _convert(call: Call) -> Expr:
         return Expr(let(lambda v: formats.from_epoch(v, target), f"({micros})::BIGINT"), target)
     if value.type.kind not in {"VARCHAR", "VARIANT", "NULL"}:
         raise errors.compilation(939, f"too many arguments for function [{call.name}] expected 1, got 2", "22023")
-    text = call.compiler.text(value)
-    attempt = call.compiler.cast(text, target, lenient=True, pattern=option)
-    if lenient:
-        return attempt
     message = f"Can't parse '{{}}' as {target.kind.partition('_')[0].lower()} with format '{option}'"
     errno = {"DATE": 100097, "TIME": 100108}.get(target.kind, 100096)
-    return Expr(or_fail(attempt.sql, text.sql, errors.raising(errno, "22007", message, text.sql)), target)
+
+    def body(text: str) -> str:
+        attempt = call.compiler.cast(Expr(text, t.TEXT), target, lenient=True, pattern=option).sql
+        return attempt if lenient else or_fail(attempt, text, errors.raising(errno, "22007", message, text))
+
+    return Expr(let(body, call.compiler.text(value).sql), target)

@@ -10,7 +10,7 @@ from .. import datatypes as t
 from .. import errors
 from ..catalog import Column
 from .calls import Call, function
-from .casts import Casts
+from .casts import Casts, exact_json, unmarked
 from .values import Expr, Relation, constant, let, quote, slotted
 
 _STEP = re.compile(r"""\[(\d+)\]|\['([^']*)'\]|"([^"]*)"|([^.:\[]+)""")
@@ -32,7 +32,7 @@ def _json(value: Expr, function_name: str) -> str:
         raise errors.compilation(
             1044, f"Invalid argument types for function '{function_name}': ({value.type})", "42P13"
         )
-    return f"{value.sql}::VARCHAR"
+    return "NULL::VARCHAR" if value.type == t.NULL else value.sql
 
 
 def _items(array: str) -> str:
@@ -95,7 +95,7 @@ def _parse_json(call: Call) -> Expr:
     def body(text: str) -> str:
         failure = errors.raising(100069, "22P02", "Error parsing JSON: {}", f"left({text}, 100)")
         otherwise = "" if call.name.startswith("TRY_") else f" WHEN trim({text}) <> '' THEN {failure}"
-        return f"CASE WHEN json_valid({text}) THEN json_normalize({text})::VARCHAR{otherwise} END"
+        return f"CASE WHEN json_valid({text}) THEN json_normalize({exact_json(text)})::VARCHAR{otherwise} END"
 
     return Expr(let(body, call.text(0)), t.VARIANT)
 
@@ -103,9 +103,8 @@ def _parse_json(call: Call) -> Expr:
 @function("TO_JSON")
 def _to_json(call: Call) -> Expr:
     value = call[0]
-    return Expr(
-        _json(value, call.name) if value.type.kind == "VARCHAR" else call.compiler.cast(value, t.VARIANT).sql, t.TEXT
-    )
+    sql = _json(value, call.name) if value.type.kind == "VARCHAR" else call.compiler.cast(value, t.VARIANT).sql
+    return Expr(unmarked(sql), t.TEXT)
 
 
 def build_object(casts: Casts, pairs: Sequence[tuple[Expr, Expr]], keep_nulls: bool = False) -> Expr:
@@ -175,7 +174,7 @@ def _array_size(call: Call) -> Expr:
 @function("ARRAY_TO_STRING")
 def _array_to_string(call: Call) -> Expr:
     texts = f"list_transform(json_extract_string({call.cast(0, t.ARRAY)}, '$[*]'), lambda x: coalesce(x, ''))"
-    return Expr(f"array_to_string({texts}, {call.text(1)})", t.TEXT)
+    return Expr(unmarked(f"array_to_string({texts}, {call.text(1)})"), t.TEXT)
 
 
 @function("ARRAY_CONTAINS")
@@ -218,7 +217,7 @@ def _strip_null(call: Call) -> Expr:
 
 @function(f"TYPEOF {' '.join(_TESTS)}")
 def _typeof(call: Call) -> Expr:
-    name = let(_TYPE_NAMES.format, call.cast(0, t.VARIANT))
+    name = let(_TYPE_NAMES.format, unmarked(call.cast(0, t.VARIANT)))
     if call.name == "TYPEOF":
         return Expr(name, t.TEXT)
     return Expr(f"({name} IN ({', '.join(map(quote, _TESTS[call.name]))}))", t.BOOLEAN)

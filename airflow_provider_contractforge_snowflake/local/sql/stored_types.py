@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from .. import datatypes as t
 from .calls import Call, function
+from .casts import unmarked
 from .values import Expr, constant
 
 
 @function("AS_DOUBLE AS_REAL")
 def _as_double(call: Call) -> Expr:
-    return Expr(f"try_cast({call.cast(0, t.VARIANT)} AS DOUBLE)", t.FLOAT)
+    return Expr(f"try_cast({unmarked(call.cast(0, t.VARIANT))} AS DOUBLE)", t.FLOAT)
 
 
 @function("AS_BINARY AS_DATE AS_TIME AS_TIMESTAMP_LTZ AS_TIMESTAMP_NTZ AS_TIMESTAMP_TZ")

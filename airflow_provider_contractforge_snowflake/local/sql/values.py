@@ -50,10 +50,15 @@ def quote(text: str) -> str:
 def let(body: Callable[..., str], *operands: str) -> str:
     """``body(*operands)`` for a body that repeats its operands, without evaluating or nesting them repeatedly."""
     if all(len(operand) < 200 and not volatile(operand) for operand in operands):
-        return f"({body(*operands)})"
+        inline = body(*operands)
+        if sum((inline.count(operand) - 1) * operand.count("(") for operand in operands) < 6:
+            return f"({inline})"
+    if len(operands) == 1:
+        v = f"v{len(operands[0])}"
+        return f"(list_transform([{operands[0]}], lambda {v}: {body(v)})[1])"
     fields = ", ".join(f"a{index} := {operand}" for index, operand in enumerate(operands))
     # Named after the operands, so that a nested one does not hide this one.
-    v = f"v{len(fields)}"
+    v = f"w{len(fields)}"
     inner = body(*(f"{v}.a{index}" for index in range(len(operands))))
     return f"(list_transform([struct_pack({fields})], lambda {v}: {inner})[1])"
 
