@@ -71,23 +71,25 @@ def sensor(server: LocalSnowflake, connection, subject: str, run_id: str) -> dic
 
 def measure() -> list[dict]:
     with LocalSnowflake() as server:
-        connection, rows, subjects = server.connect(), [], ("cost", "lineage")
+        connection, subjects = server.connect(), ("cost", "lineage")
         connection.cursor().execute("CREATE TABLE SRC AS SELECT 1 AS ID, 'a' AS V, 2.5 AS AMOUNT")
-        # The first run and sweep create the evidence and the lock row, and are not reported.
-        for run_id, copies in (("first", 0), ("single", 0), ("many", 999)):
-            if copies:
-                for subject in subjects:
-                    run_snowflake_contract(contract=CONTRACT, session=connection, run_id=subject)
-                    rows.append(sensor(server, connection, subject, subject))
-                server.advance_clock(timedelta(hours=9))
-                for subject in subjects:
-                    sweep(server, connection, subject)
-            run_snowflake_contract(contract=CONTRACT, session=connection, run_id=run_id)
-            if copies:
-                copy_run(server, connection, run_id, copies)
+
+        def run(run_id: str) -> str:
+            return run_snowflake_contract(contract=CONTRACT, session=connection, run_id=run_id)["run_id"]
+
+        def sweeps() -> list[dict]:
             server.advance_clock(timedelta(hours=9))
-            rows += [sweep(server, connection, subject) for subject in subjects]
-        return sorted(rows[len(subjects) :], key=lambda row: row["measure"])
+            return [sweep(server, connection, subject) for subject in subjects]
+
+        # The first run and sweep create the evidence and the lock row, and are not reported.
+        run("first")
+        sweeps()
+        rows = [sensor(server, connection, subject, run(subject)) for subject in subjects]
+        sweeps()
+        run("single")
+        rows += sweeps()
+        copy_run(server, connection, run("many"), 999)
+        return sorted(rows + sweeps(), key=lambda row: row["measure"])
 
 
 if __name__ == "__main__":

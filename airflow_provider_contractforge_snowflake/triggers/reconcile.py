@@ -23,7 +23,7 @@ class ContractForgeSnowflakeReconcileTrigger(BaseTrigger):
     """
 
     def __init__(self, hook: dict[str, Any], poll: dict[str, Any], first_poll: float, deadline: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.hook = hook
         self.poll = poll
         self.first_poll = first_poll
@@ -39,7 +39,7 @@ class ContractForgeSnowflakeReconcileTrigger(BaseTrigger):
             await asyncio.sleep(max(0, min(due, self.deadline) - time.time()))
             event = await asyncio.to_thread(self._look)
             if event.get("wait") is None or max(due, time.time()) >= self.deadline:
-                yield TriggerEvent(event)
+                yield TriggerEvent(event)  # type: ignore[no-untyped-call]
                 return
             due = time.time() + event["wait"]
 

@@ -43,7 +43,7 @@ class Usage:
 
     def credits_of(self, statements):
         rows = self.sf.sql(
-            "SELECT DISTINCT QUERY_ID, CREDITS_ATTRIBUTED_COMPUTE FROM SNOWFLAKE.ACCOUNT_USAGE.QUERY_ATTRIBUTION_HISTORY"
+            "SELECT QUERY_ID, CREDITS_ATTRIBUTED_COMPUTE FROM SNOWFLAKE.ACCOUNT_USAGE.QUERY_ATTRIBUTION_HISTORY"
         )
         return sum(dict(rows).get(one.query_id, 0) for one in statements)
 

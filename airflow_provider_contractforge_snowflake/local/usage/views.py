@@ -41,7 +41,7 @@ _TYPES = {"WITH": "SELECT", "(": "SELECT", "BEGIN": "BEGIN_TRANSACTION", "COPY_I
 
 
 class AccountUsage(Family):
-    """Each row appears exactly its view's lag after its statement ended. `lags` holds them by view, and can be changed."""
+    """A row appears exactly `lags[view]` after its statement ended. A test may change these lags."""
 
     def __init__(self, account: Account) -> None:
         super().__init__(account)
