@@ -18,20 +18,22 @@ def submit(session: Session, sql: str) -> str:
 
 def is_running(session: Session, query_id: str) -> bool:
     """Asking needs no warehouse."""
-    with translated_errors():
-        return bool(session.connection.is_still_running(session.connection.get_query_status(query_id)))
+    try:
+        with translated_errors():
+            status = session.connection.get_query_status_throw_if_error(query_id)
+    except SnowflakeError as error:
+        # The connector also calls it a failed query when it is this session that has expired.
+        if error.query_id == query_id and error.errno not in (None, -1):
+            return False
+        raise SnowflakeUnavailableError(f"The status of query {query_id} is unknown: {error}") from None
+    return bool(session.connection.is_still_running(status))
 
 
 def value_of(session: Session, query_id: str) -> Any:
     """What a CALL that has ended returned, or its error."""
-    try:
-        with translated_errors(), session.connection.cursor() as cursor:
-            cursor.get_results_from_sfqid(query_id)
-            return cursor.fetchall()[0][0]
-    except SnowflakeError as error:
-        if error.errno in (None, -1):
-            raise SnowflakeUnavailableError(f"Query {query_id} ended without a result: {error}") from None
-        raise
+    with translated_errors(), session.connection.cursor() as cursor:
+        cursor.get_results_from_sfqid(query_id)
+        return cursor.fetchall()[0][0]
 
 
 def cancel(session: Session, query_id: str) -> None:

@@ -121,7 +121,8 @@ class Deployment:
         contracts = load_project_contracts(self.graph.project, self.graph.environment_key)
         stems = Counter(artifact_stem(contract).upper() for contract in contracts.values())
         shared = self.environment if self._declared is not None else None
-        tasks, files, steps = [], {}, []
+        files: dict[str, str] = {}
+        tasks, steps = [], []
         for task in self.tasks.tasks:
             contract = contracts.get(task.step or "")
             environment = self._adjust(load_environment(shared, contract))
@@ -160,7 +161,7 @@ class Deployment:
 
 def finished(started: ProjectResult, progress: dict[str, Any]) -> ProjectResult:
     """The result of an awaited run. Unless every task succeeded it is raised, as the `.result` of an error."""
-    result = replace(started, **progress)
+    result = replace(started, **{key: progress[key] for key in ("status", "steps", "graph_run_group_id")})
     if problem := what_went_wrong(progress):
         # Not terminal: the cause may have been passing, and a retry loads only the steps that have not committed.
         error = ContractForgeError(problem)

@@ -59,7 +59,9 @@ def publish_snowflake_contract(
     changed = changed_files(snowflake, folder, bundle.artifacts)
     upload(snowflake, folder, changed)
     return Published(
-        *map(folder.uri, (bundle.contract_artifact, bundle.environment_artifact, MANIFEST)),
+        contract_uri=folder.uri(bundle.contract_artifact),
+        environment_uri=folder.uri(bundle.environment_artifact),
+        manifest_uri=folder.uri(MANIFEST),
         planning_status=str(bundle.plan.status),
         uploaded=list(changed),
         unchanged=[name for name in bundle.artifacts if name not in changed],

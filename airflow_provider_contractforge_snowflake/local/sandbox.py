@@ -57,7 +57,7 @@ def connect(channel: Channel, context: dict[str, str | None]) -> Any:
 
     class Connection(SnowflakeConnection):
         def authenticate_with_retry(self, auth_instance: Any) -> None:
-            self._rest.request = self._request  # type: ignore[attr-defined]
+            vars(self._rest)["request"] = self._request
 
         def _request(self, url: str, body: Any = None, *more: Any, **options: Any) -> Any:
             if not url.startswith("/queries/v1/query-request"):

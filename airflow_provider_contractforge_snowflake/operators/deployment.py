@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -143,22 +143,23 @@ class ContractForgeSnowflakeRunProjectOperator(_ProjectOperator):
                 if not self.deferrable:
                     with _undone_on_stop(lambda: run.cancel(session)):
                         progress = run.wait(session, self.poll_interval, self.max_wait_seconds)
-                    return self.execute_complete(context, progress, started)
+                    return self.execute_complete(context, {**progress, "started": started})
         trigger = ContractForgeSnowflakeTaskGraphTrigger(
             hook_arguments=self.hook_arguments(deployment.environment),
             work=asdict(run),
             poll_interval=self.poll_interval,
             deadline=run.requested_at + self.max_wait_seconds,
+            carried={"started": started},
         )
-        return self.defer(trigger=trigger, method_name="execute_complete", kwargs={"started": started})
+        return self.defer(trigger=trigger, method_name="execute_complete")
 
-    def execute_complete(self, context: Context, event: dict[str, Any], started: dict[str, Any]) -> dict[str, Any]:
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
         from ..deployment.project import ProjectResult, finished
 
         for step in event["steps"]:
             self.log.info("%s", f"{step['task']}: {step['state']} (query {step['query_id']})")
         try:
-            return finished(ProjectResult(**started), event).to_dict()
+            return finished(ProjectResult(**event["started"]), event).to_dict()
         except ContractForgeError as error:
             if self.do_xcom_push:
                 context["ti"].xcom_push(key=XCOM_RETURN_KEY, value=error.result)
@@ -166,7 +167,7 @@ class ContractForgeSnowflakeRunProjectOperator(_ProjectOperator):
 
 
 @contextmanager
-def _undone_on_stop(undo: Any) -> Iterator[None]:
+def _undone_on_stop(undo: Callable[[], None]) -> Iterator[None]:
     """A kill and a timeout arrive as exceptions that are not an Exception."""
     try:
         yield

@@ -51,22 +51,20 @@ def call_procedure(task: ContractForgeSnowflakeRunOperator, context: Context) ->
             query_id = calls.submit(session, call)
     task.log.info("Waiting for query %s.", query_id)
     hook_arguments = task.hook_arguments(job.environment)
-    trigger = ContractForgeSnowflakeCallTrigger(
-        hook_arguments=hook_arguments, work={"query_id": query_id}, poll_interval=task.poll_interval
-    )
     known = {"login": hook_arguments, "target": list(job.contract.target.name), "append": bool(job.options.on_repeat)}
-    return task.defer(trigger=trigger, method_name="execute_complete", kwargs=known)
+    trigger = ContractForgeSnowflakeCallTrigger(
+        hook_arguments=hook_arguments, work={"query_id": query_id}, poll_interval=task.poll_interval, carried=known
+    )
+    return task.defer(trigger=trigger, method_name="execute_complete")
 
 
-def read_call(
-    task: ContractForgeSnowflakeRunOperator, context: Context, event: dict[str, Any], **known: Any
-) -> dict[str, Any]:
+def read_call(task: ContractForgeSnowflakeRunOperator, context: Context, event: dict[str, Any]) -> dict[str, Any]:
     """Fetch the result of the CALL that the trigger saw end."""
     from ..deployment import calls
     from ..hooks import ContractForgeSnowflakeHook
     from ..runtime.procedure import read_answer
 
-    with task.reporting_failure(context), ContractForgeSnowflakeHook(**known["login"]).session() as session:
+    with task.reporting_failure(context), ContractForgeSnowflakeHook(**event["login"]).session() as session:
         answer = calls.value_of(session, event["query_id"])
-        result = read_answer(answer, task._explain_repeat if known["append"] else None)
-    return task.finish(context, result, known["target"])
+        result = read_answer(answer, task._explain_repeat if event["append"] else None)
+    return task.finish(context, result, event["target"])

@@ -154,8 +154,8 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             result = run_contract(session, job.contract, job.environment, job.run_id, job.options)
         return self.finish(context, result, job.contract.target.name)
 
-    def execute_complete(self, context: Context, event: dict[str, Any], **known: Any) -> dict[str, Any]:
-        return read_call(self, context, event, **known)
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        return read_call(self, context, event)
 
     @contextmanager
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:

@@ -21,7 +21,10 @@ MAX_FAILED_POLLS = 10
 
 
 class _Watcher(BaseTrigger):
-    """Polls over one login until the work has ended, and cancels it if the task is cleared or marked."""
+    """Polls over one login until the work has ended, and cancels it if the task is cleared or marked.
+
+    `carried` joins the event: `airflow dags test` on Airflow 2 loses the keyword arguments of a deferral.
+    """
 
     def __init__(
         self,
@@ -30,8 +33,10 @@ class _Watcher(BaseTrigger):
         work: dict[str, Any],
         poll_interval: float,
         deadline: float | None = None,
+        carried: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.carried = carried or {}
         self.hook_arguments = hook_arguments
         self.work = work
         self.poll_interval = poll_interval
@@ -39,8 +44,8 @@ class _Watcher(BaseTrigger):
         self._ended = False
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {name: getattr(self, name) for name in ("hook_arguments", "work", "poll_interval", "deadline")}
-        return f"{type(self).__module__}.{type(self).__name__}", arguments
+        names = ("hook_arguments", "work", "poll_interval", "deadline", "carried")
+        return f"{type(self).__module__}.{type(self).__name__}", {name: getattr(self, name) for name in names}
 
     @abstractmethod
     def _poll(self, session: Session) -> dict[str, Any]:
@@ -55,7 +60,8 @@ class _Watcher(BaseTrigger):
         return stack.enter_context(ContractForgeSnowflakeHook(**self.hook_arguments).session())
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        stack, session, failures = ExitStack(), None, 0
+        session: Session | None = None
+        stack, failures = ExitStack(), 0
         try:
             while True:
                 try:
@@ -72,7 +78,7 @@ class _Watcher(BaseTrigger):
         finally:
             await asyncio.to_thread(stack.close)
         self._ended = True
-        yield TriggerEvent(event)
+        yield TriggerEvent({**event, **self.carried})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
         """Airflow 3 calls this when a user stops the task, and not when the triggerer restarts."""

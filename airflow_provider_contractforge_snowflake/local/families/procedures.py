@@ -135,8 +135,9 @@ class Procedures(Family):
         return Result.status(f"Integration {name} successfully created.")
 
     def schema_dropped(self, database: str, schema: str) -> None:
-        for objects in (self._procedures, self._secrets, self._rules):
-            forget_schema(objects, database, schema)
+        for objects in self.store.values():
+            if isinstance(objects, dict):
+                forget_schema(objects, database, schema)
 
     @claims("CALL")
     def call(self, statement: Statement) -> Result:
@@ -245,7 +246,9 @@ def _stop_if_cancelled(statement: Statement, process: subprocess.Popen[str]) -> 
     while process.poll() is None:
         if statement.cancelled.wait(0.1):
             process.kill()
-            statement.session.cancel(sparing=statement)
+            for running in list(statement.session.active):
+                if running.record is not statement.record:
+                    running.cancel()
             return
 
 

@@ -100,7 +100,7 @@ class Tasks(Family):
         tokens, session = statement.tokens, statement.session
         given = tokens.options()
         properties = {key: given.pop(key) for key in _PROPERTIES & given.keys()}
-        after = []
+        after: list[Name] = []
         while tokens.accept("," if after else "AFTER"):
             parts = tokens.name()
             after.append(Name(*name[: 3 - len(parts)], *parts))
