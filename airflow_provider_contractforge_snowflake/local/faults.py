@@ -29,7 +29,7 @@ class Trigger:
         self.times = 0
 
     def offer(self, record: Record) -> None:
-        if not self._matches(record):
+        if not matches(self.match, record):
             return
         with self._lock:
             self._seen += 1
@@ -38,9 +38,10 @@ class Trigger:
             self.fired += 1
         self.action(record)
 
-    def _matches(self, record: Record) -> bool:
-        if isinstance(self.match, str):
-            return bool(re.search(self.match, record.sql, re.IGNORECASE | re.DOTALL))
-        if isinstance(self.match, re.Pattern):
-            return bool(self.match.search(record.sql))
-        return self.match is None or bool(self.match(record))
+
+def matches(match: Match, record: Record) -> bool:
+    if isinstance(match, str):
+        return bool(re.search(match, record.sql, re.IGNORECASE | re.DOTALL))
+    if isinstance(match, re.Pattern):
+        return bool(match.search(record.sql))
+    return match is None or bool(match(record))

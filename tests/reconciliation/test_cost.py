@@ -20,7 +20,7 @@ from airflow_provider_contractforge_snowflake.errors import (
 )
 from airflow_provider_contractforge_snowflake.reconciliation.cost import HISTORY_SIGNALS, SIGNALS
 from airflow_provider_contractforge_snowflake.runtime.context import RunOptions
-from airflow_provider_contractforge_snowflake.session import Session
+from airflow_provider_contractforge_snowflake.session import LOCK_WAIT_ERRNO, Session
 from tests.helpers import EVIDENCE, contract
 
 COST = f'{EVIDENCE}."ctrl_ingestion_cost"'
@@ -109,6 +109,21 @@ def test_two_at_once_leave_one_set(sf, usage):
     with ThreadPoolExecutor() as pool:
         found = list(pool.map(lambda _: usage.cost("r", session=sf.server.connect()), range(2)))
     assert ([one.status for one in found], set(usage.signals())) == (["RECORDED"] * 2, set(SIGNALS))
+
+
+def test_a_writer_waits_for_the_one_before_it_even_with_no_rows_to_delete(sf, usage):
+    for run_id in ("r", "other"):
+        sf.run(contract(), run_id=run_id)
+    usage.wait(hours=9)
+    impatient, errors = sf.server.connect(session_parameters={"LOCK_TIMEOUT": 0}), []
+
+    def meanwhile(_):
+        with pytest.raises(SnowflakeError) as refused:
+            usage.cost("other", session=impatient)
+        errors.append(refused.value.errno)
+
+    sf.server.before("^DELETE", meanwhile)
+    assert (usage.cost("r").status, errors, usage.signals("other")) == ("RECORDED", [LOCK_WAIT_ERRNO], {})
 
 
 def test_a_slow_writer_does_not_undo_a_later_reading(sf, usage):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import catalog, errors
 from ..catalog import Name, Table
 from ..family import Family, claims
-from ..faults import Match, Trigger
+from ..faults import Match, matches
 from ..results import Result
 from ..sql.compiler import Compiler
 from ..sql.values import Relation, relation_of
@@ -113,10 +113,7 @@ class AccountUsage(Family):
                     yield from [row] * self._times_listed(record, view)
 
     def _times_listed(self, record: Record, view: str) -> int:
-        counts: list[int] = []
-        for match, views, count in self._copies:
-            if view in (views or _COLUMNS):
-                Trigger(match, lambda _, count=count: counts.append(count), False, 1, 1).offer(record)  # type: ignore[misc]
+        counts = (n for match, views, n in self._copies if view in (views or _COLUMNS) and matches(match, record))
         return min(counts, default=1)
 
     def _row(self, record: Record, calls: list[Record]) -> Row:
