@@ -13,7 +13,7 @@ from sqlglot import exp
 from .. import datatypes as t
 from .. import errors
 from ..tokens import name_of, parse_name
-from . import aggregates, elements, scalars, semistructured, temporal  # noqa: F401 (they register their functions)
+from . import aggregates, elements, scalars, semistructured, stored_types, temporal  # noqa: F401 (they register their functions)
 from .arithmetic import calculate, numeric
 from .calls import Call
 from .casts import comparable
