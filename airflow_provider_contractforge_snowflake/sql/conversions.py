@@ -37,6 +37,13 @@ class Conversion:
     value: str
     fits: str = "TRUE"
     advice: str = ""
+    # A pattern of values that are sure to fit, which spares most rows the conversion.
+    usual: str | None = None
+
+    def fails(self, raw: str, present: str) -> str:
+        """Whether a value does not fit. `raw` is its text as it was read, and `present` is NULL if there is none."""
+        misfit = f"{present} IS NOT NULL AND NOT COALESCE({self.fits}, FALSE)"
+        return f"IFF({_like(raw, self.usual)}, FALSE, {misfit})" if self.usual else misfit
 
 
 def _like(text: str, pattern: str) -> str:
@@ -95,7 +102,9 @@ def _number(text: str, type_: DataType) -> Conversion:
     value = f"TRY_CAST({text} AS {type_})"
     exact = _like(text, f"[+-]?({_WHOLE}|{_WHOLE}?[.][0-9]{{0,{type_.scale or 0}}}0*)")
     scientific = f"{_like(text, _DECIMAL + _EXPONENT)} AND CAST({value} AS FLOAT) = TRY_TO_DOUBLE({text})"
-    return Conversion(value, f"{value} IS NOT NULL AND ({exact} OR {scientific})", advice)
+    places = min((type_.size or 38) - (type_.scale or 0), 18)
+    usual = f"0|-?[1-9][0-9]{{0,{places - 1}}}" if places else None
+    return Conversion(value, f"{value} IS NOT NULL AND ({exact} OR {scientific})", advice, usual)
 
 
 def _date_or_time(text: str, type_: DataType, spelling: str | None) -> Conversion:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlglot
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 _SYNTAX = "is not a list of NAME = value options"
 _NEEDS_STAGE = "would put a secret in the contract: use a storage integration, or a stage that holds it"

@@ -61,6 +61,7 @@ _APPLIES = {
     **dict.fromkeys((*_LINES_ONLY, "trim_space"), ("csv", "text")),
     **dict.fromkeys(("strip_outer_array", "strip_null_values", "allow_duplicate"), ("json", "jsonl", "ndjson")),
     **dict.fromkeys(("binary_as_text", "use_vectorized_scanner"), ("parquet",)),
+    "by_name": tuple(FORMAT_TYPES.keys() - {"text"}),
     "multi_line": ("csv", "json", "jsonl", "ndjson"),
     "compression": tuple(FORMAT_TYPES.keys() - {"orc"}),
 }
@@ -69,7 +70,7 @@ _PASSED = {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_B
 _PASSED |= {
     name: name.upper()
     for name in (*_APPLIES, "replace_invalid_characters")
-    if name not in (*_PASSED, "header", "empty_as_null", "skip_rows", "skip_header")
+    if name not in (*_PASSED, "header", "empty_as_null", "skip_rows", "skip_header", "by_name")
 }
 
 
@@ -185,6 +186,12 @@ class FileOptions(Model):
                 raise FieldError((key,), f"contradicts another option that sets {name}; keep one of them")
         return folded
 
+    @property
+    def typing(self) -> set[str]:
+        """The options given that turn a field's text into a typed value."""
+        names = ("infer_schema", "date_format", "time_format", "timestamp_format", "timezone")
+        return {name for name in names if getattr(self, name)}
+
     def check(self, data_format: str) -> None:
         """Refuse the options that would do nothing for this format, or that contradict each other."""
         for name in sorted(self.model_fields_set & _APPLIES.keys()):
@@ -192,6 +199,13 @@ class FileOptions(Model):
                 raise ContractError(f"source.options.{name} does not apply to {data_format} files: remove it.")
         if self.type not in (None, FORMAT_TYPES[data_format]):
             raise ContractError(f"The file format is {self.type}, and source.format is {data_format}: make them agree.")
+        if self.by_name is False and data_format == "csv":
+            raise ContractError("To read CSV fields by position, give source.options.skip_header and columns.")
+        if self.typing and (self.expressions or self.by_name is False):
+            raise ContractError(
+                f"source.options.{min(self.typing)} acts on fields that are read by name, not on a payload or on the "
+                "expressions in columns: convert the value in your own SQL."
+            )
         if self.skip_header and self.skip_rows:
             raise ContractError("Give source.options.skip_rows (lines above the header) or skip_header, not both.")
         if self.on_error == "abort_statement" and (self.max_rejected_rows or self.max_rejected_files):
@@ -272,7 +286,7 @@ def options_of(source: Source) -> dict[str, Any]:
     patterns = {str(pattern) for pattern in (source.options.get("pattern"), *elsewhere) if pattern}
     if len(patterns) > 1:
         raise ContractError("options.pattern, discovery.pattern and read.file_regex each choose files: keep one.")
-    return {**source.options, **{"pattern": pattern for pattern in patterns}}
+    return {**source.options, "pattern": min(patterns, default=None)}
 
 
 def declared_schema(source: Source) -> dict[str, DataType]:

@@ -61,11 +61,12 @@ def _batches(names: Sequence[str]) -> list[str]:
 
 
 def copy_files(table: Table, layout: Layout, location: str, names: Sequence[str], file_format: str) -> list[str]:
-    """CONTINUE makes Snowflake count the errors of every file. The last options override those of the stage."""
+    """An error stops nothing, so that every file is reported on. The last options override those of the stage."""
+    on_error = "CONTINUE" if file_format.startswith(("TYPE = CSV", "TYPE = JSON")) else "SKIP_FILE"
     return [
         f"COPY INTO {table} FROM (SELECT {', '.join(sql for *_, sql in layout)} FROM {literal(location)}) "
         f"FILES = {batch} FILE_FORMAT = ({file_format}) "
-        "ON_ERROR = CONTINUE PURGE = FALSE TRUNCATECOLUMNS = FALSE RETURN_FAILED_ONLY = FALSE"
+        f"ON_ERROR = {on_error} PURGE = FALSE TRUNCATECOLUMNS = FALSE RETURN_FAILED_ONLY = FALSE"
         for batch in _batches(names)
     ]
 
@@ -80,17 +81,17 @@ def infer_schema(location: str, names: Sequence[str], file_format: Table) -> lis
 
 def has_text(width: int) -> str:
     """Whether a landed CSV record is more than a line of separators and spaces."""
-    filled = ", ".join(f"NULLIF(TRIM({field(position)}), '')" for position in range(1, width + 1))
-    return f"COALESCE({filled}, NULL) IS NOT NULL"
+    cases = "".join(f" WHEN TRIM({field(position)}) <> '' THEN TRUE" for position in range(1, width + 1))
+    return f"CASE{cases} ELSE FALSE END"
 
 
 def first_records(table: Table, width: int) -> str:
     """Each file's first record that holds any text."""
     fields = ", ".join(field(position) for position in range(1, width + 1))
+    starts = f"{FILE} AS NAME, MIN({LINE}) AS ORIGIN, MIN(IFF({has_text(width)}, {LINE}, NULL)) AS FILLED"
     return (
-        f"SELECT {FILE}, {LINE}, F.ORIGIN, {OVERFLOW}, {fields} FROM {table} JOIN (SELECT {FILE} AS NAME, "
-        f"MIN({LINE}) AS ORIGIN, MIN(IFF({has_text(width)}, {LINE}, NULL)) AS FILLED FROM {table} GROUP BY {FILE}) AS F "
-        f"ON {FILE} = F.NAME AND {LINE} = F.FILLED ORDER BY {FILE}"
+        f"SELECT {FILE}, {LINE}, F.ORIGIN, {OVERFLOW}, {fields} FROM {table} JOIN "
+        f"(SELECT {starts} FROM {table} GROUP BY {FILE}) AS F ON {FILE} = F.NAME AND {LINE} = F.FILLED ORDER BY {FILE}"
     )
 
 

@@ -14,7 +14,7 @@ def test_spellings_of_one_file_load_alike(sf, stage):
     variants = [
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        " NAME , Id\nZoë,1\n,2",
+        " NAME ,Id\nZoë,1\n,2",
         '"id","name"\n"1","Zoë"\n"2",""\n',
         "\n,\nid,name\n\n1,Zoë\n,\n \n2,\n\n",
         "id,name,\n1,Zoë,\n2,,\n",
@@ -34,6 +34,7 @@ def test_spellings_of_one_file_load_alike(sf, stage):
         ("Sales\nMay 2024\nid;name\n1;Zoë\n2;NA\n", {"sep": ";", "skip_rows": 2, "nullValue": "NA"}),
         (CLEAN.replace(",", "\t").encode("utf-16"), {"delimiter": "\t", "encoding": "UTF-16"}),
         ("1,Zoë\n2,\n".encode("cp1252"), {"header": "false", "columns": ["id", "name"], "charset": "windows-1252"}),
+        ("id, name\r1, Zoë\r2, \r", {"lineSep": "\r", "trim_space": True}),
         ("name,other,id\nZoë,x,1\n,x,2\n", {"columns": ["id", "name"]}),
         ("a,b\n1,Zoë\n2,\n", {"columns": ["id", "name"], "skip_leading_rows": 1}),
         ("n,i\nZoë,1\n,2\n", {"columns": {"id": "f.$2", "name": "f.$1"}}),
@@ -66,6 +67,8 @@ def test_quotes_and_backslashes_keep_their_text(sf, stage):
         ("id,name\n1,a,\n", r"line 2 .*more fields"),
         ('id,name\n1,"cut o', r"line 2 .*never closed"),
         ("id,name\n1,a\nid,name\n2,b\n", r"line 3 .*repeats the header"),
+        ("id,name\r1,a\r", "record_delimiter"),
+        ("id, name\n1, a\n", "trim_space"),
         ("id,ID\n1,2\n", "has ID twice"),
         ("1,a\n2,b\n", "options.header"),
         (CLEAN.encode("cp1252"), r"line 2 .*options.encoding"),
@@ -82,10 +85,27 @@ def test_what_cannot_be_read_is_named(stage, content, message):
 def test_a_file_that_lacks_a_column(sf, stage):
     stage.put("id,name\n1,a\n")
     stage.put("id\n2\n", "b.csv")
-    with pytest.raises(SourceError, match=r"b.csv, line 1: it lacks NAME.*allow_missing_columns"):
+    with pytest.raises(SourceError, match=r"b.csv: it lacks NAME.*allow_missing_columns"):
         stage.load()
     stage.load(options={"mergeSchema": True})
     assert sf.rows() == [("1", "a"), ("2", None)]
+
+
+def test_the_file_that_stands_out_is_the_one_rejected(sf, stage):
+    for name, content in {"a": "id\n1\n", "b": "id\n2\n", "c": "id,more\n3,x\n"}.items():
+        stage.put(content, name)
+    (rejection,) = stage.load(options={"max_rejected_files": 1})["metrics"]["source"]["rejections"]
+    assert rejection.startswith("st/in/c: it has MORE")
+    assert sf.rows() == [("1",), ("2",)]
+
+
+def test_a_missing_header_adds_no_columns(sf, stage):
+    sf.sql("CREATE TABLE T (NAME TEXT, CITY TEXT)")
+    stage.put("alice,paris\n")
+    with pytest.raises(SourceError, match="may be data or a header"):
+        stage.load()
+    stage.load(options={"header": False})
+    assert sf.rows() == [("alice", "paris")]
 
 
 def test_rejections_need_a_tolerance_and_are_reported(sf, stage):

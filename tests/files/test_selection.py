@@ -24,10 +24,18 @@ def test_a_path_is_one_file_or_one_folder(sf, stage):
         assert [name for (name,) in sf.rows()] == expected
 
 
+def test_copy_options_reach_no_statement_or_evidence(sf, stage):
+    stage.put("id\n1\n")
+    with sf.watching() as sent:
+        stage.load(options={"copy_options": "FORCE = TRUE -- hunter2"})
+    assert "hunter2" not in "".join(sent)
+    assert sf.rows() == [("1",)]
+
+
 def test_no_file_never_empties_the_target(sf, stage):
     sf.sql("CREATE TABLE T AS SELECT 1 AS ID")
     stage.put("", "_SUCCESS")
-    with pytest.raises(SourceError, match="no file at @LAB.S.ST/in/"):
+    with pytest.raises(SourceError, match=r"no file at @LAB.S.ST/in/"):
         stage.load(mode="overwrite")
     assert "NO_FILES" in str(stage.load(options={"allow_no_files": True}, mode="overwrite"))
     assert sf.rows() == [(1,)]
@@ -60,11 +68,19 @@ def test_each_file_is_loaded_once(sf, stage):
     assert [stage.load(source=INCREMENTAL)["metrics"]["source"]["files"] for _ in range(2)] == [2, 0]
 
 
+def test_a_dry_run_needs_no_evidence_and_remembers_no_file(sf, stage):
+    sf.sql("CREATE TABLE T (ID INT)")
+    stage.put("id\n1\n")
+    assert stage.load(source=INCREMENTAL, dry_run=True)["metrics"]["rows_to_write"] == 1
+    stage.load(source=INCREMENTAL)
+    assert sf.rows() == [(1,)]
+
+
 def test_a_changed_file_stops_the_run_until_the_author_decides(sf, stage):
     stage.put("id\n1\n")
     stage.load(source=INCREMENTAL)
     stage.put("id\n2\n")
-    with pytest.raises(SourceError, match="changed since.*on_changed_file"):
+    with pytest.raises(SourceError, match=r"changed since.*on_changed_file"):
         stage.load(source=INCREMENTAL)
     stage.load(options={"on_changed_file": "ignore"}, source=INCREMENTAL)
     assert sf.rows() == [("1",)]

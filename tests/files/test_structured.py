@@ -45,17 +45,17 @@ def test_stored_types_are_kept(sf, stage, data_format):
 def test_parquet_meets_an_existing_target(sf, stage):
     sf.sql("CREATE TABLE T (N INT, M NUMBER(10,2), TS TIMESTAMP_NTZ)")
     stage.put(written("parquet", {"n": 1.0, "m": 12.75, "ts": MOMENT}), "a.parquet")
-    with pytest.raises(SourceError, match="of TS does not fit TIMESTAMP_NTZ.*timezone"):
+    with pytest.raises(SourceError, match=r"of TS does not fit TIMESTAMP_NTZ.*timezone"):
         stage.load("parquet")
     stage.load("parquet", {"timeZone": "UTC"})
     assert sf.rows() == [(1, Decimal("12.75"), MOMENT.replace(tzinfo=None))]
     stage.put(written("parquet", {"n": 2, "m": 0.1 + 0.2}), "b.parquet")
-    with pytest.raises(SourceError, match="b.parquet: it lacks TS"):
+    with pytest.raises(SourceError, match=r"b.parquet: it lacks TS"):
         stage.load("parquet", {"timezone": "UTC"})
     with pytest.raises(SourceError, match="of M does not fit"):
         stage.load("parquet", {"timezone": "UTC", "allow_missing_columns": True})
     stage.put(b"PAR1 cut off", "b.parquet")
-    with pytest.raises(SourceError, match="b.parquet.*not valid parquet"):
+    with pytest.raises(SourceError, match=r"b.parquet.*not valid parquet"):
         stage.load("parquet", {"timezone": "UTC"})
 
 

@@ -68,7 +68,7 @@ def test_declared_formats_and_zone(sf, stage):
 def test_a_cast_may_convert_but_not_guess(sf, stage):
     stage.put("n,d,price\n007,01/02/2024,$5\n")
     steps = {"cast": {"n": "int", "d": "date"}, "derive": {"price": "LTRIM(price, '$')::INT"}}
-    with pytest.raises(SourceError, match="of D does not fit DATE.*date_format"):
+    with pytest.raises(SourceError, match=r"of D does not fit DATE.*date_format"):
         stage.load(transform=steps)
     for _ in range(2):
         stage.load(options={"date_format": "DD/MM/YYYY"}, transform=steps)

@@ -57,14 +57,14 @@ def test_load_metadata(sf, put):
 
 def test_match_by_column_name(sf, put):
     put("name,other,id\na,x,1\n")
-    put('[{"Id": 2, "name": null}]', "b")
+    put('[{"Id": 2, "name": null}, {"id": " NA"}]', "b")
     by_name = "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"
     sf.sql(
         f"COPY INTO T FROM @ST/a FILE_FORMAT = (PARSE_HEADER = TRUE ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE) {by_name}",
-        f"COPY INTO T FROM @ST/b FILE_FORMAT = (TYPE = JSON STRIP_OUTER_ARRAY = TRUE) {by_name} "
-        "INCLUDE_METADATA = (NAME = METADATA$FILENAME)",
+        "COPY INTO T FROM @ST/b FILE_FORMAT = (TYPE = JSON STRIP_OUTER_ARRAY = TRUE TRIM_SPACE = TRUE NULL_IF = ('NA')) "
+        f"{by_name} INCLUDE_METADATA = (NAME = METADATA$FILENAME)",
     )
-    assert sf.rows() == [(1, "a"), (2, "b")]
+    assert sf.rows() == [(1, "a"), (2, "b"), (None, "b")]
     with pytest.raises(ProgrammingError, match="one and only one column"):
         sf.sql("COPY INTO T FROM @ST/b FILE_FORMAT = (TYPE = JSON)")
 

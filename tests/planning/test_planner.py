@@ -65,7 +65,7 @@ def test_a_plain_contract_has_steps_and_no_findings():
         ({"mode": "overwrite", "source": NEW_FILES}, "OVERWRITE_OF_PARTIAL_SOURCE", "source.type"),
         ({"source": STREAM, "execution": WINDOW}, "WINDOW_OF_CONSUMED_SOURCE", "execution.window"),
         ({"source": NEW_FILES | {"format": "xml"}}, "FILE_FORMAT_UNSUPPORTED", "source.format"),
-        ({"source": {"type": "text", "path": "@s"}}, "FILE_FORMAT_UNSUPPORTED", "source.format"),
+        ({"source": {"type": "xml", "path": "@s"}}, "FILE_FORMAT_UNSUPPORTED", "source.format"),
         ({"source": NEW_FILES | {"path": "/Volumes/x"}}, "FILE_PATH_UNSUPPORTED", "source.path"),
         ({"source": NEW_FILES | {"state": {"storage": "job_local"}}}, "FILE_STATE_UNSUPPORTED", "source.state.storage"),
         ({"source": {"type": "delta", "path": "s3://b/t"}}, "DELTA_SOURCE", "source"),

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -161,7 +162,7 @@ class Copies(Family):
         with closing(_Probe(statement, source, assigned)) as probe:
             for index, (file, scan) in enumerate(scans.items()):
                 bad = probe.failing.get(index, {}) | misshapen[file]
-                result = _outcome(copy, file, scan, bad, lambda n, column, i=index: probe.error(i, n, column))  # type: ignore[misc]
+                result = _outcome(copy, file, scan, bad, partial(probe.error, index))
                 results.append(Loaded(file.name, file.md5, file.size, statement.now, result))
                 if bad or scan.faults:
                     rows = f" AND n IN (SELECT unnest({list(bad)}::BIGINT[]))" if result["rows_loaded"] else ""
@@ -262,11 +263,22 @@ def _values(statement: Statement, copy: Copy, source: Source) -> list[Expr]:
             compiler.snippet(f"STRIP_NULL_VALUE({get}(R, K))", {"R": record, "K": constant(c.name)})
             for c in copy.columns
         ]
+        values = [_cleaned(value, options) for value in values]
     else:
         values = [scope.find(f"${position}") or NULL for position in range(1, len(copy.columns) + 1)]
     for name, metadata in copy.options.get("INCLUDE_METADATA", {}).items():
         values[copy.columns.index(copy.table.column(name))] = scope.column(metadata)
     return [_as_loaded(statement, copy, value, column.type) for value, column in zip(values, copy.columns, strict=True)]
+
+
+def _cleaned(value: Expr, options: Format) -> Expr:
+    """TRIM_SPACE and NULL_IF, on a semi-structured field that is matched by name."""
+    text = f"json_extract_string({value.sql}, '$')"
+    sql = value.sql
+    if options["TRIM_SPACE"]:
+        text = f"trim({text})"
+        sql = f"""if(starts_with({sql}, '"'), to_json({text})::VARCHAR, {sql})"""
+    return Expr(f"if({text} IN ({', '.join(map(quote, options['NULL_IF'])) or 'NULL'}), NULL, {sql})", t.VARIANT)
 
 
 def _as_loaded(statement: Statement, copy: Copy, value: Expr, target: t.Type) -> Expr:

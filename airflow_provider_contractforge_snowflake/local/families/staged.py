@@ -17,7 +17,6 @@ from .. import errors
 from ..catalog import Column, generated, shown
 from ..family import Family
 from ..results import Result
-from ..sql import stored_types  # noqa: F401 (importing it registers its functions)
 from ..sql.queries import only
 from ..sql.values import Relation, constant, quote, relation_of
 from ..staging.formats import Format

@@ -65,7 +65,8 @@ def _without_nulls(value: Any) -> Any:
 
 
 def read_json(data: bytes, options: Format) -> Scan:
-    records, lines, faults = [], [], []
+    records: list[Any] = []
+    lines, faults = [], []
     for line, value in _values(decoded(data, options), options):
         if isinstance(value, Fault):
             faults.append(value)

@@ -87,8 +87,8 @@ class Location:
         if url := self.stage.url:
             name = (url if self.base else f"{url.rstrip('/')}/") + path
             return StagedFile(path, name, name.split("/", 4 if url.startswith("azure") else 3)[-1], local)
-        name = self.stage.name
-        shown = "" if name is None else f"{name.name.lower() if name.name.isupper() else name.name}/"
+        own = self.stage.name.name if self.stage.name else ""
+        shown = own and f"{own.lower() if own.isupper() else own}/"
         return StagedFile(path, shown + path, path, local)
 
     def named(self, names: list[str]) -> dict[str, StagedFile | None]:

@@ -63,7 +63,7 @@ def type_columns(
         typed.values[one.name] = conversion.value
         if conversion.fits != "TRUE":
             reason = f"the value{{}} of {one.name} does not fit {judged_as} unchanged. {conversion.advice}"
-            typed.checks.append((f"{present} IS NOT NULL AND NOT COALESCE({conversion.fits}, FALSE)", reason, raw))
+            typed.checks.append((conversion.fails(raw, present), reason, raw))
     return typed
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...sql import files as sql
+from ...sql.file_options import FileOptions
 from ...sql.quoting import literal, new_name, unquote
 from ...sql.relation import all_of, any_of
 from .landing import Field, Landing, Records
@@ -16,7 +17,7 @@ from .places import File
 # Fields that are landed before anything is known of a file's width, and beyond the width that is known.
 _FIRST_WIDTH, _SPARE_WIDTH = 40, 8
 _DATA = re.compile(r"[+-]?[0-9][0-9.,:/ -]*")
-_SEPARATORS = {";": "';'", "\t": '"\\t"', "|": "'|'", ",": "','"}
+_SEPARATORS = {";": "';'", "\t": '"\\t"', "|": "'|'"}
 _TITLE = "If the file starts with title rows, give their number in source.options.skip_rows."
 _LAYOUT = "__CF_LAYOUT"
 
@@ -68,11 +69,11 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
                 layouts.setdefault(layout, []).append(name)
         except _Unusable as fault:
             landing.reject(file, row + landing.offsets[file], str(fault))
-    _require_same_columns(landing, layouts, typed, positional=bool(options.expressions))
+    layouts = _alike(landing, layouts, typed)
     if not layouts:
         return Records(f"SELECT * FROM {landing.table}", [], blank=f"NOT {sql.has_text(width)}")
     memory["file_width"] = max(len(layout.names) for layout in layouts)
-    return _records(landing, dict(sorted(layouts.items(), key=lambda item: len(item[1]))), width)
+    return _records(landing, layouts, width, typed)
 
 
 def _names(
@@ -80,15 +81,14 @@ def _names(
 ) -> tuple[str | None, ...]:
     """The column of each of a file's fields. An empty name is a field that must be empty, None one left out."""
     options = landing.options
-    if len(cells) == 1 and landing.data_format == "csv" and options.delimiter is None and len(listed) != 1:
-        for separator, spelled in _SEPARATORS.items():
-            if separator in cells[0] and separator != ",":
-                raise _Unusable(f"it has no comma between fields. Set source.options.delimiter: {spelled}. {_TITLE}")
+    if landing.data_format == "csv":
+        _require_dialect(options, cells, single=len(listed) == 1)
     if header is False:
         return _positional(landing, cells, listed, target)
     found = [cell.strip() for cell in cells]
     folded, wanted = [name.upper() for name in found], {unquote(name).upper(): name for name in listed}
-    if header is None and (any(map(_DATA.fullmatch, found)) or (wanted and not wanted.keys() & folded)):
+    expected = set(wanted) or _expected(landing, target)
+    if header is None and (expected.isdisjoint(folded) if expected else any(map(_DATA.fullmatch, found))):
         raise _Unusable(f"its first row may be data or a header. Say which with source.options.header. {_TITLE}")
     if twice := [name for name, count in Counter(filter(None, folded)).items() if count > 1]:
         which = "a name" if landing.run.private else twice[0]
@@ -103,14 +103,26 @@ def _names(
     return tuple(map(new_name, listed))
 
 
+def _require_dialect(options: FileOptions, cells: tuple[str, ...], *, single: bool) -> None:
+    """Refuse a first record that shows a spelling which the author has not declared."""
+    if options.record_delimiter is None and any(re.search(r"\r(?!\n)", cell) for cell in cells):
+        raise _Unusable('its lines end in a carriage return alone. Set source.options.record_delimiter: "\\r".')
+    if len(cells) == 1 and options.delimiter is None and not single:
+        for separator, spelled in _SEPARATORS.items():
+            if separator in cells[0]:
+                raise _Unusable(f"it has no comma between fields. Set source.options.delimiter: {spelled}. {_TITLE}")
+    if len(cells) > 1 and options.trim_space is None and all(cell.startswith(" ") for cell in cells[1:]):
+        raise _Unusable("a space follows each separator. Say with source.options.trim_space whether to drop it.")
+
+
 def _positional(
     landing: Landing, cells: tuple[str, ...], listed: Sequence[str], target: Sequence[str]
 ) -> tuple[str, ...]:
     if landing.options.expressions:
         return tuple(map(sql.field, range(1, len(cells) + 1)))
-    if listed and [cell.strip().upper() for cell in cells] == [unquote(name).upper() for name in listed]:
-        if landing.data_format == "csv":
-            raise _Unusable("its first row repeats the names of the columns. Set source.options.header: true.")
+    repeats = [cell.strip().upper() for cell in cells] == [unquote(name).upper() for name in listed]
+    if repeats and landing.data_format == "csv":
+        raise _Unusable("its first row repeats the names of the columns. Set source.options.header: true.")
     if listed:
         return tuple(map(new_name, listed))
     if len(cells) == len(target) and landing.data_format == "csv":
@@ -120,58 +132,50 @@ def _positional(
     return ("VALUE",)
 
 
-def _require_same_columns(
-    landing: Landing, layouts: dict[_Layout, list[str]], typed: Sequence[str], *, positional: bool
-) -> None:
-    """Reject the files whose columns are not those of the others."""
-
-    def columns(layout: _Layout) -> list[str]:
-        return [name.upper() for name in layout.names if name]
-
-    declared = [] if landing.options.columns or positional else [unquote(name).upper() for name in typed]
-    widest = max(layouts, key=lambda layout: (len(layouts[layout]), len(columns(layout))), default=None)
-    every = dict.fromkeys([*declared, *(name for layout in layouts for name in columns(layout))])
-    for layout, names in list(layouts.items()):
-        if positional and widest and layout.header and columns(layout) != columns(widest):
-            reason = f"its header is not that of {layouts[widest][0]}, and source.options.columns goes by position."
-        elif (
-            not positional and not landing.options.allow_missing_columns and (lacking := every.keys() - columns(layout))
-        ):
-            reason = f"{lacks(landing, sorted(lacking))} {_TITLE}"
-        else:
-            continue
-        for file in map(landing.file, names):
-            landing.reject(file, _line(landing, file, layout), reason)
-        del layouts[layout]
+def _expected(landing: Landing, target: Sequence[str]) -> set[str]:
+    """Upper-case names of which a header should have one, or none if there is no telling."""
+    contract = landing.run.contract
+    if not target or contract.effective_shape or landing.options.expressions:
+        return set()
+    return {unquote(name).upper() for name in (*target, *contract.column_mapping)}
 
 
-def lacks(landing: Landing, names: Sequence[str]) -> str:
-    which = f"{len(names)} columns" if landing.run.private else ", ".join(names[:10])
-    return (
-        f"it lacks {which}, which another file or source.read.schema has. "
-        "Set source.options.allow_missing_columns: true to load NULL there."
-    )
+def _alike(landing: Landing, layouts: dict[_Layout, list[str]], typed: Sequence[str]) -> dict[_Layout, list[str]]:
+    """Reject the files whose columns are not those of the others. The commonest layout comes last."""
+    ordered = sorted(layouts, key=lambda layout: len(layouts[layout]))
+    holders: dict[str, set[File]] = {}
+    for layout in ordered:
+        files = set(map(landing.file, layouts[layout]))
+        for name in filter(None, layout.names):
+            holders.setdefault(name.upper(), set()).update(files)
+        if landing.options.expressions and layout.header and layout.names != ordered[-1].names:
+            for file in sorted(files, key=lambda file: file.name):
+                landing.reject(file, None, "its header is not that of the others, and the columns go by position.")
+    if not landing.options.expressions:
+        landing.require_same_columns(holders, [unquote(name).upper() for name in typed], _TITLE)
+    readable = set(landing.readable)
+    return {layout: layouts[layout] for layout in ordered if landing.file(layouts[layout][0]) in readable}
 
 
-def _line(landing: Landing, file: File, layout: _Layout) -> int | None:
-    return layout.header_row + landing.offsets[file] if layout.header else None
-
-
-def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int) -> Records:
-    """The commonest layout comes last, so that its files need not be listed."""
+def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, typed: Sequence[str]) -> Records:
+    """The files of the last layout are not listed in the SQL."""
     number = sql.choice([(sql.among(names), index) for index, names in enumerate(layouts.values())])
 
     def each(values: Sequence[object]) -> str:
         return sql.choice([(f"{_LAYOUT} = {index}", value) for index, value in enumerate(values)])
 
     spellings: dict[str, str] = {}
-    places = []
+    places: list[dict[str, str]] = []
     for layout in reversed(layouts):
         named = {name: position for position, name in enumerate(layout.names, 1) if name}
         if landing.options.expressions:
             named = {sql.field(position): position for position in range(1, len(layout.names) + 1)}
         places.insert(0, {name.upper(): sql.field(position) for name, position in named.items()})
         spellings |= {name.upper(): name for name in named if name.upper() not in spellings}
+    if landing.options.allow_missing_columns and not landing.options.expressions:
+        spellings |= {
+            new_name(name).upper(): new_name(name) for name in typed if new_name(name).upper() not in spellings
+        }
     order = {new_name(name): index for index, name in enumerate(landing.options.columns)}
     fields = [
         Field(name, each([place.get(folded, "NULL") for place in places]))

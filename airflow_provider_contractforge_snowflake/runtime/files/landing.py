@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from ...errors import SourceError
@@ -117,6 +117,29 @@ class Landing:
 
     def reject(self, file: File, line: int | None, reason: str) -> None:
         self.rejections.append(Rejection(file, line, 0, reason, whole=True))
+
+    def require_same_columns(self, holders: Mapping[str, set[File]], declared: Collection[str], hint: str = "") -> None:
+        """Reject the files that stand out. `holders` has the files with each column, by upper-case name."""
+        if self.options.allow_missing_columns:
+            return
+        files = set().union(*holders.values()) & set(self.readable)
+        lacking: dict[File, list[str]] = {}
+        extra: dict[File, list[str]] = {}
+        for name in dict.fromkeys([*holders, *declared]):
+            having = holders.get(name, set()) & files
+            usual = name in declared or 2 * len(having) >= len(files)
+            for file in files - having if usual else having:
+                (lacking if usual else extra).setdefault(file, []).append(name)
+        for file in (file for file in self.files if file in lacking or file in extra):
+            names = lacking.get(file) or extra[file]
+            which = "columns" if self.run.private else ", ".join(names[:10])
+            found = (
+                f"lacks {which}, which other files or read.schema have"
+                if file in lacking
+                else f"has {which}, which other files lack"
+            )
+            advice = "Set source.options.allow_missing_columns: true to load NULL where a column is missing."
+            self.reject(file, None, f"it {found}. {advice} {hint}".rstrip())
 
     def fill(self, width: int | None = None, skipped_lines: int = 0) -> None:
         session, layout = self.run.session, sql.landing_layout(width, self.metadata)

@@ -20,7 +20,9 @@ class Ledger:
         self._feed = own_entry(run)["id"]
 
     def new_among(self, files: list[File], on_changed: str | None) -> list[File]:
-        loaded = self._loaded() if files and self._run.state.epoch <= self._run.state.commit else {}
+        state = self._run.state
+        # Before the target's first commit nothing was loaded, and a dry run may find no evidence tables.
+        loaded = self._loaded() if files and state.commit >= max(state.epoch, 1) else {}
         changed = [file for file in files if loaded.get(file.name, file.version) != file.version]
         found = changed and f"{len(changed)} files have changed since they were loaded, first {changed[0].name}."
         if found and on_changed in (None, "fail"):
@@ -42,7 +44,7 @@ class Ledger:
             f'WHERE "target_table" = {literal(str(run.target))} AND "feed" = {literal(self._feed)} '
             f'AND "commit_number" >= {run.state.epoch} ORDER BY "commit_number"'
         )
-        return {name: version for name, version in run.session.execute(query).rows}
+        return {row[0]: row[1] for row in run.session.execute(query).rows}
 
     def record(self, rows: EvidenceRows, files: list[File], place: str, metrics: dict[str, Any]) -> None:
         run, commit = self._run, self._run.state.next_commit

@@ -20,6 +20,8 @@ _LOCATION = re.compile(r'@?((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
 _MARKER = re.compile(
     r"(.*/)?(_SUCCESS|_(committed|started)_\w+|_(common_)?metadata|\.[^/]*\.crc|\.DS_Store|[^/]*_\$folder\$|_temporary/.*)"
 )
+# Where our default is not Snowflake's, a format that the author made keeps its own meaning.
+_SIGNIFICANT = ("TYPE", "ESCAPE_UNENCLOSED_FIELD", "FIELD_OPTIONALLY_ENCLOSED_BY", "STRIP_OUTER_ARRAY")
 _DESCRIBED_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'"}
 
 
@@ -73,17 +75,16 @@ def find_place(run: Run, options: FileOptions) -> Place:
 
 def _filled(run: Run, text: str) -> str:
     """A parameter may name a file or folders below its place in the path, and nothing beside or above it."""
-    for kind, name in PLACEHOLDER.findall(text):
-        value = str(run.parameter(name)) if kind == "param" else ""
-        if {"", ".", ".."} & set(value.removesuffix("/").split("/")) or re.search(r'[\\"\x00-\x1f]|^@', value):
-            raise ContractError(f"{{{{ {kind}:{name} }}}} is empty or would lead out of the source's path.")
-    for found in PLACEHOLDER.finditer(text):
+    for found in () if PLACEHOLDER.fullmatch(text) else PLACEHOLDER.finditer(text):
+        value = run.fill_text(found[0])
         in_root = "/" not in text[: found.start()].split("://")[-1]
-        if in_root and found[0] != text and not re.fullmatch(r"[\w-]+", run.fill_text(found[0])):
+        if in_root and not re.fullmatch(r"[\w-]+", value):
             raise ContractError(f"{found[0]} is part of a stage's or bucket's name, so it must be one word.")
+        if {"", ".", ".."} & set(value.removesuffix("/").split("/")):
+            raise ContractError(f"{found[0]} is empty or would lead out of the source's path.")
     filled = run.fill_text(text)
-    if ".." in filled.split("/"):
-        raise ContractError("source.path may not hold `..`.")
+    if ".." in filled.split("/") or (text and not filled):
+        raise ContractError("source.path may not be empty or hold `..`.")
     return filled
 
 
@@ -143,14 +144,14 @@ def inherited_format(run: Run, place: Place, options: FileOptions) -> dict[str, 
 
 
 def _properties(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """What DESC shows of a format, less the defaults that ours equal or improve on."""
+    """What DESC shows of a format, less the defaults that need no saying."""
     found: dict[str, Any] = {}
     for row in rows:
         name, shown = row["property"], str(row["property_value"] or "")
         value = re.sub(r"\\.", lambda escape: _DESCRIBED_ESCAPES.get(escape[0], escape[0]), shown)
         if name == "NULL_IF":
             found[name] = value[1:-1].split(", ") if value != "[]" else []
-        elif shown.upper() != str(row["property_default"] or "").upper() or name in ("TYPE", "ESCAPE_UNENCLOSED_FIELD"):
+        elif shown.upper() != str(row["property_default"] or "").upper() or name in _SIGNIFICANT:
             found[name] = value
     return found
 

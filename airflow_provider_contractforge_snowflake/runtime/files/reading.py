@@ -13,7 +13,7 @@ from ...errors import ContractError, SourceError
 from ...sql import files as sql
 from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
 from ...sql.fragments import embed, is_volatile
-from ...sql.quoting import Table, new_name, quote
+from ...sql.quoting import Table, new_name, quote, unquote
 from ...sql.relation import all_of
 from ...sql.types import Column, DataType
 from ..context import Run
@@ -77,6 +77,8 @@ def _settle_format(run: Run, place: Place, data_format: str | None, options: Fil
     if data_format not in FORMAT_TYPES:
         raise ContractError(f"{data_format} files are not read: use one of {', '.join(FORMAT_TYPES)}.")
     options.check(data_format)
+    if options.by_name is None and not options.expressions and (options.typing or options.null_values):
+        options = options.model_copy(update={"by_name": True})
     if inherited and type_ == FORMAT_TYPES[data_format]:
         return data_format, options.over(inherited, with_columns=bool(declared_schema(run.contract.source)))
     if options.file_format:
@@ -88,6 +90,8 @@ def _require_records(run: Run, feed: Feed, options: FileOptions) -> Feed:
     if feed.sql is None:
         place = feed.inputs[0]
         found = f"The files at {place} hold no records." if feed.metrics["files"] else f"There is no file at {place}."
+        if idle := feed.metrics.get("files_without_data"):
+            found += f" {idle} that are empty or only markers were passed over."
         if not options.allow_no_files:
             raise SourceError(
                 f"{found} A path names one file or one folder, in its letter case and without wildcards (those go in "
@@ -111,6 +115,9 @@ def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File])
         records = read_delimited(landing, list(schema), target)
     else:
         records = read_structured(landing, list(schema), existing)
+    present = {one.name.upper() for one in records.fields}
+    if present and (unread := [name for name in schema if unquote(name).upper() not in present]):
+        raise SourceError(f"source.read.schema declares {unread[0]}, which is not a field that is read by name.")
     typed = type_columns(landing, records, schema, existing)
     checked = sql.with_faults(typed.source, [condition for condition, *_ in typed.checks])
     good, blank, landed_as = _census(landing, typed, checked)
@@ -171,9 +178,9 @@ def _tolerate(landing: Landing, good: Counter[File], metrics: dict[str, Any]) ->
     if len(dropped) > options.max_rejected_files or rows > options.max_rejected_rows:
         needed = "max_rejected_files" if len(dropped) > options.max_rejected_files else "max_rejected_rows"
         raise SourceError(f"{found}\nTo load the rest without them, raise source.options.{needed}.")
-    if not any(count for file, count in good.items() if file not in dropped):
-        if landing.run.contract.source.kind != "incremental_files":
-            raise SourceError(f"{found}\nNo row is left to load.")
+    # An incremental load of nothing takes nothing away.
+    if landing.run.contract.source.kind != "incremental_files" and not good.keys() - dropped:
+        raise SourceError(f"{found}\nNo row is left to load.")
     landing.run.warn("FILES_REJECTED", found)
     metrics |= {"files_rejected": len(dropped), "rows_rejected": rows, "rejections": shown}
     return dropped

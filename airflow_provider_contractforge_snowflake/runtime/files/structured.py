@@ -10,8 +10,8 @@ from ...sql import files as sql
 from ...sql.file_options import FORMAT_TYPES
 from ...sql.quoting import literal, new_name, unquote
 from ...sql.types import Column, DataType
-from .delimited import lacks
 from .landing import Field, Landing, Records
+from .places import File
 
 PAYLOAD = "PAYLOAD"
 VARIANT = DataType("VARIANT")
@@ -32,6 +32,8 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
         return Records(source, [Field(name, f"TO_JSON({sql.RECORD})", sql.RECORD, VARIANT)])
     is_json = FORMAT_TYPES[landing.data_format] == "JSON"
     types = _json_types(landing) if is_json else _stored_types(landing, typed)
+    if len(types) > sql.MAX_FIELDS:
+        raise SourceError(f"The records have {len(types)} different keys: set source.options.by_name: false.")
     groups: dict[str, list[str]] = {}
     for name in (*types, *(unquote(name) for name in typed)):
         if name in types or name.upper() not in groups:
@@ -41,9 +43,7 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
         names = {unquote(name).upper(): new_name(name) for name in options.columns}
         if types and (unknown := names.keys() - groups.keys()):
             raise SourceError(f"No file has {', '.join(sorted(unknown))}, which source.options.columns lists.")
-    faults = {
-        f"NOT COALESCE(IS_OBJECT({sql.RECORD}), FALSE)": "the record is not an object, so it has no named fields."
-    }
+    faults = {f"NOT COALESCE(IS_OBJECT({sql.RECORD}), FALSE)": "the record is not an object. See strip_outer_array."}
     fields = []
     for folded, name in names.items():
         spellings = groups.get(folded, [name])
@@ -52,7 +52,7 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
             faults[f"{present} > 1"] = f"the record has fields that differ only by case: {', '.join(spellings)}."
         type_ = _common(one for spelling in spellings for one in types.get(spelling, ()))
         variant = sql.member(spellings)
-        fields.append(Field(name, sql.variant_text(variant, type_ and type_.family), variant, type_))
+        fields.append(Field(name, sql.variant_text(variant, type_.family if type_ else None), variant, type_))
     return Records(source, fields, faults)
 
 
@@ -63,11 +63,9 @@ def _by_name(landing: Landing, typed: Sequence[str], existing: Sequence[Column] 
         raise SourceError("A record is one column unless it is read by name: list one name in source.options.columns.")
     if options.by_name is not None:
         return options.by_name
-    if options.columns:
-        return len(options.columns) > 1
+    if typed or options.columns:
+        return bool(typed) or len(options.columns) > 1
     declared = contract.to_mapping()
-    if typed or options.infer_schema:
-        return True
     if re.search(rf"(?i)\b{PAYLOAD}\b", str([declared.get(section) for section in _PREPARATION])):
         return False
     if landing.data_format in ("avro", "orc"):
@@ -99,19 +97,14 @@ def _stored_types(landing: Landing, typed: Sequence[str]) -> _Types:
         f"CREATE TEMPORARY FILE FORMAT {file_format} {landing.options.format_clause(landing.data_format)}"
     )
     types: _Types = {}
-    holders: dict[str, list[str]] = {unquote(name).upper(): [] for name in typed}
+    holders: dict[str, set[File]] = {}
+    wanted = {unquote(name).upper() for name in landing.options.columns}
     for statement in sql.infer_schema(*landing.place.addressed(files), file_format):
         for name, type_, filenames in run.session.execute(statement).rows:
             types.setdefault(name, set()).add(DataType.parse(type_).for_new_column)
-            holders.setdefault(name.upper(), []).append(filenames)
-    wanted = {unquote(name).upper() for name in landing.options.columns}
-    if not landing.options.allow_missing_columns:
-        having = {
-            name: landing.files_in(", ".join(lists)) for name, lists in holders.items() if name in wanted or not wanted
-        }
-        for file in files:
-            if lacking := [name for name, found in having.items() if file not in found]:
-                landing.reject(file, None, lacks(landing, lacking))
+            if name.upper() in wanted or not wanted:
+                holders.setdefault(name.upper(), set()).update(landing.files_in(filenames))
+    landing.require_same_columns(holders, [unquote(name).upper() for name in typed])
     return types
 
 
