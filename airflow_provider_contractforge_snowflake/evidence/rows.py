@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 
 from .. import __version__
@@ -38,8 +38,8 @@ class EvidenceRows:
         self._store = store
         self._now = now
         self._shared = {"framework_version": __version__, "ctrl_schema_version": FORMAT_VERSION, **shared}
-        self._rows: list[tuple[str, dict[str, str]]] = []
-        self._queries: list[tuple[str, dict[str, str], str]] = []
+        self._rows: dict[str, list[dict[str, str]]] = {}
+        self._queries: list[tuple[str, dict[str, str], Mapping[str, str], str]] = []
 
     def __bool__(self) -> bool:
         return bool(self._rows or self._queries)
@@ -58,34 +58,42 @@ class EvidenceRows:
 
     def add(self, kind: str, /, **values: object) -> None:
         """Add a row. Lists and mappings are stored as JSON."""
-        self._rows.append((kind, self._row(kind, values)))
+        self._rows.setdefault(kind, []).append(self._row(kind, values))
 
     def add_query(self, kind: str, expressions: Mapping[str, str], source: str, /, **values: object) -> None:
         """Add the rows of `SELECT expressions FROM source`, which never leave the warehouse."""
-        row = self._row(kind, values)
-        constants = {name: from_text(literal(text), column_type(name)) for name, text in row.items()}
-        self._queries.append((kind, {**constants, **expressions}, source))
+        self._queries.append((kind, self._row(kind, values), expressions, source))
 
     def insert(self) -> str:
-        """The statement. Rows travel as JSON, so its size follows the values and not the tables' width."""
-        used: dict[str, dict[str, None]] = {}
-        for kind, row in (*self._rows, *(query[:2] for query in self._queries)):
-            used.setdefault(kind, {}).update(dict.fromkeys(row))
-        names = list(dict.fromkeys(name for columns in used.values() for name in columns))
-        values = ", ".join(f"({literal(kind)}, {literal(to_json(row))})" for kind, row in self._rows)
-        fields = {name: from_text(f"GET(FIELDS, {literal(name)})::VARCHAR", column_type(name)) for name in names}
-        branches = [_branch(literal(kind), row, names, source) for kind, row, source in self._queries]
-        if self._rows:
-            parsed = f"(SELECT COLUMN1 AS KIND, PARSE_JSON(COLUMN2) AS FIELDS FROM VALUES {values})"
-            branches.insert(0, _branch("KIND", fields, names, parsed))
-        routes = "".join(
-            f"WHEN KIND = {literal(kind)} THEN INTO {self._store.table(kind)} ({quote_all(columns)}) "
-            f"VALUES ({quote_all(columns)})\n"
-            for kind, columns in used.items()
+        """The statement. A value that a table's rows share is written once, and the others travel as JSON."""
+        routes: list[str] = []
+        payloads: list[str] = []
+        fields: dict[str, str] = {}
+        for kind, rows in self._rows.items():
+            names = dict.fromkeys(name for row in rows for name in row)
+            varying = [name for name in names if any(row.get(name) != rows[0].get(name) for row in rows)]
+            payloads += [
+                f"({len(routes)}, {literal(to_json({n: row[n] for n in varying if n in row}))})" for row in rows
+            ]
+            fields |= {name: from_text(f"GET(FIELDS, {literal(name)})::VARCHAR", column_type(name)) for name in varying}
+            routes.append(self._route(len(routes), kind, rows[0], varying))
+        parsed = f"(SELECT COLUMN1 AS ROUTE, PARSE_JSON(COLUMN2) AS FIELDS FROM VALUES {', '.join(payloads)})"
+        branches: list[tuple[str, Mapping[str, str], str]] = [("ROUTE", fields, parsed)] if payloads else []
+        for kind, row, expressions, source in self._queries:
+            branches.append((str(len(routes)), expressions, source))
+            routes.append(self._route(len(routes), kind, row, expressions))
+        selected = list(dict.fromkeys(name for _, expressions, _ in branches for name in expressions))
+        return (
+            "INSERT ALL\n" + "".join(routes) + "\nUNION ALL\n".join(_branch(*branch, selected) for branch in branches)
         )
-        return f"INSERT ALL\n{routes}" + "\nUNION ALL\n".join(branches)
+
+    def _route(self, number: int, kind: str, row: Mapping[str, str], selected: Iterable[str]) -> str:
+        values = {name: from_text(literal(text), column_type(name)) for name, text in row.items()}
+        values |= {name: quote(name) for name in selected}
+        into = f"INTO {self._store.table(kind)} ({quote_all(values)}) VALUES ({', '.join(values.values())})"
+        return f"WHEN ROUTE = {number} THEN {into}\n"
 
 
-def _branch(kind: str, expressions: Mapping[str, str], names: list[str], source: str) -> str:
-    columns = ", ".join(f"{expressions.get(name, f'NULL::{column_type(name)}')} AS {quote(name)}" for name in names)
-    return f"SELECT {kind} AS KIND, {columns} FROM {source}"
+def _branch(route: str, expressions: Mapping[str, str], source: str, names: list[str]) -> str:
+    columns = "".join(f", {expressions.get(name, f'NULL::{column_type(name)}')} AS {quote(name)}" for name in names)
+    return f"SELECT {route} AS ROUTE{columns} FROM {source}"
