@@ -52,7 +52,7 @@ class Account:
         options = read_connect_options(self.options_file) if self.options_file else {}
         name = self.name or options.pop("connection_name", None)
         if name or not options:
-            known = list(CONFIG_MANAGER["connections"])
+            known: Any = CONFIG_MANAGER["connections"]
             if name and name not in known:
                 hint = suggestion(name, known) if known else "it lists none"
                 raise ContractError(f"Snowflake's connections.toml has no connection {name!r}; {hint}")

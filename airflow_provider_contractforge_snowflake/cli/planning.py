@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..contracts import SCHEMA_KINDS, json_schema, load_contract, load_environment
+from ..contracts import SCHEMA_KINDS, Contract, json_schema, load_contract, load_environment
+from ..contracts.faults import suggestion
+from ..errors import ContractError
 from ..planning import validate_project
 from ..runtime.preview import plan_snowflake_contract
 from . import FAILED
@@ -30,6 +33,8 @@ def plan(contract: str, environment: str | None, parameters: dict[str, str], acc
     With a connection, also list the changes that a run would make to the account. Nothing is changed.
     """
     planned = plan_snowflake_contract(contract, environment=environment)
+    if parameters:
+        refuse_unused(parameters, load_contract(contract))
     compared = account.given and not planned.blockers
     if compared:
         with progress("Comparing the contract with the account"), account.connect() as session:
@@ -48,7 +53,18 @@ def plan(contract: str, environment: str | None, parameters: dict[str, str], acc
         click.get_current_context().exit(FAILED)
 
 
-def print_changes(changes: Any) -> None:
+def refuse_unused(parameters: Iterable[str], contract: Contract) -> None:
+    """A misspelled `--param` would leave the contract's default in force, and load the wrong rows."""
+    from ..runtime.identity import INTERVAL_PARAMETERS
+    from ..sql.fragments import parameters_in
+
+    known = parameters_in(json.dumps(contract.to_mapping())) | INTERVAL_PARAMETERS
+    for name in parameters:
+        if name not in known:
+            raise ContractError(f"--param {name}: the contract has no such parameter; {suggestion(name, known)}")
+
+
+def print_changes(changes: Iterable[Mapping[str, Any]]) -> None:
     print_table(("Change", "Details"), ((change.get("change_type"), _details(change)) for change in changes))
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import re
+import uuid
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -13,11 +15,12 @@ import click
 from ..contracts import load_contract, load_environment
 from ..errors import ContractError, ContractForgeError
 from ..planning import plan_contract
-from ..runtime.api import is_staged, run_snowflake_contract
+from ..runtime.api import is_staged, load_inputs, run_snowflake_contract
+from ..session import Session, query_tag
 from .connecting import Account, connection_options
 from .options import parameter_option
 from .output import json_option, print_json, print_table, print_warnings, progress, say
-from .planning import print_changes
+from .planning import print_changes, refuse_unused
 
 _COUNTS = ("read", "written", "unchanged", "quarantined", "deduplicated")
 
@@ -65,18 +68,28 @@ def replay_quarantine(**options: Any) -> None:
     _run(replay_quarantine=True, **options)
 
 
-def _run(contract: str, environment: str | None, account: Account, as_json: bool, **arguments: Any) -> None:
-    if not (is_staged(contract) or is_staged(environment)):
-        # A login can ask for a second factor, so faults in the files come first.
-        loaded = load_contract(contract)
-        plan_contract(loaded, load_environment(environment, loaded)).require_runnable()
+def _run(
+    contract: str, environment: str | None, run_id: str | None, account: Account, as_json: bool, **arguments: Any
+) -> None:
+    run_id = run_id or str(uuid.uuid4())
     show = print_json if as_json else print_run
     try:
-        with progress(f"Running {contract}"), account.connect() as session:
+        with ExitStack() as stack:
+            # A login can ask for a second factor, so it waits until local files have been found in order.
+            connect = functools.cache(lambda: stack.enter_context(account.connect()))
+            if is_staged(contract) or is_staged(environment):
+                loaded, settings = load_inputs(Session(connect(), query_tag(run_id=run_id)), contract, environment)
+            else:
+                loaded = load_contract(contract)
+                settings = load_environment(environment, loaded)
+            plan_contract(loaded, settings).require_runnable()
+            refuse_unused(arguments["parameters"], loaded)
+            stack.enter_context(progress(f"Running {contract}"))
             result = run_snowflake_contract(
-                session=session,
-                contract_uri=contract,
-                environment_uri=environment,
+                session=connect(),
+                contract=loaded,
+                environment=settings,
+                run_id=run_id,
                 secrets=environment_secret,
                 **arguments,
             )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from html import escape
 from typing import Any
 
-from .facts import GRAINS, Facts, Row
+from .facts import Facts, Row
 
 Figure = dict[str, Any]
 
@@ -21,6 +22,13 @@ _LAYOUT = {
     "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom", "traceorder": "normal"},
 }
 _COST_BARS = 12
+# Each grain's length, and how its times are written.
+_GRAINS = {
+    "minute": (timedelta(minutes=1), "%H:%M"),
+    "hour": (timedelta(hours=1), "%b %-d<br>%H:%M"),
+    "day": (timedelta(days=1), "%b %-d"),
+    "month": (timedelta(days=30), "%b %Y"),
+}
 
 
 def figures(facts: Facts) -> dict[str, Figure]:
@@ -53,7 +61,7 @@ def _label(text: object, length: int) -> str:
 
 
 def _over_time(timeline: Sequence[Row], grain: str, series: Mapping[str, str]) -> Figure:
-    step = GRAINS[grain]
+    step, shown = _GRAINS[grain]
     times = [row["bucket"] for row in timeline]
     bars = [
         {
@@ -61,22 +69,21 @@ def _over_time(timeline: Sequence[Row], grain: str, series: Mapping[str, str]) -
             "name": name.removeprefix("rows_").capitalize(),
             "x": [time.isoformat() for time in times],
             "y": [row[name] for row in timeline],
-            "width": step.total_seconds() * 700,
+            "width": step.total_seconds() * 600,
             "marker": {"color": colour},
             "hovertemplate": "%{y:,}",
         }
         for name, colour in series.items()
     ]
-    shown = {"minute": "%H:%M", "hour": "%b %-d<br>%H:%M", "day": "%b %-d", "month": "%b %Y"}[grain]
     x = {"type": "date", "tickformat": shown, "hoverformat": shown.replace("<br>", " "), "automargin": True}
     if times:
-        x["range"] = [(times[0] - step).isoformat(), (times[-1] + step).isoformat()]
+        x["range"] = [(times[0] - step * 0.7).isoformat(), (times[-1] + step * 0.7).isoformat()]
         # Few buckets would otherwise get ticks between them, with repeated labels.
         x |= {"tickvals": bars[0]["x"]} if times[-1] - times[0] < step * 8 else {}
     tallest = max((sum(row[name] for name in series) for row in timeline), default=0)
     y = {"gridcolor": _GRID, "zerolinecolor": _GRID, "automargin": True, "rangemode": "tozero", "fixedrange": True}
     y |= {"dtick": 1} if tallest < 6 else {}
-    return {"data": bars, "layout": {**_LAYOUT, "height": 230, "hovermode": "x unified", "xaxis": x, "yaxis": y}}
+    return {"data": bars, "layout": {**_LAYOUT, "height": 210, "hovermode": "x unified", "xaxis": x, "yaxis": y}}
 
 
 def _ranking(items: Sequence[tuple[str, str, float]], colour: str, number_format: str) -> Figure:
@@ -105,5 +112,5 @@ def _ranking(items: Sequence[tuple[str, str, float]], colour: str, number_format
         "showgrid": False,
         "fixedrange": True,
     }
-    layout = {"height": 20 + 42 * len(items), "xaxis": {"visible": False, "fixedrange": True}, "yaxis": y}
+    layout = {"height": 16 + 36 * len(items), "xaxis": {"visible": False, "fixedrange": True}, "yaxis": y}
     return {"data": [bars], "layout": {**_LAYOUT, **layout, "margin": {"l": 8, "r": 70, "t": 4, "b": 4}}}

@@ -18,13 +18,8 @@ from .queries import LIMITS, Queries
 Row = dict[str, Any]
 
 MAX_DAYS = 3650
-GRAINS = {
-    "minute": timedelta(minutes=1),
-    "hour": timedelta(hours=1),
-    "day": timedelta(days=1),
-    "month": timedelta(days=30),
-}
-_MAX_BUCKETS = 130
+# The longest span of runs that each grain is used for.
+_SPANS = {"minute": timedelta(minutes=90), "hour": timedelta(days=2), "day": timedelta(days=190)}
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ def read_facts(session: Any, environment: EnvironmentLike | None = None, days: i
             ) from None
         refuse_newer(totals.pop("format_version"))
         span = totals["last_run"] - totals["first_run"] if totals["runs"] else timedelta()
-        grain = next((grain for grain, step in GRAINS.items() if span <= step * _MAX_BUCKETS), "month")
+        grain = next((grain for grain, longest in _SPANS.items() if span <= longest), "month")
         timeline = read(queries.timeline(grain))
         found = {section: read(getattr(queries, section)()) for section in LIMITS}
     found["rules"] = _with_trends(found["rules"])

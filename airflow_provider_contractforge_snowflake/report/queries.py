@@ -1,4 +1,4 @@
-"""The report's statements. Each aggregates in the warehouse and returns a bounded number of rows, none a row of data."""
+"""The report's statements. Each aggregates in the warehouse and returns a bounded number of rows."""
 
 from __future__ import annotations
 

@@ -1,10 +1,11 @@
+import io
 import json
 
 import pytest
 
-from airflow_provider_contractforge_snowflake.cli.running import environment_secret
-from airflow_provider_contractforge_snowflake.errors import ContractError
+from airflow_provider_contractforge_snowflake.session import Session
 from tests.helpers import contract
+from tests.http.server import Site, ids
 
 GATED = contract(on_quality_fail="quarantine", quality_rules={"accepted_values": {"v": ["a"]}})
 
@@ -43,6 +44,8 @@ def test_parameters_are_values(cli, sf, save, account):
     cli("run", file, "--param", "note=a=b'; --", *account)
     assert sf.rows() == [(1, "a=b'; --")]
     assert "NAME=VALUE" in cli("run", file, "--param", "note", *account, code=2).stderr
+    for command in ("run", "plan"):
+        assert "did you mean 'note'?" in cli(command, file, "--param", "notes=1", *account, code=2).stderr
     assert "twice" in cli("run", file, "--param", "note=1", "--param", "note=2", *account, code=2).stderr
     assert "once" in cli("run", file, "--contract-uri", file, *account, code=2).stderr
 
@@ -74,8 +77,20 @@ def test_plan_with_a_connection_shows_changes_and_makes_none(cli, sf, save, acco
     assert list(sf.types()) == ["ID"]
 
 
-def test_secrets_come_from_the_environment(monkeypatch):
-    monkeypatch.setenv("CONTRACTFORGE_SECRET_SHOP_API_TOKEN", "s3cret")
-    assert environment_secret("shop", "api-token") == "s3cret"
-    with pytest.raises(ContractError, match="CONTRACTFORGE_SECRET_SHOP_OTHER"):
-        environment_secret("shop", "other")
+def test_secrets_come_from_the_environment_and_are_never_shown(cli, sf, save, account, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Site() as site:
+        site.serve(ids(7))
+        file = save(site.contract(auth={"type": "bearer_token", "token": "{{ secret:shop/api-token }}"}))
+        assert "CONTRACTFORGE_SECRET_SHOP_API_TOKEN" in cli("run", file, *account, code=2).stderr
+        monkeypatch.setenv("CONTRACTFORGE_SECRET_SHOP_API_TOKEN", "hunter2")
+        assert "hunter2" not in cli("-v", "run", file, "--json", *account).output
+    assert [asked.headers["Authorization"] for asked in site.asked] == ["Bearer hunter2"]
+    assert sf.rows() == [(7,)]
+
+
+def test_a_contract_on_a_stage_runs(cli, sf, account):
+    sf.sql("CREATE STAGE FILES")
+    Session(sf.connection).put(io.BytesIO(json.dumps(contract()).encode()), "@LAB.S.FILES/t.json")
+    cli("run", "--contract-uri", "@LAB.S.FILES/t.json", *account)
+    assert len(sf.rows()) == 2

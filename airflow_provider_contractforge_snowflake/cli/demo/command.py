@@ -99,24 +99,24 @@ def _run_dag(
 
     def follow_sensor(line: str) -> None:
         if polled := _POLLED.search(line):
+            update(f"{label}: the {polled[1]} sensor is {polled[2]}")
             seen.setdefault(polled[1], []).append(polled[2])
             if len(seen[polled[1]]) > _MAX_POLLS:
                 raise Failure(f"The {polled[1]} sensor is still waiting. Airflow's log is in {airflow.log.name}.")
-            if polled[2] != "RECORDED":
-                server.advance_clock(_WAIT)
+            # A scheduler lets the sensors wait side by side. Here they take turns, so each starts at the same time.
+            server.advance_clock(-_WAIT * (len(seen[polled[1]]) - 1) if polled[2] == "RECORDED" else _WAIT)
 
     watch = server.before(lambda statement: statement.query_tag.startswith("{"), follow_task, times=None)
     run = airflow.run("flights", follow_sensor)
     watch.cancel()
-    waits = sum(status != "RECORDED" for statuses in seen.values() for status in statuses)
-    server.advance_clock(-waits * _WAIT % timedelta(days=1))
+    server.advance_clock(timedelta(days=1))
     return run, seen
 
 
 def _loads(session: Session, store: EvidenceStore, run: DagRun) -> list[dict[str, Any]]:
     rows = session.execute(
         f'SELECT "operation_metrics_json", "metrics_json" FROM {store.table("runs")} '
-        f'WHERE "master_run_id" = {literal(run.run_id)} ORDER BY "run_ts_utc"'
+        f'WHERE "master_run_id" = {literal(run.run_id)}'
     ).rows
     return [
         {
@@ -127,6 +127,10 @@ def _loads(session: Session, store: EvidenceStore, run: DagRun) -> list[dict[str
     ]
 
 
+def _by_layer(load: dict[str, Any]) -> tuple[int, str]:
+    return ("bronze", "silver", "gold").index(load["task"].partition("_")[0]), load["task"]
+
+
 def _print(days: Sequence[Day]) -> None:
     polls = (
         (f"Q{number}", subject, " -> ".join(status for status, _ in groupby(statuses)))
@@ -134,11 +138,10 @@ def _print(days: Sequence[Day]) -> None:
         for subject, statuses in sorted(day.sensors.items(), reverse=True)
     )
     print_table(("Files", "Sensor", "As the clock moved on"), polls)
-    order = {load["task"]: place for place, load in enumerate(days[0].loads)}
     rows = [
         ["" if place else f"Q{number}", *load.values()]
         for number, day in enumerate(days, 1)
-        for place, load in enumerate(sorted(day.loads, key=lambda load: order[load["task"]]))
+        for place, load in enumerate(sorted(day.loads, key=_by_layer))
     ]
     totals = [sum(load[name] for day in days for load in day.loads) for name in _COUNTS]
     print_table(("Files", "Task", *map(str.capitalize, _COUNTS)), [*rows, ["All", "", *totals]])

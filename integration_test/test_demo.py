@@ -1,0 +1,104 @@
+"""The demo, as someone gets it who installs the product and has no checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = "airflow_provider_contractforge_snowflake"
+OFFLINE = ("--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir")
+
+
+def call(*command, **arguments):
+    subprocess.run(list(map(str, command)), check=True, **arguments)
+
+
+def install(what, folder):
+    call(sys.executable, "-m", "pip", "install", *OFFLINE, "--no-compile", "--target", folder, what)
+    return folder
+
+
+def contents(folder):
+    files = (path for path in (folder / PACKAGE).rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def demo(installed, folder, **variables):
+    command = [sys.executable, installed / "bin/contractforge-snowflake", "demo"]
+    environment = {**os.environ, "PYTHONPATH": str(installed), **variables}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    for name in (PACKAGE, "dags_examples"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder, cwd=source)
+    return install(*folder.glob("*.whl"), folder / "site")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_git_url_installs_the_same_files_as_the_wheel(source, installed, tmp_path):
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for arguments in (("init", "--quiet"), ("add", "."), ("commit", "--quiet", "--no-gpg-sign", "--message", "All")):
+        call(*git, *arguments)
+    files = contents(install(f"git+{source.as_uri()}", tmp_path))
+    assert files == contents(installed)
+    assert {Path(PACKAGE, "cli/starter/dag.py.template"), Path(PACKAGE, "dags_examples/flights_dag.py")} <= files.keys()
+
+
+@pytest.mark.airflow
+def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed, tmp_path):
+    mine = {"AIRFLOW_HOME": f"{tmp_path}/home", "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db"}
+    ran = demo(installed, tmp_path, **mine)
+    assert ran.returncode == 0, ran.stderr
+    assert sorted(os.listdir(tmp_path)) == ["contractforge-report.airflow.log", "contractforge-report.html"]  # noqa: PTH208
+    assert str(installed / PACKAGE / "dags_examples") in (tmp_path / "contractforge-report.airflow.log").read_text()
+
+    rows = [line.replace(",", "").split() for line in ran.stdout.splitlines()]
+
+    def counts(task):
+        """Read, written, unchanged and quarantined, each as a tuple over the four DAG runs."""
+        return list(zip(*(map(int, row[-4:]) for row in rows if task in row), strict=True))
+
+    assert sum(counts("bronze_flights")[1]) == 336_776
+    assert counts("silver_flights")[0] == counts("bronze_flights")[1]
+    assert list(map(sum, counts("silver_flights"))) == [336_776, 328_521, 0, 8_255]
+    assert sum(counts("silver_weather")[1]) == 26_115
+    assert counts("bronze_airlines")[1] == (16, 0, 0, 0)
+    for sensor in ("lineage", "cost"):
+        waits = [row for row in rows if sensor in row]
+        assert [row[-1] for row in waits] == ["RECORDED"] * 4
+        assert "PENDING" in [row[2] for row in waits]
+
+    assert "Quarter 4 of 4: silver_flights" in ran.stderr
+    assert len(ran.stderr.splitlines()) < 100
+    page = (tmp_path / "contractforge-report.html").read_text(encoding="utf-8")
+    figures = json.loads(page.partition('id="figures">')[2].partition("</script>")[0])
+    assert figures.keys() == {"rows", "runs", "reasons", "costs"}
+    assert "CC0" in page
+
+
+@pytest.mark.airflow
+def test_a_failed_dag_run_fails_the_demo(installed, tmp_path):
+    broken = shutil.copytree(installed, tmp_path / "site")
+    for file in (broken / PACKAGE / "dags_examples/flights/contracts").glob("bronze_*"):
+        file.write_text(file.read_text() + "no_such_field: 1\n")
+    ran = demo(broken, tmp_path)
+    assert (ran.returncode, ran.stdout) == (1, "")
+    assert "The DAG run failed, in bronze_airlines" in ran.stderr
+    assert "no_such_field" in (tmp_path / "contractforge-report.airflow.log").read_text()
