@@ -58,6 +58,17 @@ def test_values_that_would_change_are_refused(sf, stage):
     assert sf.rows(columns="ID") == [(99,)]
 
 
+def test_session_settings_change_nothing(sf, stage):
+    sf.sql(
+        "CREATE TABLE T (D DATE, TS TIMESTAMP_LTZ)",
+        "ALTER SESSION SET AUTOCOMMIT = FALSE DATE_INPUT_FORMAT = 'YYYY-DD-MM' TIMESTAMP_INPUT_FORMAT = 'YYYY-DD-MM'",
+    )
+    stage.put("d,ts\n2024-01-02,2024-01-02T10:00:00Z\n")
+    for _ in range(2):
+        stage.load()
+    assert sf.rows() == [(date(2024, 1, 2), datetime(2024, 1, 2, 10, tzinfo=UTC))] * 2
+
+
 def test_declared_formats_and_zone(sf, stage):
     stage.put("d,ts,tz\n01/02/2024,2024-01-02T10:00:00Z,2024-01-02 10:00:00\n")
     source = {"read": {"schema": "d DATE, ts TIMESTAMP, tz TIMESTAMP_TZ"}}

@@ -61,8 +61,8 @@ def test_match_by_column_name(sf, put):
     by_name = "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"
     sf.sql(
         f"COPY INTO T FROM @ST/a FILE_FORMAT = (PARSE_HEADER = TRUE ERROR_ON_COLUMN_COUNT_MISMATCH = FALSE) {by_name}",
-        "COPY INTO T FROM @ST/b FILE_FORMAT = (TYPE = JSON STRIP_OUTER_ARRAY = TRUE TRIM_SPACE = TRUE NULL_IF = ('NA')) "
-        f"{by_name} INCLUDE_METADATA = (NAME = METADATA$FILENAME)",
+        "COPY INTO T FROM @ST/b FILE_FORMAT = (TYPE = JSON STRIP_OUTER_ARRAY = TRUE TRIM_SPACE = TRUE "
+        f"NULL_IF = ('NA')) {by_name} INCLUDE_METADATA = (NAME = METADATA$FILENAME)",
     )
     assert sf.rows() == [(1, "a"), (2, "b"), (None, "b")]
     with pytest.raises(ProgrammingError, match="one and only one column"):
