@@ -347,6 +347,9 @@ def _over(compiler: Compiler, node: exp.Window, scope: Scope) -> str:
     compiler.repeatable = False
     keys = [comparable(compiler.expression(key, scope)) for key in node.args.get("partition_by") or ()]
     clauses = f"PARTITION BY {', '.join(keys)}" * bool(keys) + compiler.order_by(node.args.get("order"), scope)
+    # DuckDB refuses the volatile error() here. A failed strptime quotes its text in the same kind of error.
+    clauses = clauses.replace("error('SF", "(CASE WHEN strptime('SF")
+    clauses = clauses.replace("|FS')", "|FS', '%d') IS NULL THEN NULL END)")
     if frame := node.args.get("spec"):
         start, end = (
             f"{frame.args.get(side) or 'CURRENT ROW'} {frame.text(f'{side}_side')}" for side in ("start", "end")
