@@ -120,6 +120,23 @@ class Session:
         with translated_errors(), self.connection.cursor() as cursor:
             yield cursor
 
+    @contextmanager
+    def lent_cursor(self) -> Iterator[Any]:
+        """A cursor for the user's own code. Its statements are tagged and counted like ours, and its errors are raw."""
+        with self.connection.cursor() as cursor:
+            send = cursor.execute
+
+            def execute(*arguments: Any, **options: Any) -> Any:
+                options["_statement_params"] = {**(options.get("_statement_params") or {}), "QUERY_TAG": self.tag}
+                self.statement_count += 1
+                try:
+                    return send(*arguments, **options)
+                finally:
+                    self.query_ids += [cursor.sfqid] if cursor.sfqid and cursor.sfqid not in self.query_ids else []
+
+            cursor.execute = execute
+            yield cursor
+
     def execute(self, sql: str, **options: Any) -> Result:
         try:
             with self._cursor() as cursor:
@@ -136,7 +153,7 @@ class Session:
         """The columns of a query, which is compiled and not run."""
         with self._cursor() as cursor:
             described = cursor.describe(query, _statement_params={"QUERY_TAG": self.tag})
-        return [Column(column.name, _result_type(column)) for column in described]
+        return columns_of(described)
 
     def table_columns(self, table: object) -> list[Column]:
         """The columns of a table or view, with their constraints, comments and masking policies."""
@@ -293,6 +310,11 @@ class Session:
                 yield name, self._snowpark.file.get_stream(f"{folder}/{name}").read()
             except (Error, SnowparkClientException) as error:
                 raise SourceError(f"{folder}/{name} cannot be read: {error}") from None
+
+
+def columns_of(description: Sequence[Any]) -> list[Column]:
+    """The columns in a cursor's description."""
+    return [Column(column.name, _result_type(column)) for column in description]
 
 
 def _result_type(column: Any) -> DataType:

@@ -44,9 +44,9 @@ class ContractForgeSnowflakePublishOperator(ContractForgeSnowflakeBaseOperator):
 
         with terminal_errors():
             contract = load_contract(self.locate(self.contract))
-            # This task's own role and warehouse are for publishing, and are not what the contract is to run with.
-            environment = load_environment(self.locate(self.environment), contract)
-            with self.connect(self.with_overrides(environment), context) as session:
+            given = None if self.environment is None else self.load_environment()
+            environment = self.with_overrides(load_environment(given, contract))
+            with self.connect(environment, context) as session:
                 published = publish_snowflake_contract(
                     contract, session=session, environment=environment, stage=self.stage, prefix=self.prefix
                 )

@@ -43,8 +43,11 @@ def test_the_publish_operators_output_feeds_a_deferred_run_that_a_clear_does_not
 @pytest.mark.parametrize("deferrable", [False, True])
 def test_a_failed_gate_in_the_procedure_is_reported_and_not_retried(lab, airflow, deferrable):
     arguments = {"execution_mode": "procedure", "deferrable": deferrable, "poll_interval": 0.1, "retries": 1}
-    task = airflow.run_task(Run, contract=contract(quality_rules={"min_rows": 5}), **arguments)
+    gated = contract(quality_rules={"min_rows": 5})
+    task = airflow.run_task(Run, contract=gated, execution_timeout=timedelta(hours=1), **arguments)
     assert (task.state, task.tries, task.result["status"]) == ("failed", 1, "FAILED")
+    (call,) = (query for query in lab.server.account.queries.values() if query.record.sql.startswith("CALL"))
+    assert (call.parameters["STATEMENT_TIMEOUT_IN_SECONDS"] == 3600) is deferrable
 
 
 def test_snowflake_keeps_a_deferred_tasks_time_limit(lab, airflow):

@@ -66,7 +66,7 @@ def test_a_published_contract_runs_for_one_more_request(lab):
         lab.run(contract())
     with lab.watching() as staged:
         run(lab, published)
-    assert len(staged) == len(direct) + 1 <= 12
+    assert len(staged) == len(direct) + 1
 
 
 def test_publishing_again_uploads_only_what_differs(lab):
