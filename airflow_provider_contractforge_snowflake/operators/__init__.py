@@ -7,6 +7,7 @@ from .deployment import (
     ContractForgeSnowflakeRunProjectOperator,
 )
 from .plan import ContractForgeSnowflakePlanOperator
+from .quality_gate import SnowflakeDataQualityGateOperator
 from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
 from .run import ContractForgeSnowflakeRunOperator
 
@@ -19,4 +20,5 @@ __all__ = [
     "ContractForgeSnowflakeReconcileLineageOperator",
     "ContractForgeSnowflakeRunOperator",
     "ContractForgeSnowflakeRunProjectOperator",
+    "SnowflakeDataQualityGateOperator",
 ]

@@ -20,7 +20,9 @@ def wanted_runs(value: RunsLike | None) -> list[dict[str, str | None]]:
     if isinstance(value, Mapping):
         if not isinstance(value.get("run_id"), str) or not value["run_id"].strip():
             raise ContractError("run_id is empty, or is a mapping with no run_id in it. Pass a run's id or its result.")
-        return [{"run_id": value["run_id"], "target": value.get("target"), "status": value.get("status")}]
+        # The quality gate's report spells its status in lower case.
+        status = value.get("status") and str(value["status"]).upper()
+        return [{"run_id": value["run_id"], "target": value.get("target"), "status": status}]
     if not isinstance(value, Iterable):
         raise ContractError(f"run_id should be a run's id, its result or a list of these, not {value!r}.")
     return list({tuple(run.values()): run for item in value for run in wanted_runs(item)}.values())

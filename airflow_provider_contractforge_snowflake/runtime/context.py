@@ -21,6 +21,7 @@ from ..sql import fragments
 from ..sql.quoting import Names, Table, new_name, quote, split_name
 from ..sql.relation import Relation
 from ..sql.rules import Rule
+from ..sql.types import Column
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class RunOptions:
     :param more_rules: Gives further rules for the prepared batch, evaluated with the contract's.
     :param on_repeat: Called when the run id turns out to have committed already.
     :param slice: The window of a child run.
+    :param adapt: Gives the contract by which files are read, once the target's columns (or its absence) are known.
     """
 
     dry_run: bool = False
@@ -65,6 +67,7 @@ class RunOptions:
     more_rules: Callable[[Run, Relation], Iterable[Rule]] | None = None
     slice: Slice | None = None
     on_repeat: Callable[[], None] | None = None
+    adapt: Callable[[Contract, Sequence[Column] | None], Contract] | None = None
 
 
 def digest(value: object) -> str:

@@ -49,7 +49,7 @@ class Report:
             "rule_name": rule.name,
             "rule": rule.kind,
             "columns": list(rule.columns),
-            "severity": rule.severity,
+            "severity": "warn" if verdict.advisory else rule.severity,
             "status": "FAILED" if verdict.failed_count else "PASSED",
             "failed_count": verdict.failed_count,
             "observed_value": observed,
@@ -159,11 +159,13 @@ class Gate:
         if rule.kind == _IMPLIED and not verdict.failed_count:
             return None
         result = self.report.add(rule, self._without_values(rule, verdict))
-        if not verdict.failed_count or rule.effect != "stop":
+        if not verdict.failed_count or verdict.advisory or rule.effect != "stop":
             return None
         if rule.repeated:
             result["samples"] = self._samples(rule.repeated, self.batch.unique_among(rule.repeated))
             return _reason(result, f"keys of ({', '.join(rule.repeated)}) occur more than once")
+        if rule.kind == _IMPLIED and self.identity and rule.broken:
+            result["samples"] = self._samples(self.identity, all_of(self.batch.whole, rule.broken), above=0)
         if rule.kind in ("not_null", _IMPLIED):
             return _reason(result, f"rows have NULL in {quote_all(rule.columns)}")
         return _reason(result, "rows fail" if rule.broken or rule.query else None)
@@ -173,12 +175,12 @@ class Gate:
         read = {name.upper() for name in (*rule.columns, *names_in(rule.measure or ""))}
         hidden = {name.upper() for name in self.sensitive}
         if hidden and (rule.call or (rule.measure and read & hidden)) and not isinstance(verdict.observed, bool):
-            return Verdict(verdict.failed_count, "***")
+            return Verdict(verdict.failed_count, "***", advisory=verdict.advisory)
         return verdict
 
-    def _samples(self, key: Sequence[str], among: str) -> list[dict[str, Any]]:
+    def _samples(self, key: Sequence[str], among: str, above: int = 1) -> list[dict[str, Any]]:
         shown = [name for name in key if name not in self.sensitive]
-        rows = self.run.session.execute(self.batch.samples(key, among, shown)).rows
+        rows = self.run.session.execute(self.batch.samples(key, among, shown, above)).rows
         return [
             {
                 "key": dict.fromkeys(key, "***") | {n: v and v[:100] for n, v in zip(shown, values, strict=True)},
@@ -188,9 +190,13 @@ class Gate:
         ]
 
 
+def sample_keys(samples: Sequence[Mapping[str, Any]]) -> str:
+    keys = (", ".join("NULL" if value is None else str(value) for value in one["key"].values()) for one in samples)
+    return "; ".join(f"({key})" for key in keys)
+
+
 def _reason(result: Mapping[str, Any], counted: str | None) -> str:
     text = f"{result['failed_count']} {counted}" if counted else f"failed, observing {result['observed_value']}"
     if samples := result.get("samples"):
-        keys = ["(" + ", ".join(str(value) for value in sample["key"].values()) + ")" for sample in samples]
-        text += f", such as {'; '.join(keys)}"
+        text += f", such as {sample_keys(samples)}"
     return f"{result['rule_name']}: {text}" + (f" ({result['message']})" if result.get("message") else "")

@@ -33,6 +33,8 @@ def open_source(run: Run) -> tuple[Feed, Relation | None, list[Column] | None]:
     if kind in FILE_KINDS:
         from .files import open_files
 
+        if run.options.adapt:
+            run.contract = run.options.adapt(run.contract, existing)
         feed = open_files(run, existing)
     else:
         from .http import open_http

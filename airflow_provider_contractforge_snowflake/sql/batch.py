@@ -116,12 +116,12 @@ class Batch(Staged):
         }
         return replace(self, relation=marked.extend(emptied))
 
-    def repeats(self, key: Sequence[str], among: str) -> str:
-        """A query for the keys that occur more than once, with `__CF_TIMES`."""
+    def repeats(self, key: Sequence[str], among: str, above: int = 1) -> str:
+        """A query for the keys that occur more than `above` times, with `__CF_TIMES`."""
         names = quote_all(key)
         return (
             f"SELECT {names}, COUNT(*) AS __CF_TIMES FROM {self.table} WHERE {among} "
-            f"GROUP BY {names} HAVING COUNT(*) > 1"
+            f"GROUP BY {names} HAVING COUNT(*) > {above}"
         )
 
     def unique_among(self, key: Sequence[str]) -> str:
@@ -130,11 +130,11 @@ class Batch(Staged):
             return self.judged
         return all_of(self.judged, f"NOT ({self.quarantined} AND {any_of(f'{quote(n)} IS NULL' for n in key)})")
 
-    def samples(self, key: Sequence[str], among: str, shown: Sequence[str]) -> str:
+    def samples(self, key: Sequence[str], among: str, shown: Sequence[str], above: int = 1) -> str:
         """A few repeated keys: the `shown` columns as text, then how often each occurs."""
         texts = [as_text(quote(name), self.relation.type_of(name)) for name in shown]
         return (
-            f"SELECT {', '.join([*texts, '__CF_TIMES'])} FROM ({self.repeats(key, among)}) "
+            f"SELECT {', '.join([*texts, '__CF_TIMES'])} FROM ({self.repeats(key, among, above)}) "
             f"ORDER BY {quote_all(key)} LIMIT {SAMPLE_SIZE}"
         )
 

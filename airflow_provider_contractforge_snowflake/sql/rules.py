@@ -36,6 +36,8 @@ class Verdict:
     failed_count: int
     observed: object = None
     details: Mapping[str, Any] = field(default_factory=dict)
+    # This failure is only a warning, whatever the rule's effect.
+    advisory: bool = False
 
 
 def _count(value: Any, _: Tally) -> Verdict:

@@ -1,0 +1,117 @@
+"""A checked load of files as a run of the engine, and that run's result as the gate's report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..contracts import Contract
+from ..errors import SchemaError
+from ..runtime.context import Run, RunOptions
+from ..runtime.gate import sample_keys
+from ..sql.file_options import FileOptions
+from ..sql.quoting import Names, quote, quote_all
+from ..sql.relation import Relation
+from ..sql.rules import Rule
+from ..sql.types import Column
+from .base import BaseCheck, CheckStatus
+from .rules import rule_for
+
+_OPTION = re.compile(r"""source\.options\.(\w+)(?:: (?:"(\\\w)"|('[^']*'|true|false)))?""")
+
+
+def in_gate_terms(message: str) -> str:
+    """The engine names a contract's fields, where the gate's user writes arguments and `copy_options`."""
+
+    def option(found: re.Match[str]) -> str:
+        value = f"'{found[2]}'" if found[2] else found[3] and found[3].upper()
+        return f"{found[1].upper()}{f' = {value}' if value else ''} in copy_options"
+
+    message = message.replace("In source.options, ", "").replace("source.options.storage_i", "storage_i")
+    message = _OPTION.sub(option, message).replace("source.options", "copy_options")
+    message = message.replace("use transform.deduplicate to keep one", "a merge needs one row for each key")
+    return message.replace("source.path", "source_path").replace("source.format", "file_format")
+
+
+class CheckedLoad:
+    """What the gate adds to a run: its checks, and a target whose columns the files never change."""
+
+    def __init__(self, checks: Sequence[BaseCheck]) -> None:
+        self._target: Sequence[Column] | None = None
+        # By rule name, which is what the log and the evidence show.
+        self._checks: dict[str, BaseCheck] = {}
+        for position, check in enumerate(checks, 1):
+            self._checks[f"{position}. {check.name}"] = check
+
+    def added_to(self, options: RunOptions) -> RunOptions:
+        return replace(options, adapt=self._adapt, more_rules=self._rules)
+
+    def _adapt(self, contract: Contract, target: Sequence[Column] | None) -> Contract:
+        """Fields are columns, typed from the files if the target is new. A lone VARIANT column takes whole records."""
+        self._target, source = target, contract.source
+        said = FileOptions.of(source.options)
+        if said.expressions:
+            return contract
+        lone = target[0] if target and len(target) == 1 and target[0].type.family == "VARIANT" else None
+        by_name = said.by_name
+        if by_name is None:
+            by_name = not lone or source.data_format in ("csv", "parquet")
+        added: dict[str, object] = {"by_name": by_name}
+        if by_name and target is None and "infer_schema" not in said.model_fields_set:
+            added["infer_schema"] = True
+        if lone and not by_name and not said.columns:
+            added["columns"] = [quote(lone.name)]
+        return contract.model_copy(update={"source": source.model_copy(update={"options": source.options | added})})
+
+    def _rules(self, run: Run, relation: Relation) -> list[Rule]:
+        if self._target is not None:
+            _compare_columns(run, relation, self._target)
+        return [rule_for(check, label, run, relation) for label, check in self._checks.items()]
+
+    def report(self, result: Mapping[str, Any], source_path: str) -> dict[str, Any]:
+        """Plain JSON, from the result alone, so that a retry of a committed run reports the same."""
+        metrics = result["metrics"]
+        checks = [self._entry(rule) for rule in metrics["quality_results"]]
+        run = {"source_path": source_path, "run_id": result["run_id"], "target": result["target"]}
+        if result["status"] == "SUCCESS":
+            rows = {"rows_loaded": metrics["rows_read"], "rows_promoted": metrics["rows_written"]}
+            return {"status": "success", **run, **rows, "checks": checks}
+        failed = [check for check in checks if check["status"] == CheckStatus.FAILED.value]
+        lists = {"failed_checks": failed, "all_checks": checks}
+        if metrics["quality_status"] == "FAILED":
+            return {"status": "quality_check_failed", **run, **lists}
+        return {"status": "failed", **run, "error": in_gate_terms(result["error_message"]), **lists}
+
+    def _entry(self, rule: Mapping[str, Any]) -> dict[str, Any]:
+        status = CheckStatus.PASSED
+        if rule["status"] == "FAILED":
+            status = CheckStatus.WARNING if rule["severity"] == "warn" else CheckStatus.FAILED
+        name, details = rule["rule_name"], dict(rule.get("details", {}))
+        if "check" in rule:
+            name, message = rule["check"], rule["message"]
+        elif name in self._checks:
+            name, message = self._checks[name].name, "Its findings are withheld, since the target has private data."
+        else:
+            columns, nulls = ", ".join(rule["columns"]), rule["rule"] == "merge_key_not_null"
+            found = f"Rows whose merge key {columns} is NULL" if nulls else f"Merge keys of ({columns}) that repeat"
+            name, message, details = "merge_keys", f"{found}: {rule['failed_count']}.", {"columns": rule["columns"]}
+        if samples := rule.get("samples"):
+            message = f"{message.removesuffix('.')}, such as {sample_keys(samples)}."
+            key = "sample_keys" if name == "merge_keys" else "sample_duplicates"
+            details[key] = [{**sample["key"], "count": sample["rows"]} for sample in samples]
+        return {"check": name, "status": status.value, "message": message, "details": details}
+
+
+def _compare_columns(run: Run, relation: Relation, target: Sequence[Column]) -> None:
+    lookup = Names(column.name for column in target)
+    receivers = {name: lookup.counterpart(name) for name in relation.names}
+    if extra := [name for name, receiver in receivers.items() if receiver is None]:
+        raise SchemaError(
+            f"The files have {quote_all(extra)}, which {run.target.dotted} lacks. Add that to the table, or list the "
+            "columns to load in copy_options: COLUMNS = (A, B)."
+        )
+    filled = set(receivers.values())
+    if absent := [column.name for column in target if column.name not in filled and not column.has_default]:
+        run.warn("COLUMNS_ABSENT", f"The files lack {quote_all(absent)}, which new rows leave NULL.")

@@ -1,0 +1,227 @@
+"""Checks as the engine's rules. A verdict carries the check's own report, so evidence and retries have it too."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, cast
+
+from pydantic_core import to_json
+
+from ..errors import ContractError, TerminalError, TransientError
+from ..runtime.context import Run
+from ..runtime.gate import freshness_reference
+from ..session import columns_of, translated_errors
+from ..sql import rules
+from ..sql.batch import Batch
+from ..sql.fragments import check_query
+from ..sql.quoting import Table, quote
+from ..sql.relation import Relation, relation_of
+from ..sql.rules import Rule, Tally, Verdict
+from ..sql.types import as_text
+from .base import BaseCheck, CheckResult, CheckStatus
+from .builtin import (
+    AcceptedValuesCheck,
+    BuiltInCheck,
+    CustomSQLCheck,
+    FreshnessCheck,
+    NullCheck,
+    RowCountCheck,
+    UniquenessCheck,
+)
+
+log = logging.getLogger(__name__)
+
+# A report is written into the evidence as a literal, and into XCom.
+MAX_DETAIL_LENGTH = 10_000
+
+
+class Clock(NamedTuple):
+    """The time, and the moment at which ages are measured. Both are UTC without a zone."""
+
+    now: datetime
+    as_of: datetime
+
+
+# The run's clock while it calls a `validate`, for a subclass that hands on to a built-in check's.
+_run_clock: ContextVar[Clock] = ContextVar("run_clock")
+# A verdict, its message and its details.
+_Told = tuple[Verdict, str, Mapping[str, Any]]
+_Telling = Callable[[Any, Tally], _Told]
+
+
+def rule_for(check: BaseCheck, label: str, run: Run, relation: Relation) -> Rule:
+    """A check that does not fit the files fails like any other, so that the rest are still reported."""
+    now = run.now()
+    clock = Clock(now, freshness_reference(run, now))
+    if not isinstance(check, BuiltInCheck) or getattr(check.validate, "__func__", None) is not BuiltInCheck.validate:
+        return _rule(label, "check", call=lambda table: _call(check, run, clock, table), judge=lambda found, _: found)
+    try:
+        return replace(_built_in(check, relation, clock), name=label)
+    except TerminalError as error:
+        verdict = _verdict_of(CheckResult(check.name, CheckStatus.FAILED, str(error)))
+        return _rule(label, "check", judge=lambda *_: verdict)
+
+
+def evaluate_alone(check: BuiltInCheck, cursor: Any, staging_table: str) -> CheckResult:
+    """A built-in check over any table, through the caller's cursor."""
+    everything = f"SELECT * FROM {staging_table}"
+    cursor.execute(f"{everything} LIMIT 0")
+    relation, now = relation_of(everything, columns_of(cursor.description)), datetime.now(UTC).replace(tzinfo=None)
+    rule = _built_in(check, relation, _run_clock.get(Clock(now, now)))
+    # A batch only ever writes its table as text.
+    sql, keys = Batch(cast(Table, staging_table), relation, [rule]).profile({"rows": "COUNT(*)"}, {})
+    cursor.execute(sql)
+    profile = dict(zip(keys, cursor.fetchone(), strict=True))
+    verdict = rule.judge(profile.get("rule 0"), Tally(profile["rows"], profile["rows"]))
+    status = CheckStatus.FAILED if verdict.failed_count else CheckStatus.PASSED
+    return CheckResult(check.name, status, verdict.details["message"], verdict.details["details"])
+
+
+def _rule(name: str, kind: str, *columns: str, **how: Any) -> Rule:
+    return Rule(name, kind, "abort", "stop", columns, **how)
+
+
+def _call(check: BaseCheck, run: Run, clock: Clock, table: str) -> Verdict:
+    token = _run_clock.set(clock)
+    try:
+        with translated_errors(), run.session.lent_cursor() as cursor:
+            result = check.validate(cursor, table)
+        if not isinstance(result, CheckResult):
+            raise ContractError(f"validate returned a {type(result).__name__}, not a CheckResult")
+        return _verdict_of(result)
+    except TransientError:
+        # A broken connection says nothing of the data, and a retry may pass.
+        raise
+    except Exception as error:
+        log.warning("The check %s raised %s.", check.name, type(error).__name__, exc_info=not run.private)
+        message = f"The check raised {type(error).__name__}" + ("." if run.private else f": {error}")
+        return _verdict_of(CheckResult(check.name, CheckStatus.FAILED, message))
+    finally:
+        _run_clock.reset(token)
+
+
+def _verdict_of(result: CheckResult) -> Verdict:
+    status = CheckStatus(result.status)
+    verdict = Verdict(int(status is not CheckStatus.PASSED), status.value, advisory=status is CheckStatus.WARNING)
+    return _with_report(verdict, result.check_name, result.message, result.details or {})
+
+
+def _with_report(verdict: Verdict, name: str, message: str, details: Mapping[str, Any]) -> Verdict:
+    plain = {}
+    for key, value in details.items():
+        text = to_json(value, bytes_mode="hex", inf_nan_mode="strings", fallback=str).decode()
+        plain[str(key)] = json.loads(text) if len(text) <= MAX_DETAIL_LENGTH else f"{text[:MAX_DETAIL_LENGTH]}..."
+    report = {"check": str(name), "message": str(message)[:MAX_DETAIL_LENGTH], "details": plain}
+    return replace(verdict, details=report)
+
+
+def _built_in(check: BuiltInCheck, relation: Relation, clock: Clock) -> Rule:
+    match check:
+        case RowCountCheck():
+            rule, tell = _row_count(check)
+        case NullCheck():
+            rule, tell = _nulls(check, relation)
+        case UniquenessCheck():
+            rule, tell = _uniqueness(check, relation)
+        case FreshnessCheck():
+            rule, tell = _freshness(check, relation, clock)
+        case AcceptedValuesCheck():
+            rule, tell = _accepted_values(check, relation)
+        case _:
+            assert isinstance(check, CustomSQLCheck), "there is no other built-in check"
+            rule, tell = _custom_sql(check)
+
+    def judge(value: Any, tally: Tally) -> Verdict:
+        verdict, message, details = tell(value, tally)
+        return _with_report(verdict, check.name, message, details)
+
+    return replace(rule, judge=judge)
+
+
+def _row_count(check: RowCountCheck) -> tuple[Rule, _Telling]:
+    bounds = {"at least": check.min, "at most": check.max}
+    expected = " and ".join(f"{words} {bound}" for words, bound in bounds.items() if bound is not None)
+
+    def tell(value: Any, tally: Tally) -> _Told:
+        verdict = rules.row_count(check.min, check.max)(value, tally)
+        details = {"row_count": verdict.observed, "min": check.min, "max": check.max}
+        return verdict, f"The row count is {verdict.observed}, and should be {expected}.", details
+
+    return _rule(check.name, "row_count"), tell
+
+
+def _nulls(check: NullCheck, relation: Relation) -> tuple[Rule, _Telling]:
+    name = relation.resolve(check.column, check.name)
+
+    def tell(value: Any, tally: Tally) -> _Told:
+        verdict, nulls, limit = rules.null_ratio(check.max_fraction)(value, tally), int(value or 0), check.max_fraction
+        details = {"column": check.column, "null_fraction": verdict.observed, "max_fraction": limit}
+        message = f"{name} is NULL in {nulls} of {tally.judged} rows, and may be in {100 * limit:g}%."
+        return verdict, message, details | {"total": tally.judged, "nulls": nulls}
+
+    return _rule(check.name, "max_null_ratio", name, broken=rules.not_null(name, name, "stop").broken), tell
+
+
+def _uniqueness(check: UniquenessCheck, relation: Relation) -> tuple[Rule, _Telling]:
+    key = tuple(dict.fromkeys(relation.resolve_all(check.columns, check.name)))
+    rule = _rule(check.name, "unique_key", *key, repeated=key)
+
+    def tell(value: Any, tally: Tally) -> _Told:
+        verdict = rule.judge(value, tally)
+        message = f"Keys of ({', '.join(key)}) that occur more than once: {verdict.failed_count}."
+        return verdict, message, {"columns": check.columns, "duplicate_keys": verdict.failed_count}
+
+    return rule, tell
+
+
+def _freshness(check: FreshnessCheck, relation: Relation, clock: Clock) -> tuple[Rule, _Telling]:
+    name, limit = relation.resolve(check.column, check.name), check.max_age_hours
+    measure = rules.age_seconds(name, relation.type_of(name), check.timezone, *clock)
+
+    def tell(seconds: Any, tally: Tally) -> _Told:
+        verdict, as_of = rules.freshness(limit)(seconds, tally), clock.as_of.replace(microsecond=0, tzinfo=UTC)
+        if seconds is None:
+            newest, message = None, f"{name} has only NULLs or future values." if tally.judged else "There are no rows."
+        else:
+            newest = str(as_of - timedelta(seconds=int(seconds)))
+            message = f"The newest {name} is {verdict.observed} hours old at {as_of}, and may be {limit:g}."
+        details = {"column": check.column, "max_value": newest, "age_hours": verdict.observed, "max_age_hours": limit}
+        return verdict, message, details
+
+    return _rule(check.name, "freshness", name, measure=measure), tell
+
+
+def _accepted_values(check: AcceptedValuesCheck, relation: Relation) -> tuple[Rule, _Telling]:
+    name = relation.resolve(check.column, check.name)
+    type_ = relation.type_of(name)
+    # With a NULL in its list, NOT IN is never true.
+    broken = rules.unlisted(name, type_, [value for value in check.values if value is not None])
+    # The two extremes cost the same however many values offend, which a list of them would not.
+    example = f"IFF({broken}, LEFT({as_text(quote(name), type_)}, 100), NULL)"
+    measure = f"TO_JSON(ARRAY_CONSTRUCT_COMPACT(COALESCE(COUNT_IF({broken}), 0), MIN({example}), MAX({example})))"
+
+    def tell(value: Any, _: Tally) -> _Told:
+        count, *extremes = json.loads(value)
+        examples = list(dict.fromkeys(extremes))
+        message = f"Rows whose {name} is not an accepted value: {count}"
+        message += f", such as {' and '.join(map(repr, examples))}." if examples else "."
+        details = {"column": check.column, "unexpected_count": count, "unexpected_values": examples}
+        return Verdict(count, count), message, details | {"allowed_values": check.values}
+
+    return _rule(check.name, "accepted_values", name, measure=measure), tell
+
+
+def _custom_sql(check: CustomSQLCheck) -> tuple[Rule, _Telling]:
+    rule = _rule(check.name, "sql", query=check_query(check.sql))
+
+    def tell(value: Any, tally: Tally) -> _Told:
+        verdict = rule.judge(value, tally)
+        details = {"sql": check.sql, "violating_row_count": verdict.failed_count}
+        return verdict, f"Rows that the query found: {verdict.failed_count}.", details
+
+    return rule, tell
