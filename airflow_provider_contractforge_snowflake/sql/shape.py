@@ -146,7 +146,7 @@ class Shaper:
         items = value.array()
         if value.type is None:
             # FLATTEN skips the SQL NULLs that an array built in SQL can hold, but not JSON nulls.
-            items = f"TRANSFORM({items}, __CF_ITEM -> COALESCE(__CF_ITEM, PARSE_JSON('null')))"
+            items = f"TRANSFORM({items}, __CF_ITEM VARIANT -> COALESCE(__CF_ITEM, PARSE_JSON('null')))"
         (helper,) = self._helpers((items, ARRAY))
         relation = self.relation
         # Qualified, because FLATTEN has columns of its own with everyday names.

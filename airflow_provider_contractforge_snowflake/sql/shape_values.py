@@ -134,9 +134,12 @@ def convert(variant: str, type_: DataType) -> str:
         return f"BASE64_DECODE_BINARY({text})"
     if type_.family not in TIMESTAMPS:
         return f"CAST({variant} AS {type_})"
-    zoned, bare = f"CAST({text} AS TIMESTAMP_TZ)", f"CAST({text} AS TIMESTAMP_NTZ)"
+    # A number goes through text, where its unit is recognised. A stored timestamp would lose digits there.
+    bare = f"IFF(TYPEOF({variant}) = 'TIMESTAMP_NTZ', CAST({variant} AS TIMESTAMP_NTZ), CAST({text} AS TIMESTAMP_NTZ))"
+    zoned = f"CAST({variant} AS TIMESTAMP_TZ)"
+    has_zone = f"TYPEOF({variant}) IN ('TIMESTAMP_TZ', 'TIMESTAMP_LTZ') OR REGEXP_LIKE({text}, {literal(_HAS_OFFSET)})"
     if type_.family in ZONED:
         bare = from_text(f"{as_text(bare, _NTZ)} || ' +00:00'", DataType("TIMESTAMP_TZ"))
     else:
         zoned = f"CAST(CONVERT_TIMEZONE('UTC', {zoned}) AS TIMESTAMP_NTZ)"
-    return f"CAST(IFF(REGEXP_LIKE({text}, {literal(_HAS_OFFSET)}), {zoned}, {bare}) AS {type_})"
+    return f"CAST(IFF({has_zone}, {zoned}, {bare}) AS {type_})"

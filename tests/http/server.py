@@ -52,9 +52,11 @@ class _Handler(BaseHTTPRequestHandler):
 class Site(ThreadingHTTPServer):
     """`answer` takes an `Asked`, and `asked` lists them all."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.asked = []
         self.serve([])
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from airflow_provider_contractforge_snowflake.errors import QualityError, SourceError
 from airflow_provider_contractforge_snowflake.runtime.http import spool
 from airflow_provider_contractforge_snowflake.runtime.http.documents import JsonBody, object_text
+from airflow_provider_contractforge_snowflake.sql.shape_types import Seen
 from tests.http.server import Answer, ids
 
 
@@ -61,16 +62,35 @@ def test_json_that_cannot_arrive_unchanged_is_refused(text, message):
         records(text)
 
 
-def test_columns_are_typed_from_all_values_and_keep_every_digit(sf, site):
+@pytest.mark.parametrize(
+    ("numbers", "written", "type_"),
+    [
+        ("1, -12345678901234567890123", ["1", "-12345678901234567890123"], "NUMBER(38,0)"),
+        ("20.0, 1E2, 1.5e-7, 1e300", ["20", "100", "0.00000015", "1e+300"], "FLOAT"),
+        ("0.123456789012345678901, 7", ["0.123456789012345678901", "7"], "NUMBER(38,21)"),
+        ("0.5, 9007199254740993", ["0.5", "9007199254740993"], "NUMBER(38,18)"),
+        ('1, "1"', ["1", '"1"'], "VARIANT"),
+    ],
+)
+def test_a_column_gets_a_type_that_keeps_every_digit(numbers, written, type_):
+    values = [record["value"] for record in JsonBody(io.StringIO(f"[{numbers}]"), "The body").records(())]
+    seen = Seen()
+    for _, one in values:
+        seen.add(one)
+    assert [text for text, _ in values] == written
+    assert str(seen.column_type(fractions_as_float=True)) == type_
+
+
+def test_columns_are_typed_from_all_values(sf, site):
     site.serve(
-        '[{"id": 12345678901234567890123, "x": 0.1, "exact": 0.123456789012345678901, "zip": "007", "it\'s": true},'
-        ' {"ID": 2, "x": 1e2, "exact": null, "nested": {"n": 1.5e3}, "zip": ""}]'
+        '[{"id": 9007199254740993, "x": 0.1, "exact": 0.5, "zip": "007", "it\'s": true},'
+        ' {"ID": 2, "x": 1e2, "exact": 9007199254740993, "nested": {"n": 1.5e3}, "zip": ""}]'
     )
     sf.run(site.contract())
     assert list(sf.types()) == ["ID", "X", "EXACT", "ZIP", "it's", "NESTED"]
     assert sf.rows(columns='id, x, exact, zip, "it\'s", nested:n::INT') == [
-        (2, 100.0, None, "", None, 1500),
-        (12345678901234567890123, 0.1, Decimal("0.123456789012345678901"), "007", True, None),
+        (2, 100.0, 9007199254740993, "", None, 1500),
+        (9007199254740993, 0.1, Decimal("0.5"), "007", True, None),
     ]
 
 
@@ -85,7 +105,7 @@ def test_a_key_that_a_later_batch_lacks_is_null_unless_it_is_required(sf, site):
 
 
 def test_no_records_is_an_empty_batch(sf, site):
-    site.serve({}, {"data": ids(1)}, {"data": None})
+    site.serve({}, {"data": ids(1)}, Answer(status=204), {"data": None})
     response = {"records_path": "data", "records_optional": True}
     contract = site.contract(response=response, contract_fields={"mode": "overwrite"})
     assert [sf.run(contract)["metrics"]["rows_written"] for _ in range(2)] == [0, 1]
@@ -137,6 +157,8 @@ def test_text_gives_a_row_for_each_line_and_a_scalar_the_column_value(sf, site):
     [
         (CSV.encode("cp1252"), {}, r"options\.encoding"),
         (Answer("<p>Sign in</p>", headers={"Content-Type": "text/html"}), {}, "web page"),
+        ("", {}, "empty body"),
+        (CSV[:-3], {}, "ends inside quotes"),
         (CSV, {"limits": {"max_records": 1}}, "max_records"),
         (
             Answer(gzip.compress(bytes(10**6)), 200, {"Content-Encoding": "gzip"}),
@@ -144,7 +166,7 @@ def test_text_gives_a_row_for_each_line_and_a_scalar_the_column_value(sf, site):
             "max_b",
         ),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_a_file_that_is_not_the_declared_one_is_refused(sf, site, answer, source, message):
     site.serve(answer)

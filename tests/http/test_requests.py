@@ -1,16 +1,24 @@
 import json
 import logging
+import threading
 import traceback
 from base64 import b64encode
 from datetime import UTC, datetime
 from urllib.parse import parse_qsl, quote
 
+import certifi
 import pytest
 
-from airflow_provider_contractforge_snowflake.errors import ContractError, ContractForgeError, SourceError
+from airflow_provider_contractforge_snowflake.errors import (
+    ContractError,
+    ContractForgeError,
+    SourceError,
+    SourceUnavailableError,
+)
+from airflow_provider_contractforge_snowflake.local import tls
 from airflow_provider_contractforge_snowflake.runtime.http import client
 from airflow_provider_contractforge_snowflake.runtime.http.network import CONSENT_VARIABLE, is_public
-from tests.http.server import Answer, ids
+from tests.http.server import Answer, Site, ids
 
 SECRET = "hunter2/+&=x"
 REF = "{{ secret:shop/key }}"
@@ -162,3 +170,26 @@ def test_which_addresses_are_public():
     private = ["0.0.0.0", "10.1.2.3", "100.64.0.1", "169.254.169.254", "168.63.129.16", "224.0.0.1", "::", "::1"]
     private += ["fd00::1", "fe80::1%eth0", "fec0::1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]
     assert [address for address in public + private if is_public(address)] == public
+
+
+def test_https_is_verified_and_guarded(sf, monkeypatch):
+    with Site(tls.context()) as site:
+        site.serve(ids(1))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", certifi.where())
+        with pytest.raises(SourceError, match="certificate that cannot be verified"):
+            sf.run(site.contract())
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tls.bundle()))
+        monkeypatch.setattr(client, "require_public_host", lambda _: None)
+        with pytest.raises(SourceError, match="private address"):
+            sf.run(site.contract(contract_fields={"extensions": {}}))
+        assert site.asked == []
+        sf.run(site.contract())
+    assert sf.rows() == [(1,)]
+
+
+def test_a_silent_server_times_out(sf, site):
+    released = threading.Event()
+    site.answer = lambda _: released.wait()
+    with pytest.raises(SourceUnavailableError, match="timeout_seconds"):
+        sf.run(site.contract(limits={"timeout_seconds": 0.05}))
+    released.set()

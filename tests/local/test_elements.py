@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from snowflake.connector import ProgrammingError
 
 
 @pytest.mark.parametrize(
@@ -22,3 +23,10 @@ import pytest
 def test_functions_over_elements(sf, expression, value):
     ((text,),) = sf.sql(f"SELECT {expression} FROM (SELECT 10 AS n)")
     assert (text and json.loads(text)) == value
+
+
+def test_a_window_may_be_ordered_by_a_cast_that_can_fail(sf):
+    query = "SELECT column1 FROM VALUES ('2'), ('{}') QUALIFY ROW_NUMBER() OVER (ORDER BY column1::NUMBER DESC) = 1"
+    assert sf.sql(query.format(10)) == [("10",)]
+    with pytest.raises(ProgrammingError, match="Numeric value 'x' is not recognized"):
+        sf.sql(query.format("x"))

@@ -11,6 +11,8 @@ from tests.helpers import contract
 from tests.planning.test_corpus import SHARED
 
 PATHS = [path for path in sorted(SHARED.glob("corpus/**/*.ingestion.yaml")) if " shape:" in path.read_text()]
+# Most examples come in a copy for each platform.
+PATHS = list({path.name: path for path in PATHS}.values())
 SAMPLES = {"VARCHAR": "7", "NUMBER": 7, "FLOAT": 7.5, "BOOLEAN": True}
 
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from airflow_provider_contractforge_snowflake.errors import SchemaError, StatementError
+from tests.helpers import contract
 from tests.shape.conftest import parsed
 
 ORDER = "STRUCT<ref: STRING, total: DECIMAL(10,2), paid: BOOLEAN, day: DATE, lines: ARRAY<STRUCT<sku: STRING, n: INT>>>"
@@ -42,10 +43,10 @@ def test_a_value_that_contradicts_its_schema_fails_the_run(shaped, document, mes
 
 def test_times_do_not_depend_on_the_session_zone(sf, shaped):
     sf.sql("ALTER SESSION SET TIMEZONE = 'Asia/Tokyo'")
-    times = ["2024-01-01T12:00:00+02:00", "2024-01-01T10:00:00Z", "2024-01-01 10:00:00"]
+    times = ["2024-01-01T12:00:00+02:00", "2024-01-01T10:00:00Z", "2024-01-01 10:00:00", 1704103200000]
     shape = parsed("a TIMESTAMP, b TIMESTAMP_TZ", columns={"doc.a": None, "doc.b": None})
     expected = (datetime(2024, 1, 1, 10), datetime(2024, 1, 1, 10, tzinfo=UTC))
-    assert shaped([{"a": time, "b": time} for time in times], shape) == [expected] * 3
+    assert shaped([{"a": time, "b": time} for time in times], shape) == [expected] * 4
 
 
 def test_json_inside_json_and_inside_bytes(sf, shaped):
@@ -84,7 +85,6 @@ def test_array_steps_may_come_in_any_order(shaped):
     arrays = [{"path": "doc.lines", "mode": "explode", "alias": "line"}, {"path": "doc", "mode": "explode"}]
     orders = [{"ref": "a", "lines": [{"n": 1}, {"n": 2}]}, {"ref": "b", "lines": [{"n": 3}]}]
     shape = parsed(f"ARRAY<{ORDER}>", arrays=arrays, columns={"doc.ref": None, "line.n": None})
-    shape["arrays"] = [step | {"allow_cartesian": True} for step in arrays]
     assert shaped([orders], shape) == [("a", 1), ("a", 2), ("b", 3)]
 
 
@@ -143,3 +143,17 @@ def test_a_shape_that_does_not_fit_says_why(shaped, shape, message):
 
 def test_a_parsed_value_keeps_the_keys_that_its_schema_leaves_out(shaped):
     assert json.loads(shaped([{"a": 1, "b": 2}], parsed("a INT"))[0][1]) == {"a": 1, "b": 2}
+
+
+def test_binary_is_base64_and_a_map_stays_whole(shaped):
+    ((_, data, counts),) = shaped([{"b": "aGk=", "m": {"k": 1}}], parsed("b BINARY, m MAP<STRING, INT>", flatten=True))
+    assert (data, json.loads(counts)) == (b"hi", {"k": 1})
+
+
+def test_a_stream_keeps_its_deletes_apart_through_an_explode(sf):
+    sf.sql("CREATE TABLE SRC (DOC VARCHAR)", "INSERT INTO SRC VALUES ('[1]')", "CREATE STREAM CHANGES ON TABLE SRC")
+    sf.sql("DELETE FROM SRC", "INSERT INTO SRC VALUES ('[2, 3]')")
+    shape = parsed("ARRAY<INT>", arrays=[{"path": "doc", "mode": "explode"}])
+    fields = {"layer": "silver", "extensions": {"snowflake": {"reviewed": ["NESTED_SHAPE", "STREAM_SOURCE"]}}}
+    sf.run(contract(source={"type": "stream", "table": "LAB.S.CHANGES"}, shape=shape, **fields))
+    assert sf.rows() == [(2,), (3,)]

@@ -86,7 +86,9 @@ class Endpoint:
             headers.setdefault("Content-Type", _FORM)
             form = {name: [self._fill.text(item) for item in as_list(items)] for name, items in request.body.items()}
             return urlencode(form, doseq=True).encode()
-        return request.body and self._fill.body(request.body, headers.get("Content-Type", "")).encode()  # type: ignore[no-any-return]
+        if request.body is None:
+            return None
+        return self._fill.body(request.body, headers.get("Content-Type", "")).encode()
 
     def download(self, call: Call, into: IO[bytes], check_size: Callable[[int], None]) -> Reply:
         def send() -> Reply:

@@ -50,6 +50,7 @@ class Reply:
     """What came with a body. `url` is where it came from, after redirects."""
 
     url: str
+    status: int
     size: int
     media_type: str
     charset: str | None
@@ -114,9 +115,8 @@ class Client:
                 kind = Message()
                 kind["Content-Type"] = response.headers.get("Content-Type", "")
                 link = next((link for rel, link in response.links.items() if "next" in rel.lower().split()), {})
-                return Reply(
-                    response.url, into.tell(), kind.get_content_type(), kind.get_content_charset(), link.get("url")
-                )
+                media_type, charset = kind.get_content_type(), kind.get_content_charset()
+                return Reply(response.url, response.status_code, into.tell(), media_type, charset, link.get("url"))
         except (requests.RequestException, HTTPError, ValueError) as error:
             failure = _explain(call, error)
         # Raised out here, so that it keeps no link to the library's error.

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import IO, Any
 
-import ijson
+import ijson  # type: ignore[import-untyped]
 
 from ...errors import SourceError
 from ...sql.shape_types import MAX_DIGITS, Seen
@@ -41,7 +41,7 @@ def text_of(body: IO[bytes], charset: str | None, label: str, newline: str | Non
     name = charset or "utf-8"
     body.seek(0)
     try:
-        text = io.TextIOWrapper(body, "utf-8-sig" if re.fullmatch("(?i)utf-?8", name) else name, newline=newline)  # type: ignore[type-var]
+        text = io.TextIOWrapper(body, "utf-8-sig" if re.fullmatch("(?i)utf-?8", name) else name, newline=newline)
     except LookupError:
         raise SourceError(f"{label} has a charset that Python does not know. Set source.options.encoding.") from None
     try:

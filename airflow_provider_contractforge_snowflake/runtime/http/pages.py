@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 from itertools import islice
 from typing import IO
 
@@ -31,6 +32,8 @@ class PageReader:
         self.seen: dict[str, Seen] = {}
 
     def take(self, page: Page) -> Taken:
+        if not page.reply.size and not self._settings.raw:
+            return self._nothing(page)
         if self._settings.raw:
             return self._raw(page)
         if self._settings.format not in ("csv", "text"):
@@ -42,6 +45,12 @@ class PageReader:
                 for line in lines_of(text, page.label):
                     self._keep({self._column: text_field(line.rstrip("\r\n"))})
         return Taken(self._spool.records)
+
+    def _nothing(self, page: Page) -> Taken:
+        """A CSV or JSON file without records still has a header or brackets, so an empty one is a broken one."""
+        if page.number == 1 and page.reply.status != HTTPStatus.NO_CONTENT and self._settings.format in ("csv", "json"):
+            raise SourceError(f"{page.label} gave an empty body, which is not {self._settings.format.upper()}.")
+        return Taken(0)
 
     def _add(self, record: str) -> None:
         if self._spool.records == (most := self._settings.limits.max_records):
