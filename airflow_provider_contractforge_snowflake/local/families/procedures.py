@@ -264,7 +264,6 @@ def _answer(call: Statement, request: dict[str, Any]) -> dict[str, Any]:
             raise errors.SqlError(90236, f"Stored procedure execution error: Unsupported statement type '{verb}'.")
         bound = bindings.decode(request.get("bindings") or {})
         given = {"QUERY_TAG": call.record.query_tag} | (request.get("parameters") or {})
-        given.pop("_PLAN_UUID", None)
         child = type(call)(call.session, request["sqlText"], given, bound, bool(request.get("describeOnly")))
     except errors.SqlError as error:
         return failure(error, queryId=None)
