@@ -35,6 +35,8 @@ class TargetState:
     creating: bool = False
     first_result: dict[str, Any] | None = None
     run_with_same_key: str | None = None
+    # Commit number, contract, name and version of each loaded file, if they were asked for.
+    files: list[tuple[int, str, str, str]] = field(default_factory=list)
 
     @property
     def next_commit(self) -> int:
@@ -62,7 +64,7 @@ class Snapshot:
     targets: dict[str, TargetState]
 
 
-def state_query(store: EvidenceStore, target: Table, run_id: str, idempotency_key: str | None) -> str:
+def state_query(store: EvidenceStore, target: Table, run_id: str, idempotency_key: str | None, *, files: bool) -> str:
     """Everything that a run must know first, in one statement and so from one moment."""
     mine = f'UPPER("target_table") = UPPER({literal(str(target))})'
     same_key = f' OR "idempotency_key" = {literal(idempotency_key)}' if idempotency_key else ""
@@ -87,6 +89,14 @@ def state_query(store: EvidenceStore, target: Table, run_id: str, idempotency_ke
             for kind in ("runs", "metadata")
         ),
     ]
+    if files:
+        columns = [
+            '"target_table"',
+            """TO_VARCHAR("commit_number") || ':' || "feed\"""",
+            '"file_name"',
+            '"file_version"',
+        ]
+        branches.append(("file", columns, f"FROM {store.table('loaded_files')} WHERE {mine}"))
     return "\nUNION ALL ".join(
         f"SELECT {', '.join([literal(kind), *items, *['NULL'] * _WIDTH][:_WIDTH])} {rest}".rstrip()
         for kind, items, rest in branches
@@ -95,7 +105,7 @@ def state_query(store: EvidenceStore, target: Table, run_id: str, idempotency_ke
 
 def read_state(rows: list[tuple[Any, ...]], run_id: str) -> Snapshot:
     """Make sense of the rows of `state_query`."""
-    by_kind: dict[str, list[tuple[Any, ...]]] = {"target": [], "run": []}
+    by_kind: dict[str, list[tuple[Any, ...]]] = {"target": [], "run": [], "file": []}
     for kind, *values in rows:
         by_kind.setdefault(kind, []).append(tuple(values))
     for version, *_ in by_kind["format"]:
@@ -113,6 +123,9 @@ def read_state(rows: list[tuple[Any, ...]], run_id: str) -> Snapshot:
             state.first_result = {**head, **stored, "metrics": json.loads(metrics or "{}")}
         else:
             state.run_with_same_key = found_id
+    for name, origin, file, version in by_kind["file"]:
+        commit, _, feed = origin.partition(":")
+        targets.setdefault(name, TargetState()).files.append((int(commit), feed, file, version))
     clock, transaction, role, warehouse = by_kind["session"][0]
     version, organization, account, _ = by_kind["account"][0]
     context = {"role": role, "warehouse": warehouse, "version": version, "organization": organization}

@@ -114,6 +114,11 @@ class Gate:
     sensitive: Collection[str]
 
     def profile(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> dict[str, Any]:
+        sql, keys = self.question(aggregates, queries)
+        return dict(zip(keys, self.run.session.execute(sql).rows[0], strict=True))
+
+    def question(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> tuple[str, list[str]]:
+        """The profile's query, and the key of each of its columns."""
         batch = self.batch
         own = {"staged": "COUNT(*)", "quarantined": f"COUNT_IF({batch.quarantined})"}
         if SKIP in batch.relation.types:
@@ -123,8 +128,7 @@ class Gate:
         for index, misfit in enumerate(self.misfits):
             own[f"misfit {index}"] = f"COUNT_IF({all_of(batch.to_write, misfit.condition)})"
         repeated = {"repeated": count_of(batch.repeats(self.identity, batch.passed))} if self.identity else {}
-        sql, keys = batch.profile({**own, **aggregates}, {**repeated, **queries})
-        return dict(zip(keys, self.run.session.execute(sql).rows[0], strict=True))
+        return batch.profile({**own, **aggregates}, {**repeated, **queries})
 
     def judge(self, profile: Mapping[str, Any], unstaged: int = 0) -> None:
         """Fill the report, and raise if the batch may not be written. `unstaged` rows broke no rule."""

@@ -18,6 +18,7 @@ from ..sql.relation import Relation
 from ..sql.schema import Fit, fit_batch
 from ..sql.types import Column
 from .context import Run
+from .feed import Feed
 from .gate import Gate, check_required_columns, rules_for
 from .modes import Append, Writer, writer_for
 from .opening import read_target
@@ -51,13 +52,16 @@ class Load:
         run = self.run
         self.replay = Replay(run) if run.options.replay_quarantine else None
         with self._timed("prepare"):
-            self.feed, relation, self.existing = self.replay.open() if self.replay else open_source(run)
+            self.feed, relation, self.existing = self._open()
         self.outcome.feed = self.feed
         if relation is not None:
             self.writer = self._plan_write(relation)
         if self.existing is not None or self.writer:
             reads = bool(self.writer and self.writer.reads_target)
             self.governor.inspect(self.existing, self._planned_columns(), run.state.memory, reads_target=reads)
+
+    def _open(self) -> tuple[Feed, Relation | None, list[Column] | None]:
+        return self.replay.open() if self.replay else open_source(self.run)
 
     def _plan_write(self, relation: Relation) -> Writer:
         run, contract = self.run, self.run.contract

@@ -41,7 +41,10 @@ def _snapshot(run: Run) -> Snapshot | None:
 
     def read() -> Snapshot:
         key = run.idempotency_key if run.contract.idempotency_policy != "always_run" else None
-        return read_state(run.session.execute(state_query(run.store, run.target, run.run_id, key)).rows, run.run_id)
+        query = state_query(
+            run.store, run.target, run.run_id, key, files=run.contract.source.kind == "incremental_files"
+        )
+        return read_state(run.session.execute(query).rows, run.run_id)
 
     with suppress(MissingObjectError):
         return read()

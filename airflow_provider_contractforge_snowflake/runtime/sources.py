@@ -15,7 +15,7 @@ from .context import Run, digest
 from .feed import Feed
 from .opening import forget_dropped_target, read_target
 
-_STREAM_COLUMNS = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
+STREAM_COLUMNS = ("METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID")
 _REMEMBERED_SOURCES = 8
 
 
@@ -64,16 +64,21 @@ def _open_query(run: Run) -> tuple[Feed, Relation]:
 
 
 def _describe_query(run: Run) -> tuple[Feed, Relation]:
+    feed = query_feed(run)
+    return feed, prepare(run, feed)
+
+
+def query_feed(run: Run) -> Feed:
+    """The feed of a source that Snowflake reads in place."""
     source = run.contract.source
     if source.kind == "sql":
         query = fragments.check_query(source.query or "")
         sql = run.fill_sql(query)
-        feed = Feed(sql, fragments.tables_in(sql), volatile=fragments.volatile_outputs(query))
-    else:
-        declared = source.table or ""
-        table = run.referenced(source.reference) if source.reference else run.named(declared)
-        feed = Feed(f"SELECT * FROM {table}", [table.dotted], consumed=source.kind == "stream")
-    return feed, prepare(run, feed)
+        current = [name for name in run.session.namespace if name]
+        inputs = [".".join([*current[: max(0, 2 - name.count("."))], name]) for name in fragments.tables_in(sql)]
+        return Feed(sql, inputs, volatile=fragments.volatile_outputs(query))
+    table = run.referenced(source.reference) if source.reference else run.named(source.table or "")
+    return Feed(f"SELECT * FROM {table}", [table.dotted], consumed=source.kind == "stream")
 
 
 def prepare(run: Run, feed: Feed) -> Relation:
@@ -88,12 +93,12 @@ def prepare(run: Run, feed: Feed) -> Relation:
     if feed.columns is None and key in seen and not _flattens(run):
         guess = [Column(str(name), DataType(*type_)) for name, *type_ in seen[key]]  # type: ignore[arg-type]
         with suppress(TerminalError):
-            relation = _build(run, feed, guess)
+            relation = build(run, feed, guess)
             actual, relation = _describe_both(run, feed.sql, relation)
             if actual == guess:
                 return add_composite_keys(relation, run.contract)
     columns = feed.columns or run.session.describe(f"SELECT * FROM (\n{feed.sql}\n)")
-    relation = _build(run, feed, columns)
+    relation = build(run, feed, columns)
     seen.pop(key, None)
     if None in relation.types.values():
         relation = relation.typed(run.session.describe(relation.sql))
@@ -112,7 +117,8 @@ def _describe_both(run: Run, source: str, relation: Relation) -> tuple[list[Colu
     return both[: -len(names)], relation.typed(typed)
 
 
-def _build(run: Run, feed: Feed, columns: list[Column]) -> Relation:
+def build(run: Run, feed: Feed, columns: list[Column]) -> Relation:
+    """The preparation up to the filter, for a source with these columns."""
     assert feed.sql
     relation = relation_of(feed.sql, columns, feed.volatile)
     if feed.consumed:
@@ -127,9 +133,9 @@ def _build(run: Run, feed: Feed, columns: list[Column]) -> Relation:
 
 def _changes(stream: Relation) -> Relation:
     """A stream's rows without its own columns. The old half of an update, and a deleted row, are skipped."""
-    if not set(_STREAM_COLUMNS) <= stream.types.keys():
-        raise SourceError(f"source.table is not a stream: it lacks {quote_all(_STREAM_COLUMNS)}.")
-    action, is_update, _ = map(quote, _STREAM_COLUMNS)
+    if not set(STREAM_COLUMNS) <= stream.types.keys():
+        raise SourceError(f"source.table is not a stream: it lacks {quote_all(STREAM_COLUMNS)}.")
+    action, is_update, _ = map(quote, STREAM_COLUMNS)
     skip = f"IFF({action} = 'DELETE', IFF({is_update}, 'update', 'delete'), NULL)"
-    kept = {name: (quote(name), stream.types[name]) for name in stream.names if name not in _STREAM_COLUMNS}
+    kept = {name: (quote(name), stream.types[name]) for name in stream.names if name not in STREAM_COLUMNS}
     return stream.project({**kept, SKIP: (skip, TEXT)})

@@ -24,7 +24,7 @@ def run_windows(
     """A child's run id follows from the parent's, so a retry passes over the slices that have committed."""
     results: list[dict[str, Any]] = []
     errors: list[ContractForgeError] = []
-    parts = _slices(run, block)
+    parts = slices_of(run, block)
     for part in parts:
         correlation = {**run.options.correlation, "parent_run_id": run.run_id}
         try:
@@ -49,7 +49,7 @@ def _moment(text: str) -> datetime:
     return parse_moment(text).replace(tzinfo=None)
 
 
-def _slices(run: Run, block: Window | Catchup) -> list[Slice]:
+def slices_of(run: Run, block: Window | Catchup) -> list[Slice]:
     watermark = run.contract.watermark
     column = block.column or (watermark.columns[0] if watermark and len(watermark.columns) == 1 else None)
     if column is None:

@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from ..errors import ContractError
-from .quoting import literal, new_name
+from .quoting import literal, new_name, quote
 
 PLACEHOLDER = re.compile(r"\{\{\s*(table_ref|param)\s*:\s*([\w.-]+)\s*\}\}")
 STAGING_TABLE = "{staging_table}"
@@ -152,6 +152,24 @@ def volatile_outputs(query: str) -> set[str]:
     }:
         found |= more
     return found
+
+
+def _declared(identifier: exp.Expr) -> str:
+    return quote(identifier.name) if identifier.args.get("quoted") else identifier.name
+
+
+def outputs_of(query: str) -> list[str]:
+    """A query's columns as a contract would declare them; none unless it names them all."""
+    tree = _tree(query)
+    items = [item.args.get("alias") or item.this for item in tree.selects] if isinstance(tree, exp.Query) else []
+    return list(map(_declared, items)) if all(isinstance(item, exp.Identifier) for item in items) else []
+
+
+def columns_in(text: str) -> list[str]:
+    """The columns that an expression reads outside its subqueries, as a contract would declare them."""
+    tree = _tree(text)
+    columns = [column for column in (tree.find_all(exp.Column) if tree else ()) if not column.find_ancestor(exp.Select)]
+    return [_declared(column.this) for column in columns if not column.name.startswith("__CF_") and not column.is_star]
 
 
 def tables_in(query: str) -> list[str]:

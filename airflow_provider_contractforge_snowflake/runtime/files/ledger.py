@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import SourceError
+from ...errors import SourceError, StateError
 from ...evidence import EvidenceRows, to_json
+from ...planning.subtargets import uses_pipe
 from ...sql.quoting import literal
 from ..context import Run
 from ..identity import own_entry
 from .places import File
+
+
+def require_no_pipe(run: Run) -> None:
+    """The ledger does not know the files that a pipe loads, so a run would load them again."""
+    if not run.dry_run and (uses_pipe(run.contract) or "pipe" in own_entry(run)):
+        raise StateError(
+            f"A pipe loads these files into {run.target.dotted}, and a run would double their rows. Deploy the "
+            "contract with deploy-continuous. To go back to runs, give that command --remove, and take "
+            "execution.preferred and the subtarget out of the contract."
+        )
 
 
 class Ledger:
@@ -21,8 +32,8 @@ class Ledger:
 
     def new_among(self, files: list[File], on_changed: str | None) -> list[File]:
         state = self._run.state
-        # Before the target's first commit nothing was loaded, and a dry run may find no evidence tables.
-        loaded = self._loaded() if files and state.commit >= max(state.epoch, 1) else {}
+        own = [entry for entry in sorted(state.files) if entry[0] >= state.epoch and entry[1] == self._feed]
+        loaded = {name: version for _, _, name, version in own}
         changed = [file for file in files if loaded.get(file.name, file.version) != file.version]
         found = changed and f"{len(changed)} files have changed since they were loaded, first {changed[0].name}."
         if found and on_changed in (None, "fail"):
@@ -36,15 +47,6 @@ class Ledger:
             )
         again = set(changed) if on_changed == "reload" else set()
         return [file for file in files if file.name not in loaded or file in again]
-
-    def _loaded(self) -> dict[str, str]:
-        run = self._run
-        query = (
-            f'SELECT "file_name", "file_version" FROM {run.store.table("loaded_files")} '
-            f'WHERE "target_table" = {literal(str(run.target))} AND "feed" = {literal(self._feed)} '
-            f'AND "commit_number" >= {run.state.epoch} ORDER BY "commit_number"'
-        )
-        return {row[0]: row[1] for row in run.session.execute(query).rows}
 
     def record(self, rows: EvidenceRows, files: list[File], place: str, metrics: dict[str, Any]) -> None:
         run, commit = self._run, self._run.state.next_commit
