@@ -121,8 +121,10 @@ class _Layout:
                 if (account := (task.account, task.snowflake_conn_id)) not in accounts:
                     accounts[account] = TableAssets(*account)
                 task.add_assets(*accounts[account].of_step(step))
-            if step.upstream:
-                task.set_upstream([tasks[name] for name in step.upstream])
+            # set_upstream does just this, after hashing the DAG with all its task ids: quadratic in a large project.
+            for name in step.upstream:
+                task.upstream_task_ids.add(tasks[name].task_id)
+                tasks[name].downstream_task_ids.add(task.task_id)
         self._add_sensors(list(tasks.values()), group)
         return tasks
 

@@ -118,7 +118,7 @@ def time_runs(_: str) -> dict[str, float]:
     figures: dict[str, list[float]] = {}
     with LocalSnowflake() as snowflake:
         os.environ.update(snowflake.environ())
-        for number in range(15):
+        for number in range(9):
             for way in (function, operator):
                 snowflake.statements.clear()
                 start = time.perf_counter()
