@@ -1,0 +1,48 @@
+"""Has sqlfluff's Snowflake dialect, a grammar that we did not write, parse what the product sends during the tests.
+
+Parsing is slow, so a statement is parsed only if it is of a new kind: its outline or one of its words has not been
+seen in this process.
+"""
+
+import re
+from functools import cache
+
+_NOISE = re.compile(r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|--[^\n]*|\b_\w*|\b\w*\d\w*""", re.DOTALL)
+# In Snowflake's reference, and not in sqlfluff's grammar.
+GAPS = ()
+_LONGEST = 12_000
+_seen = set()
+
+
+def is_ours(statement):
+    return '"product":"contractforge"' in statement.query_tag and statement.errno not in (2, 1003)
+
+
+def _kind(sql):
+    bare = _NOISE.sub("", sql)
+    words, outline = set(re.findall(r"\b[A-Z][A-Z_$]+\b", bare)), None
+    while outline != bare:
+        outline, bare = bare, re.sub(r"\([^()]*\)", "", bare)
+    return {*words, tuple(dict.fromkeys(re.findall(r"\b[A-Z][A-Z_$]+\b", outline)))}
+
+
+@cache
+def _linter():
+    from sqlfluff.core import FluffConfig, Linter
+
+    limits = {"large_file_skip_byte_limit": 0, "max_parse_depth": 0}
+    return Linter(config=FluffConfig(overrides={"dialect": "snowflake", "templater": "raw", **limits}))
+
+
+def faults(sql):
+    return [violation.desc() for violation in _linter().parse_string(sql + "\n").violations]
+
+
+def unparsable(statements):
+    """The statements of new kinds that sqlfluff rejects, each with its first complaint."""
+    found = []
+    for sql in sorted({statement.sql for statement in statements if is_ours(statement)}, key=len):
+        if len(sql) < _LONGEST and not (kind := _kind(sql)) <= _seen and not any(re.search(gap, sql) for gap in GAPS):
+            _seen.update(kind)
+            found += [f"{fault}\n{sql}" for fault in faults(sql)[:1]]
+    return found

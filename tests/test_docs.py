@@ -1,0 +1,132 @@
+"""Every snippet in the README and the docs is executed, and every link between the pages leads somewhere."""
+
+import io
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from airflow_provider_contractforge_snowflake import plan_snowflake_contract
+from airflow_provider_contractforge_snowflake.contracts import load_environment, read_document
+from airflow_provider_contractforge_snowflake.planning import validate_project
+from airflow_provider_contractforge_snowflake.session import Session
+from tests.helpers import contract
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# tests/governance/test_privileges.py runs these together, under the role that they set up.
+RUN_ELSEWHERE = {("privileges.md", "sql"), ("governance.md", "yaml")}
+SOURCES = [
+    *(f"CREATE DATABASE {name}" for name in ("ANALYTICS", "GOVERNANCE", "RAW")),
+    *(f"CREATE SCHEMA {name}" for name in ("GOVERNANCE.POLICIES", "RAW.CRM", "RAW.LANDING", "RAW.SHOP")),
+    "CREATE ROLE LOADER",
+    "CREATE STAGE RAW.LANDING.FILES",
+    "CREATE TABLE ORDERS (ORDER_ID INT, CUSTOMER_ID INT, STATUS VARCHAR, AMOUNT INT, COUPON VARCHAR, REGION VARCHAR, "
+    "ORDERED_AT TIMESTAMP_NTZ, UPDATED_AT TIMESTAMP_NTZ)",
+    *(f"CREATE STREAM {name} ON TABLE ORDERS" for name in ("ORDERS_STREAM", "ORDER_CHANGES")),
+    "INSERT INTO ORDERS SELECT 1, 7, 'paid', 5, 'c', 'EU', '2026-01-15 09:00:00', '2026-01-15 10:00:00'",
+    "CREATE TABLE CUSTOMERS AS SELECT 7 AS ID, 7 AS CUST_NO, 'EU' AS REGION, 'a@b.test' AS EMAIL, '1.5' AS SPENT, "
+    "SYSDATE() AS CHANGED_AT",
+    """CREATE TABLE EVENTS AS SELECT '{"ref": "r", "at": "2026-01-15 09:00:00", """
+    """"lines": [{"sku": "s", "n": 2, "price": 1.5}]}' AS BODY""",
+    "CREATE TABLE RAW.CRM.CUSTOMER_CHANGES AS SELECT 7 AS CUSTOMER_ID, SYSDATE() AS CHANGED_AT, 'I' AS OPERATION, "
+    "'n' AS NAME, 's' AS SEGMENT",
+]
+PARAMETERS = {"ds": "2026-01-15", "data_interval_start": "2026-01-15", "data_interval_end": "2026-01-16"}
+
+
+def snippets(language):
+    return [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        if (page.name, language) not in RUN_ELSEWHERE
+        for number, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S), 1)
+    ]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The working directory: a DAG folder with the example project."""
+    for place in (tmp_path, tmp_path / "dags_examples"):
+        shutil.copytree(ROOT / "dags_examples" / "shop", place / "shop")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.airflow
+@pytest.mark.parametrize("text", snippets("python"))
+def test_python(text, folder, request):
+    (folder / "snippet.py").write_text(text)
+    names = runpy.run_path(str(folder / "snippet.py"))
+    for name in [name for name in names if name.startswith("test_")]:
+        names[name](request.getfixturevalue("local_snowflake"))
+    assert [name for name in names if not name.startswith("__")]
+
+
+@pytest.mark.parametrize("text", snippets("sh"))
+def test_shell(text, tmp_path):
+    """The make targets and the installation are what runs this very suite, so those lines are only looked up."""
+    lines = [line.partition("#")[0].strip() for line in text.splitlines()]
+    for line in lines:
+        if line.startswith("make "):
+            assert re.search(rf"^{line.split()[1]}:", (ROOT / "Makefile").read_text(), re.M)
+    script = "\n".join(line for line in lines if not line.startswith(("make ", "pip ")))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("text", snippets("sql"))
+def test_sql(text, sf):
+    sf.sql(*SOURCES, "USE SCHEMA LAB.S", "CREATE TABLE SRC AS SELECT 1 AS A")
+    sf.run(contract())
+    assert sf.sql(text)
+
+
+@pytest.mark.parametrize("text", snippets("yaml"))
+def test_yaml(text, tmp_path, request):
+    file = tmp_path / "snippet.yaml"
+    file.write_text(text)
+    document = read_document(file)
+    if "execution_order" in document:
+        check_project(document, file)
+    elif "source" not in document:
+        assert load_environment(file).adapter == "snowflake"
+    elif (plan := plan_snowflake_contract(file)).subtarget != "snowflake_sql_warehouse" or "request" in document[
+        "source"
+    ]:
+        # tests/continuous and tests/http bring the pipes and the servers that these need.
+        assert plan.runnable
+    else:
+        sf = request.getfixturevalue("sf")
+        sf.sql(*SOURCES)
+        csv = io.BytesIO(b"order_id;amount;ordered_on\n1;NA;15/01/2026\n")
+        Session(sf.connection).put(csv, "@RAW.LANDING.FILES/orders/dt=2026-01-15/a.csv")
+        sf.sql("USE SCHEMA LAB.S")
+        result = sf.run(file, parameters=PARAMETERS)
+        assert len(sf.rows(result["target"])) == 1
+
+
+def check_project(document, file):
+    files = {path: "adapter: snowflake" for path in document["environments"].values()}
+    for step in document["execution_order"]:
+        files |= dict.fromkeys(step["contracts"].values(), f"source: A.B.C\ntarget: {{table: {step['name']}}}")
+    for path, text in files.items():
+        (file.parent / path).parent.mkdir(exist_ok=True)
+        (file.parent / path).write_text(text)
+    assert not validate_project(file.rename(file.with_name("project.yaml")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
