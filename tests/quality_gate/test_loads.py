@@ -190,3 +190,17 @@ def test_a_lone_variant_column_takes_whole_records(sf, gate):
     gate.run(file_format="json", target_table="U")
 
     assert sf.rows("U", "RAW:id::INT") == [(1,), (2,)]
+
+
+def test_an_outage_during_a_users_check_is_retried_and_is_no_verdict(sf, gate):
+    class Counting(RowCountCheck):
+        def validate(self, cursor, staging_table):
+            cursor.execute("SELECT 'counting'")
+            return super().validate(cursor, staging_table)
+
+    gate.put(CSV)
+    sf.server.fail("^SELECT 'counting'")
+
+    done = gate.run(Counting(min=2), on_failure="warn", retries=1)
+
+    assert (done.tries, done.result["status"], sf.rows()) == (2, "success", ROWS + gate.old)
