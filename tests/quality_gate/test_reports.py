@@ -222,3 +222,12 @@ def test_the_sensors_take_the_report(airflow, sf, gate):
 def test_bad_arguments_fail_the_parse(gate, arguments, message):
     with pytest.raises(ValueError, match=message):
         SnowflakeDataQualityGateOperator(**gate.arguments(**arguments))
+
+
+def test_airflow_accepts_the_installed_provider(airflow_home):
+    from airflow.providers_manager import ProvidersManager
+
+    name = "airflow-provider-contractforge-snowflake"
+    provider = ProvidersManager().providers[name]
+
+    assert (provider.data["package-name"], provider.data["versions"][0]) == (name, provider.version)
