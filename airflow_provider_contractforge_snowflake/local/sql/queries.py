@@ -339,6 +339,10 @@ def source_for(compiler: Compiler, node: exp.Expr, scope: Scope) -> Source:
         relation = query(
             compiler, node if node.args.get("order") or node.args.get("limit") else node.this, scope.parent
         )
+        joins = node.parent_select.args.get("joins") if node.parent_select else None
+        if any(isinstance(join.this, exp.Lateral) for join in joins or ()):
+            # DuckDB's time to plan a lateral join grows exponentially with the projections nested on its left.
+            relation = Relation(f"(WITH lhs AS MATERIALIZED (FROM {relation.sql}) FROM lhs)", relation.columns)
     else:
         relation = query(compiler, node, scope.parent)
     alias = node.args.get("alias")
