@@ -3,6 +3,8 @@ BIN := .venv/bin
 
 # Without it the Snowflake connector probes the metadata addresses of the cloud providers.
 export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-airflow2 format bench
 
@@ -50,4 +52,7 @@ AIRFLOW2_PYTHON ?= $(PYTHON)
 .venv-peer/installed: | $(BIN)/uv
 	test -d $(@D) || $(PYTHON) -m venv --without-pip $(@D)
 	$(INSTALL) contractforge-core==0.2.0 contractforge-snowflake==0.2.0 snowflake-connector-python
+	@# The gate operator's metadata stops Airflow from starting, so only its code is kept.
+	$(INSTALL) --no-deps --target $(@D)/gate snowflake-data-quality-gate-operator==0.1.1
+	rm -r $(@D)/gate/*.dist-info
 	touch $@
