@@ -19,6 +19,7 @@ from ..contracts import (
 )
 from ..errors import ContractError, ContractForgeError
 from ..planning import plan_contract
+from ..planning.subtargets import is_continuous
 from ..session import Session, query_tag
 from ..sql.quoting import new_name
 from .bundle import artifact_stem, runtime_files
@@ -97,22 +98,7 @@ class Deployment:
         if session is None:
             return self.result("DRY_RUN", [runner.ddl(folder), *graph.changes({})[1]], **more)
         with session.using(self.environment.snowflake.role, None):
-            deployed = graph.read(session)
-            installed = runner.install(session, folder)
-            files = changed_files(session, folder, files)
-            stop, changes = graph.changes(deployed, pause=bool(files))
-            if not deployed:
-                graph.schema.create(session)
-            for statement in stop:
-                session.execute(statement)
-            try:
-                upload(session, folder, files)
-                for statement in changes:
-                    session.execute(statement)
-            except ContractForgeError as error:
-                error.args = (f"{error}\nThe root task stays suspended until a deployment succeeds.",)
-                raise
-        commands = installed + stop + changes
+            commands, files = install_graph(session, graph, runner, folder, files)
         return self.result("DEPLOYED" if commands or files else "UNCHANGED", commands, uploaded=list(files), **more)
 
     def _build(
@@ -130,7 +116,12 @@ class Deployment:
             tasks.append(replace(task, warehouse=new_name(declared) if declared else connected_warehouse))
             if contract is None:
                 continue
-            status = _require_deployable(contract, environment, runner)
+            if is_continuous(contract):
+                raise ContractError(
+                    f"{contract.locate('execution')}: step {task.step!r} loads as data arrives, which a task of a "
+                    "graph cannot. Take it out of execution_order and deploy it with deploy-continuous."
+                )
+            status = require_deployable(contract, environment, runner)
             stem = artifact_stem(contract)
             own = runtime_files(
                 contract, environment, stem if stems[stem.upper()] == 1 else artifact_stem(contract, task.name)
@@ -159,6 +150,28 @@ class Deployment:
         return [note for note, applies in notes.items() if applies]
 
 
+def install_graph(
+    session: Session, graph: TaskGraph, runner: Runner, folder: Folder, files: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Bring the procedure, the files and the tasks up to date. Returns the DDL sent and the files uploaded."""
+    deployed = graph.read(session)
+    installed = runner.install(session, folder)
+    files = changed_files(session, folder, files)
+    stop, changes = graph.changes(deployed, pause=bool(files))
+    if not deployed:
+        graph.schema.create(session)
+    for statement in stop:
+        session.execute(statement)
+    try:
+        upload(session, folder, files)
+        for statement in changes:
+            session.execute(statement)
+    except ContractForgeError as error:
+        error.args = (f"{error}\nThe root task stays suspended until a deployment succeeds.",)
+        raise
+    return installed + stop + changes, files
+
+
 def finished(started: ProjectResult, progress: dict[str, Any]) -> ProjectResult:
     """The result of an awaited run. Unless every task succeeded it is raised, as the `.result` of an error."""
     result = replace(started, **{key: progress[key] for key in ("status", "steps", "graph_run_group_id")})
@@ -170,7 +183,7 @@ def finished(started: ProjectResult, progress: dict[str, Any]) -> ProjectResult:
     return result
 
 
-def _require_deployable(contract: Contract, environment: Environment, runner: Runner) -> str:
+def require_deployable(contract: Contract, environment: Environment, runner: Runner) -> str:
     plan = plan_contract(contract, environment)
     plan.require_runnable()
     runner.require_reach(contract)
@@ -246,5 +259,6 @@ def build_snowflake_project_cleanup_plan(
     notes = [
         "Target tables, evidence and staged files are kept.",
         "Other projects and operators may call the same procedure. Leave out the last command if they do.",
+        "Pipes and stream-triggered tasks are no part of a project: remove each with deploy-continuous --remove.",
     ]
     return deployment.result("DRY_RUN", [*deployment.tasks.removal(), procedure], notes=notes)

@@ -175,7 +175,7 @@ class Tokens:
 
     def value(self) -> Any:
         """A string, integer, boolean, name (as Snowflake prints it), ``(list)`` or ``(KEY = value ...)``."""
-        if self.peek("(") and self.word(2) == "=" and self.word(1):
+        if self.peek("(") and self.word(2) == "=" and self._is_key(1):
             self.expect("(")
             nested = self.options()
             self.expect(")")
@@ -190,11 +190,15 @@ class Tokens:
             return flag == "TRUE"
         return shown(*self.name())
 
+    def _is_key(self, ahead: int) -> bool:
+        """A word, or the quoted name of a column as in INCLUDE_METADATA."""
+        return bool(self.word(ahead)) or self._tokens[self.position + ahead].token_type is TokenType.IDENTIFIER
+
     def options(self) -> dict[str, Any]:
         """Every ``KEY = value`` that comes next, with or without commas."""
         found = {}
-        while self.word() and self.word(1) in {"=", "=>"}:
-            key = self.word()
+        while self.word(1) in {"=", "=>"} and self._is_key(0):
+            key = self.word() or self._tokens[self.position].text
             self.position += 2
             found[key] = self.value()
             self.accept(",")

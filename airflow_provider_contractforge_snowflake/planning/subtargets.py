@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
+
 from ..contracts import Contract, Mode
 from ..contracts.extensions import Subtarget
+from ..errors import ContractError
+from ..sql.file_options import FileOptions, options_of
+from ..sql.pipes import unfit_options
 
 SUBTARGETS: dict[Subtarget, str] = {
     "snowflake_sql_warehouse": "SQL on a warehouse, from Airflow, the command line or Python. The default.",
@@ -21,19 +27,36 @@ _OF_SOURCE: dict[str, Subtarget] = {
 
 def snowpipe_obstacles(contract: Contract) -> list[str]:
     """What a pipe, which is one COPY INTO with no gate before it, could not uphold."""
-    transform = contract.transform
+    if contract.source.kind != "incremental_files":
+        return ["a source other than incremental_files"]
+    source = contract.source
+    place = f"{source.options.get('stage') or ''}/{source.path or ''}".lstrip("/")
+    steps = [name for name in ("select_columns", "column_mapping", "filter_expression") if getattr(contract, name)]
+    steps += [f"transform.{name}" for name, value in contract.transform if value and name != "shape"]
     obstacles = {
-        "a source other than incremental_files": contract.source.kind != "incremental_files",
         "a mode other than append": contract.mode is not Mode.APPEND,
         "quality rules": contract.quality_rules.configured,
-        "a filter": contract.filter_expression,
+        **dict.fromkeys(steps, True),
         "a watermark": contract.watermark,
-        "deduplication": transform.deduplicate,
         "a shape": contract.effective_shape,
+        "a schema_policy other than permissive": contract.schema_policy != "permissive",
         "windows": contract.execution.slicing,
         "an idempotency key": contract.idempotency_key,
         "dry_run": contract.dry_run,
+        "parameters": "{{" in f"{place}{source.options}{contract.snowflake.state_key}",
+        "a place other than a named stage": re.match(r"[^/]*(:/|[~%])", place),
+        "files without a source.format, or lines of text": source.data_format in (None, "text"),
     }
+    unfit = []
+    # Another row of the planner reports options that cannot be read.
+    with suppress(ContractError):
+        unfit = unfit_options(FileOptions.of(options_of(source)), source.data_format or "")
+    return [name for name, present in obstacles.items() if present] + [f"the option {name}" for name in unfit]
+
+
+def trigger_obstacles(contract: Contract) -> list[str]:
+    """What would leave a stream unread after a run, and so trigger its task without end."""
+    obstacles = {"dry_run": contract.dry_run, "an idempotency policy": contract.idempotency_policy != "always_run"}
     return [name for name, present in obstacles.items() if present]
 
 
@@ -47,7 +70,10 @@ def preference_obstacle(contract: Contract) -> str | None:
     if preferred == "available_now" and not is_incremental(contract):
         return "`available_now` needs a watermark, incremental files or a stream."
     triggered = preferred in ("event_driven", "continuous")
-    if triggered and contract.source.kind != "stream" and (obstacles := snowpipe_obstacles(contract)):
+    if triggered and contract.source.kind == "stream":
+        obstacles = trigger_obstacles(contract)
+        return f"A task that the stream triggers cannot have {', '.join(obstacles)}." if obstacles else None
+    if triggered and (obstacles := snowpipe_obstacles(contract)):
         return f"`{preferred}` needs a stream source or a pipe, and a pipe cannot have {', '.join(obstacles)}."
     return None
 
@@ -76,3 +102,12 @@ def _triggered_subtarget(contract: Contract) -> Subtarget | None:
 def choose_subtarget(contract: Contract) -> Subtarget:
     chosen = contract.snowflake.subtarget or _triggered_subtarget(contract)
     return chosen or _OF_SOURCE.get(contract.source.kind, "snowflake_sql_warehouse")
+
+
+def uses_pipe(contract: Contract) -> bool:
+    return choose_subtarget(contract) == "snowflake_snowpipe" and not subtarget_obstacle(contract)
+
+
+def is_continuous(contract: Contract) -> bool:
+    """Whether Snowflake starts the contract's loads as data arrives: through a pipe, or a task on its stream."""
+    return uses_pipe(contract) or _triggered_subtarget(contract) is not None

@@ -9,6 +9,7 @@ from .copies import Copies
 from .data_metrics import DataMetrics
 from .inserts import Inserts
 from .metadata import Metadata
+from .pipes import Pipes
 from .policies import Policies
 from .privileges import Privileges
 from .procedures import Procedures
@@ -42,5 +43,6 @@ FAMILIES: list[type[Family]] = [
     AccountUsage,
     Stages,
     Staged,
+    Pipes,
     Copies,
 ]

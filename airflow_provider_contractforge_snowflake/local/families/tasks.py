@@ -18,6 +18,7 @@ from ..task_runs import GRAPHS, HISTORY, Scheduler, next_time
 from ..tokens import Tokens, parse_name
 from .attachable import information_function
 from .objects import created, dropped, forget_schema, listed
+from .privileges import THE_ACCOUNT, Privileges
 
 if TYPE_CHECKING:
     from ..account import Account
@@ -194,6 +195,9 @@ class Tasks(Family):
         task = self._task(statement.session.qualify(tokens.name()))
         if task.after:
             raise errors.SqlError(91456, f"EXECUTE TASK cannot be called on the child task {task.name}.", "22000")
+        if not self.account.family(Privileges).holds(statement.session, "EXECUTE TASK", THE_ACCOUNT):
+            message = "Cannot execute task, EXECUTE TASK privilege must be granted to owner role"
+            raise errors.SqlError(91089, message, "23001")
         if tokens.accept("RETRY LAST"):
             self.scheduler.retry_last(task)
         else:

@@ -14,6 +14,7 @@ from ..catalog import Name, Table
 from ..family import Family, claims
 from ..faults import Match, matches
 from ..results import Result
+from ..sql.calls import Call
 from ..sql.compiler import Compiler
 from ..sql.values import Relation, relation_of
 from ..statement import Record, Statement
@@ -29,6 +30,7 @@ _COLUMNS = {QUERIES: columns.QUERY_HISTORY, CREDITS: columns.QUERY_ATTRIBUTION_H
 _VIEWERS = {"GOVERNANCE_VIEWER": {QUERIES, CREDITS, ACCESS}, "USAGE_VIEWER": {CREDITS}}
 _RETENTION = timedelta(days=365)
 _MILLISECOND = timedelta(milliseconds=1)
+_DEFAULT_RESULT_LIMIT = 100
 _MAX_TEXT = 100_000
 # An X-Small warehouse uses one credit an hour. A write is given the time that the least one takes on Snowflake.
 _CREDITS_PER_MS = 1 / 3_600_000
@@ -99,6 +101,13 @@ class AccountUsage(Family):
             raise errors.missing("Schema", "SNOWFLAKE.ACCOUNT_USAGE")
         compiler.statement.require_warehouse()
         return relation_of(Result.of(_COLUMNS[name.name], self._rows(name.name)))
+
+    def table_function(self, call: Call) -> Relation | None:
+        if not call.name.endswith("INFORMATION_SCHEMA.QUERY_HISTORY_BY_SESSION") or len(call) or call.keywords():
+            return None
+        own = [one for one in list(self.account.log) if one.session_id == call.compiler.statement.session.id]
+        rows = [self._row(record, []) for record in own[-_DEFAULT_RESULT_LIMIT:] if record.ended]
+        return relation_of(Result.of(columns.QUERY_HISTORY, rows))
 
     def _rows(self, view: str) -> Iterator[Row]:
         now = self.account.now()

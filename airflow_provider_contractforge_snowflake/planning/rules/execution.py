@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ...contracts import Contract, Environment
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, no_effect
-from ..subtargets import choose_subtarget, is_incremental, preference_obstacle, subtarget_obstacle
+from ..subtargets import is_incremental, preference_obstacle, subtarget_obstacle, uses_pipe
 
 
 def _unmet_preference(*fallbacks: str | None) -> Callable[[Contract, Environment], Hits]:
@@ -67,16 +67,31 @@ ROWS = (
         "PREFERRED_EXECUTION",
         REVIEW,
         "execution.preferred",
-        "`event_driven` and `continuous` take effect once the project is deployed to Snowflake; `available_now` "
-        "loads what is new and stops. Check what starts the runs, and what they will cost.",
+        "`event_driven` and `continuous` take effect through `deploy-continuous`, as a pipe or a task that the "
+        "stream triggers; `available_now` loads what is new and stops. Check what starts the runs, and their cost.",
         lambda contract: contract.execution.preferred != "scheduled" and not preference_obstacle(contract),
     ),
     Capability(
         "SNOWPIPE",
         REVIEW,
         "extensions.snowflake.subtarget execution.preferred",
-        "A pipe commits each file by itself, with no gate and no schema check. Check that this is acceptable.",
-        lambda contract: choose_subtarget(contract) == "snowflake_snowpipe" and not subtarget_obstacle(contract),
+        "`deploy-continuous` makes a pipe, and runs of the contract are refused. A pipe has no gate and no schema "
+        "check: it adds no column, leaves out fields that the table lacks, rounds values to their columns, ignores "
+        "or doubles a rewritten file, and skips a file with an error, which only `reconcile-pipes` reports. Check that this "
+        "is acceptable.",
+        uses_pipe,
+    ),
+    Capability(
+        "PIPE_NOTIFICATIONS",
+        SUPPORTED,
+        "source.discovery.queue",
+        "The SNS topic's ARN, or the notification integration, that tells a pipe of new files.",
+        uses_pipe,
+    ),
+    no_effect(
+        "source.discovery.{strategy,tracking} source.state",
+        "A pipe learns of files from notifications and remembers them by name. Remove the field.",
+        uses_pipe,
     ),
     Capability(
         "EXECUTION_FALLBACK",

@@ -21,7 +21,7 @@ from ..feed import Feed
 from .columns import Typed, type_columns
 from .delimited import read_delimited
 from .landing import Landing, Rejection
-from .ledger import Ledger
+from .ledger import Ledger, require_no_pipe
 from .places import File, Place, find_place, inherited_format, list_files
 from .structured import read_structured
 
@@ -38,6 +38,7 @@ def open_files(run: Run, existing: Sequence[Column] | None) -> Feed:
     if source.kind != "incremental_files":
         feed = _read(Landing(run, place, files, data_format, options), existing, idle)[0]
         return _require_records(run, feed, options)
+    require_no_pipe(run)
     ledger = Ledger(run)
     new = ledger.new_among(files, options.on_changed_file)
     feed, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)

@@ -1,0 +1,276 @@
+"""A contract's pipe, and the passing of its files between the pipe's memory and the file ledger.
+
+A pipe cannot be altered and forgets its files when it is replaced. So at any time one side loads a contract's files:
+runs, or the pipe that the target's memory names. A run loads what is there before a pipe starts, and what a pipe has
+loaded goes into the ledger before it is dropped.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from contextlib import suppress
+from datetime import UTC, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from ..contracts import Contract, Environment, Source
+from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SourceError, StateError
+from ..evidence import EvidenceRows
+from ..evidence.state import advance_guard
+from ..reconciliation.pipes import HISTORY_DAYS, pipe_status, record_pipe, recorded_files, show_pipe, show_pipes
+from ..runtime.api import run_contract
+from ..runtime.context import Run, RunOptions, digest
+from ..runtime.files.ledger import Ledger
+from ..runtime.files.places import File, find_place, inherited_format, list_files
+from ..runtime.identity import Entry, own_entry
+from ..runtime.opening import forget_dropped_target, open_state, read_target
+from ..runtime.procedure import CONFIG_KEY
+from ..session import Session
+from ..sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ..sql.pipes import pipe_copy, unfit_options
+from ..sql.quoting import Table, literal, new_name
+from .credentials import public_contract
+
+Unrecorded = Literal["loaded", "new"]
+_ID_LENGTH = 8
+
+
+class _Files:
+    """One reading of a contract's state and of the place of its files."""
+
+    def __init__(self, session: Session, contract: Contract, environment: Environment) -> None:
+        self.run = run = Run(session, contract, environment, str(uuid.uuid4()), RunOptions(entrypoint=__name__))
+        open_state(run)
+        self.columns = read_target(run)
+        forget_dropped_target(run, self.columns)
+        self.entry = own_entry(run)
+        self.pipe = self.pipe_of(self.entry)
+        self.options = FileOptions.of(options_of(contract.source))
+        self.place = find_place(run, self.options)
+        self.folder = f"{self.place.path.rstrip('/')}/".lstrip("/")
+
+    def pipe_of(self, entry: Entry) -> Table:
+        """Its name follows the contract's progress, and so outlasts a renamed file."""
+        target = self.run.target
+        return target.sibling(f"CF_PIPE_{target.name[:200]}_{entry['id'][:_ID_LENGTH].upper()}")
+
+    def outside_ledger(self) -> tuple[list[File], list[File]]:
+        """The files that the ledger lacks, and all of them."""
+        files = list_files(self.run, self.place, self.options)[0]
+        return Ledger(self.run).new_among(files, "ignore"), files
+
+    def relative(self, file: File) -> str:
+        return file.path.removeprefix(self.folder)
+
+    def settled_options(self) -> FileOptions:
+        """With those of the stage's own file format, which a run would take too."""
+        source, options = self.run.contract.source, self.options
+        if options.by_name is None and (declared_schema(source) or options.typing or options.null_values):
+            options = options.model_copy(update={"by_name": True})
+        inherited = inherited_format(self.run, self.place, options)
+        if str(inherited.get("TYPE")).upper() == FORMAT_TYPES[source.data_format or ""]:
+            options = options.over(inherited, with_columns=False)
+        if unfit := unfit_options(options, source.data_format or ""):
+            raise ContractError(f"The file format of {self.place.shown} sets {unfit[0]}, which a pipe cannot uphold.")
+        return options
+
+    def definition(self) -> tuple[str, str]:
+        """What comes before a pipe's comment, and its COPY."""
+        source, location = self.run.contract.source, f"{self.place.stage}/{self.folder}"
+        head = "AUTO_INGEST = TRUE"
+        if queue := source.discovery and source.discovery.queue:
+            is_topic = queue.startswith("arn:")
+            head += f" AWS_SNS_TOPIC = {literal(queue)}" if is_topic else f" INTEGRATION = {literal(new_name(queue))}"
+        options = self.settled_options()
+        return head, pipe_copy(self.run.target, self.columns or (), location, source.data_format or "", options)
+
+    def comment(self) -> str:
+        return json.dumps({CONFIG_KEY: {"version": digest([self.definition(), self.place.url])}})
+
+    def commit(self, rows: EvidenceRows | None = None) -> None:
+        """Store the memory. A run that is under way loses its guard, starts again and finds it."""
+        run = self.run
+        with run.session.transaction():
+            if rows:
+                run.session.execute(rows.insert())
+            guard = advance_guard(run.store, run.target, run.state, run.run_id, run.now())
+            if not run.session.execute(guard).count("updated"):
+                raise ConcurrentRunError(f"A run wrote to {run.target.dotted} meanwhile. Try again.")
+        run.state.commit += 1
+
+
+class Pipe:
+    """Deploys and removes the pipe of a contract. `commands` and `notes` gather what was done.
+
+    :param unrecorded: What to take the files for of which nothing says any more whether the old pipe loaded them.
+    """
+
+    def __init__(
+        self, session: Session, contract: Contract, environment: Environment, unrecorded: Unrecorded | None
+    ) -> None:
+        self._session, self._contract, self._environment = session, contract, environment
+        self._unrecorded = unrecorded
+        self.commands: list[str] = []
+        self.notes: list[str] = []
+        self.changed = False
+
+    def _read(self, contract: Contract | None = None) -> _Files:
+        return _Files(self._session, contract or self._contract, self._environment)
+
+    def _send(self, statement: str) -> None:
+        self._session.execute(statement)
+        self.commands.append(statement)
+        self.changed = True
+
+    def deploy(self) -> Table:
+        files = self._read()
+        files.settled_options()
+        self._refuse_strays(files)
+        shown = show_pipe(self._session, files.pipe)
+        noted = files.entry.get("pipe")
+        if noted and shown and shown["comment"] == files.comment():
+            if noted["governance"] != self._governance:
+                self._govern(files.run.target)
+            self._report(files.pipe, shown)
+            return files.pipe
+        if any(not file.path.startswith(files.folder) for file in files.outside_ledger()[1]):
+            raise ContractError(f"{files.place.shown} is one file, and a pipe watches a folder.")
+        self._retire(files)
+        try:
+            return self._start()
+        except ContractForgeError as error:
+            error.args = (f"{error}\nNo pipe is complete. Files wait on the stage until a deployment succeeds.",)
+            raise
+
+    def remove(self) -> Table:
+        files = self._read()
+        self._retire(files)
+        return files.pipe
+
+    def _refuse_strays(self, files: _Files) -> None:
+        """A dropped target loses its memory and not its pipes, which would load beside a new one."""
+        known = {files.pipe_of(entry).name for entry in files.run.state.memory["feeds"]}
+        for row in show_pipes(self._session, files.pipe):
+            if row["name"][:-_ID_LENGTH] == files.pipe.name[:-_ID_LENGTH] and row["name"] not in known:
+                raise StateError(
+                    f"A pipe that the evidence does not know fills {files.run.target.dotted}: the table was dropped, "
+                    f"or another environment deployed it. Run DROP PIPE {files.pipe.sibling(row['name'])} first."
+                )
+
+    @property
+    def _governance(self) -> str:
+        declared = self._contract.to_mapping()
+        return digest([declared.get(section) for section in ("annotations", "access", "operations")])
+
+    def _note(self, files: _Files) -> None:
+        source, private = public_contract(self._contract)["source"], files.run.private
+        files.entry["pipe"] = {"name": files.pipe.name, "source": source, "private": private}
+        files.entry["pipe"] |= {"governance": self._governance, "role": files.run.context["role"]}
+        files.commit()
+
+    def _govern(self, target: Table) -> None:
+        """Only a run applies comments, tags, grants and policies, so this is one that reads no row."""
+        self._run(Source.model_validate({"type": "sql", "query": f"SELECT * FROM {target} WHERE FALSE"}))
+        self._note(self._read())
+        self.notes.append("The table's governance was brought up to date.")
+        self.changed = True
+
+    def _run(self, source: Source) -> dict[str, Any]:
+        execution = self._contract.execution.model_copy(update={"preferred": None})
+        settings = self._contract.snowflake.model_copy(update={"subtarget": None})
+        extensions = self._contract.extensions.model_copy(update={"snowflake": settings})
+        by_run = self._contract.model_copy(update={"source": source, "execution": execution, "extensions": extensions})
+        options = RunOptions(entrypoint=__name__)
+        return run_contract(self._session, by_run, self._environment, str(uuid.uuid4()), options)
+
+    def _start(self) -> Table:
+        metrics = self._run(self._contract.source)["metrics"]
+        self.notes.append(f"A run loaded {metrics['source']['files']} waiting files, {metrics['rows_written']} rows.")
+        files = self._read()
+        if files.columns is None:
+            raise SourceError(f"A pipe needs {files.run.target.dotted}. Create it, or stage a file to make it from.")
+        (head, copy), pipe = files.definition(), files.pipe
+        self._note(files)
+        try:
+            self._send(f"CREATE PIPE {pipe}\n{head}\nAS {copy}")
+        except ContractForgeError:
+            with suppress(ContractForgeError):
+                if show_pipe(self._session, pipe) is None:
+                    del files.entry["pipe"]
+                    files.commit()
+            raise
+        self._queue_latecomers(files)
+        # Last, so that a pipe whose deployment broke off never passes for unchanged.
+        self._send(f"ALTER PIPE {pipe} SET COMMENT = {literal(files.comment())}")
+        self._report(pipe, show_pipe(self._session, pipe) or {})
+        return pipe
+
+    def _queue_latecomers(self, files: _Files) -> None:
+        """No notification tells of a file that came after the run's listing and before the pipe."""
+        late, listed = files.outside_ledger()
+        loaded = {file.path for file in listed} - {file.path for file in late}
+        for file in late:
+            if any(path.startswith(file.path) for path in loaded):
+                raise ConcurrentRunError(f"{file.name} arrived during the deployment. Deploy again.")
+            self._send(f"ALTER PIPE {files.pipe} REFRESH PREFIX = {literal(files.relative(file))}")
+
+    def _report(self, pipe: Table, shown: dict[str, Any]) -> None:
+        if (state := pipe_status(self._session, pipe)[0]) != "RUNNING":
+            self.notes.append(f"The pipe is {state} and loads nothing. It was left so.")
+        if channel := shown.get("notification_channel"):
+            self.notes.append(f"The storage must send its notifications of new files to {channel}.")
+
+    def _retire(self, current: _Files) -> None:
+        pipe, noted = current.pipe, current.entry.get("pipe")
+        exists = show_pipe(self._session, pipe) is not None
+        if noted and not exists and noted["role"] != current.run.context["role"]:
+            raise StateError(f"{pipe.dotted} is gone or hidden from this role. Use {noted['role']}, which deployed it.")
+        if noted:
+            pause = f"ALTER PIPE {pipe} SET PIPE_EXECUTION_PAUSED = "
+            running = exists and pipe_status(self._session, pipe)[0] == "RUNNING"
+            if running:
+                self._send(f"{pause}TRUE")
+            try:
+                self._hand_over(noted, exists=exists, was_running=running)
+            except ContractForgeError:
+                if running:
+                    with suppress(ContractForgeError):
+                        # A lost reply may hide a commit, after which the pipe must stay paused.
+                        if "pipe" in self._read().entry:
+                            self._send(f"{pause}FALSE")
+                raise
+        if exists:
+            self._send(f"DROP PIPE {pipe}")
+
+    def _hand_over(self, noted: dict[str, Any], *, exists: bool, was_running: bool) -> None:
+        """Put the files that the pipe has loaded into the ledger, and let runs load the others."""
+        files = self._read(self._contract.model_copy(update={"source": Source.model_validate(noted["source"])}))
+        run = files.run
+        if record_pipe(self._session, run.store, run.target, noted).pending and was_running:
+            raise ConcurrentRunError(f"{files.pipe.dotted} is still loading files. Try again when it is idle.")
+        recorded, outside = recorded_files(self._session, run.store, run.target, files.pipe), files.outside_ledger()[0]
+        verdicts = {file: recorded.get(files.relative(file), recorded.get(file.path)) for file in outside}
+        recent = self._staged_lately(files) if exists else set()
+        doubtful = [file for file, verdict in verdicts.items() if verdict is None and file.name not in recent]
+        if doubtful and not self._unrecorded:
+            raise StateError(
+                f"Nothing says whether {files.pipe.dotted} loaded {len(doubtful)} files, first {doubtful[0].name}: "
+                f"Snowflake forgets a pipe's loads after {HISTORY_DAYS} days and when it is dropped, and "
+                "reconcile-pipes has not recorded these. Look for their rows, then give --unrecorded-files "
+                "loaded or new."
+            )
+        loaded = [file for file, verdict in verdicts.items() if verdict]
+        loaded += doubtful if self._unrecorded == "loaded" else []
+        rows = run.evidence_rows()
+        Ledger(run).record(rows, loaded, files.place.shown, {"files_from_pipe": len(loaded)})
+        del files.entry["pipe"]
+        files.commit(rows)
+        self.notes.append(f"{len(loaded)} files that the pipe loaded are now in the file ledger.")
+        self.changed = True
+
+    def _staged_lately(self, files: _Files) -> set[str]:
+        """The files whose load COPY_HISTORY would still show."""
+        since = files.run.now().replace(tzinfo=UTC) - timedelta(days=HISTORY_DAYS, hours=-1)
+        listed = self._session.execute(f"LIST {literal(f'{files.place.stage}/{files.folder}')}").records
+        return {row["name"] for row in listed if parsedate_to_datetime(row["last_modified"]) > since}

@@ -1,0 +1,1 @@
+"""Looking after an account: checking it before the first load, and pruning its evidence."""

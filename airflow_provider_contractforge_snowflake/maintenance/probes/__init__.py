@@ -1,0 +1,6 @@
+"""The doctor's probes, in the order in which they run."""
+
+from . import access, files, loads, transactions, values
+from .bench import Probe
+
+PROBES: tuple[Probe, ...] = (*transactions.PROBES, *values.PROBES, *files.PROBES, *loads.PROBES, *access.PROBES)

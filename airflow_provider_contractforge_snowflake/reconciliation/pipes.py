@@ -1,0 +1,220 @@
+"""The files that pipes have loaded, from COPY_HISTORY, as rows of ctrl_ingestion_streams and ctrl_ingestion_cost."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from .. import __version__
+from ..contracts import EnvironmentLike, load_environment
+from ..errors import MissingObjectError, StateError
+from ..evidence import FORMAT_VERSION, EvidenceStore
+from ..evidence.state import refuse_newer
+from ..runtime.context import digest
+from ..session import Session, query_tag
+from ..sql.quoting import Table, literal, quote
+from ..sql.types import DataType, as_text
+from .history import in_utc
+from .ledger import Entry, Ledger
+from .runs import plain
+
+TRIGGER = "snowpipe"
+HISTORY_DAYS = 14
+# True of a row of cf_targets in which a contract has a pipe.
+HAS_PIPE = """CONTAINS("memory_json", '"pipe":{')"""
+RUNNING = "RUNNING"
+_FILES = Ledger("streams", "trigger", (TRIGGER,), "batch_metrics_json", "captured_at_utc")
+_BYTES = Ledger.of_cost(("snowpipe_bytes_billed",))
+_ENTRIES_PER_STATEMENT = 500
+_SHOWN_FILES = 20
+_STATUSES = {"loaded": "SUCCESS", "load skipped": "SKIPPED"}
+_DETAILS = ("file_name", "stage_location", "status", "file_size", "error_count", "first_error_line_number")
+
+
+@dataclass(frozen=True)
+class PipeLoads:
+    """What one pipe has done in the 14 days that Snowflake shows.
+
+    :param state: Its `executionState`, or MISSING if it is gone or hidden from the role.
+    :param pending: The files that are queued or being loaded.
+    :param recorded: The files whose evidence was new or has changed.
+    :param failed_files: The first few of the `failed` files, whose rows are not all in the table.
+    """
+
+    pipe: str
+    target: str
+    state: str
+    pending: int = 0
+    files: int = 0
+    rows: int = 0
+    bytes_billed: int = 0
+    recorded: int = 0
+    failed: int = 0
+    failed_files: list[str] = field(default_factory=list)
+
+    @property
+    def healthy(self) -> bool:
+        return self.state == RUNNING and not self.failed
+
+
+def reconcile_snowflake_pipe_evidence(
+    *, session: Any, environment: EnvironmentLike | None = None, target_table: str | None = None
+) -> list[PipeLoads]:
+    """Record what each deployed pipe has loaded. It is safe to repeat, and must run at least every 14 days.
+
+    :param session: A connector connection or a Snowpark session.
+    :param environment: A mapping or a path. It says where the evidence is.
+    :param target_table: Only the pipes of this `database.schema.table`.
+    """
+    settings, snowflake = load_environment(environment), Session(session, query_tag(action="reconcile_pipes"))
+    with snowflake.using(settings.snowflake.role, settings.snowflake.warehouse):
+        store = EvidenceStore.find(snowflake, settings)
+        deployed = [
+            (Table.parse(target), feed["pipe"])
+            for target, memory in _memories(snowflake, store).items()
+            for feed in memory.get("feeds", ())
+            if "pipe" in feed and plain(target).upper() == plain(target_table or target).upper()
+        ]
+        if target_table and not deployed:
+            raise StateError(f"No pipe is deployed for {target_table}. Give it as database.schema.table.")
+        return [record_pipe(snowflake, store, target, pipe) for target, pipe in deployed]
+
+
+def _memories(session: Session, store: EvidenceStore) -> dict[str, dict[str, Any]]:
+    version = f'SELECT MAX("ctrl_schema_version") FROM {store.table("runs")}'
+    query = (
+        f'SELECT "target_table", "memory_json", CURRENT_TRANSACTION(), ({version}) '
+        f"FROM {store.table('targets')} WHERE {HAS_PIPE} ORDER BY 1"
+    )
+    try:
+        rows = session.execute(query).rows
+    except MissingObjectError:
+        raise StateError(f"{store.database}.{store.schema} holds no evidence that this role can read.") from None
+    if rows and rows[0][2]:
+        raise StateError("The session has an open transaction, which this would commit. Commit or roll it back first.")
+    refuse_newer(rows[0][3] if rows else None)
+    return {target: json.loads(memory) for target, memory, *_ in rows}
+
+
+def show_pipes(session: Session, beside: Table) -> list[dict[str, Any]]:
+    """The pipes of a schema."""
+    try:
+        return session.execute(f"SHOW PIPES IN SCHEMA {quote(beside.database, beside.schema)}").records
+    except MissingObjectError:
+        return []
+
+
+def show_pipe(session: Session, pipe: Table) -> dict[str, Any] | None:
+    return next((row for row in show_pipes(session, pipe) if row["name"] == pipe.name), None)
+
+
+def pipe_status(session: Session, pipe: Table) -> tuple[str, int]:
+    """Its state, and how many files wait."""
+    status = json.loads(session.execute(f"SELECT SYSTEM$PIPE_STATUS({literal(str(pipe))})").rows[0][0])
+    return status["executionState"], int(status.get("pendingFileCount") or 0)
+
+
+def record_pipe(session: Session, store: EvidenceStore, target: Table, noted: Mapping[str, Any]) -> PipeLoads:
+    """`noted` is what the target's memory says of the pipe."""
+    pipe = target.sibling(noted["name"])
+    if show_pipe(session, pipe) is None:
+        return PipeLoads(pipe.dotted, target.dotted, "MISSING")
+    # The status takes MONITOR, without which the history would not name the pipe and so would seem empty.
+    state, pending = pipe_status(session, pipe)
+    history = _history(session, target, pipe)
+    done = {
+        f"pipe-{digest([str(pipe), row['file_name'], row['loaded']])}": row
+        for row in history
+        if row["status"].lower() != "load in progress"
+    }
+    files = [_file_entry(key, target, pipe, row, noted) for key, row in done.items()]
+    billed = [
+        Entry(key, str(target), {"pipe": pipe.dotted, "file_name": row["file_name"]}, [_signal(row)])
+        for key, row in done.items()
+        if row["bytes_billed"] is not None
+    ]
+    recorded: set[str] = set()
+    for ledger, entries in ((_FILES, files), (_BYTES, billed)) if done else ():
+        recorded |= _store(session, store, ledger, history[0]["now"], entries)
+    failed = [row["file_name"] for row in done.values() if row["status"].lower() not in _STATUSES]
+    return PipeLoads(
+        pipe.dotted,
+        target.dotted,
+        state,
+        pending=max(pending, sum(row["status"].lower() == "load in progress" for row in history)),
+        files=len(done),
+        rows=sum(row["row_count"] or 0 for row in done.values()),
+        bytes_billed=sum(row["bytes_billed"] or 0 for row in done.values()),
+        recorded=len(recorded),
+        failed=len(failed),
+        failed_files=failed[:_SHOWN_FILES],
+    )
+
+
+def _history(session: Session, target: Table, pipe: Table) -> list[dict[str, Any]]:
+    """The table function has no lag and needs no Account Usage role, as the view of that name does."""
+    loaded, received = (
+        as_text(in_utc(column), DataType("TIMESTAMP_NTZ")) for column in ("LAST_LOAD_TIME", "PIPE_RECEIVED_TIME")
+    )
+    since = f"DATEADD(MINUTE, -{HISTORY_DAYS * 24 * 60 - 1}, CURRENT_TIMESTAMP())"
+    return session.execute(
+        f"SELECT {', '.join(_DETAILS).upper()}, ROW_COUNT, ROW_PARSED, FIRST_ERROR_MESSAGE, BYTES_BILLED, "
+        f"{loaded} AS LOADED, {received} AS RECEIVED, SYSDATE() AS NOW\n"
+        f"FROM TABLE({quote(target.database)}.INFORMATION_SCHEMA.COPY_HISTORY("
+        f"TABLE_NAME => {literal(str(target))}, START_TIME => {since}))\n"
+        f"WHERE PIPE_NAME = {literal(pipe.name)} ORDER BY LAST_LOAD_TIME, FILE_NAME"
+    ).records
+
+
+def _signal(row: Mapping[str, Any]) -> dict[str, object]:
+    return {"signal_name": next(iter(_BYTES.owned)), "signal_value": row["bytes_billed"]}
+
+
+def _file_entry(key: str, target: Table, pipe: Table, row: Mapping[str, Any], noted: Mapping[str, Any]) -> Entry:
+    error = row["first_error_message"]
+    values = {
+        "stream_run_id": key,
+        "target_catalog": target.database,
+        "source_type": "incremental_files",
+        "source_path": row["file_name"],
+        "trigger": TRIGGER,
+        "checkpoint_location": pipe.dotted,
+        "status": _STATUSES.get(row["status"].lower(), "FAILED"),
+        "started_at_utc": row["received"],
+        "ended_at_utc": row["loaded"],
+        "batches_processed": 1,
+        "total_rows_read": row["row_parsed"],
+        "total_rows_written": row["row_count"],
+        # Snowflake quotes the value at fault.
+        "error_message": error
+        and ("See COPY_HISTORY: the text may quote private data." if noted["private"] else error),
+        "runtime_type": "snowflake",
+        "framework_version": __version__,
+        "ctrl_schema_version": FORMAT_VERSION,
+    }
+    return Entry(key, str(target), {name: row[name] for name in _DETAILS}, [values])
+
+
+def _store(session: Session, store: EvidenceStore, ledger: Ledger, now: datetime, entries: Sequence[Entry]) -> set[str]:
+    recent = (
+        f'SELECT "run_id" FROM {store.table(ledger.kind)} WHERE STARTSWITH("run_id", \'pipe-\') '
+        f'AND "captured_at_utc" > DATEADD(DAY, -{HISTORY_DAYS + 1}, SYSDATE())'
+    )
+    stored = {row["run_id"]: row["fingerprint"] for row in session.execute(ledger.summary(store, recent)).records}
+    new = [entry for entry in entries if stored.get(entry.run_id) != entry.fingerprint]
+    for at in range(0, len(new), _ENTRIES_PER_STATEMENT):
+        ledger.replace(session, store, now, new[at : at + _ENTRIES_PER_STATEMENT])
+    return {entry.run_id for entry in new}
+
+
+def recorded_files(session: Session, store: EvidenceStore, target: Table, pipe: Table) -> dict[str, bool]:
+    """Each file that the evidence lists for a pipe, and whether rows of it were loaded."""
+    rows = session.execute(
+        f"""SELECT "source_path", COUNT_IF("status" = 'SUCCESS' OR "total_rows_written" > 0) """
+        f'FROM {store.table("streams")} WHERE "target_table" = {literal(str(target))} '
+        f'AND "checkpoint_location" = {literal(pipe.dotted)} GROUP BY 1'
+    ).rows
+    return {name: bool(loads) for name, loads in rows}

@@ -1,0 +1,206 @@
+import io
+import json
+from datetime import timedelta
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from airflow_provider_contractforge_snowflake import (
+    deploy_snowflake_continuous,
+    plan_snowflake_contract,
+    prune_snowflake_evidence,
+    reconcile_snowflake_pipe_evidence,
+)
+from airflow_provider_contractforge_snowflake.cli import main
+from airflow_provider_contractforge_snowflake.errors import (
+    ContractError,
+    SnowflakeError,
+    SourceError,
+    StateError,
+    StatementError,
+)
+from airflow_provider_contractforge_snowflake.session import Session
+from tests.deployment.projects import eventually
+from tests.helpers import contract
+
+SOURCE = {"type": "incremental_files", "path": "@LAB.S.ST/in/", "format": "csv", "read": {"schema": "id INT, v STRING"}}
+
+
+def by_run(source=None, **fields):
+    reviewed = {"reviewed": ["INCREMENTAL_FILES", "SNOWPIPE", "PREFERRED_EXECUTION"]}
+    return contract(source={**SOURCE, "name": "feed", **(source or {})}, extensions={"snowflake": reviewed}, **fields)
+
+
+def piped(source=None, **fields):
+    return by_run(source, execution={"preferred": "continuous"}, **fields)
+
+
+class Lab:
+    def __init__(self, sf):
+        self.sf = sf
+        sf.sql("CREATE STAGE ST")
+
+    def put(self, name, text):
+        Session(self.sf.connection).put(io.BytesIO(text.encode()), f"@ST/in/{name}")
+
+    def stage(self, number):
+        self.put(f"{number}.csv", f"id,v\n{number},x\n")
+
+    def deploy(self, content=None, **arguments):
+        return deploy_snowflake_continuous(content or piped(), session=self.sf.connection, **arguments)
+
+    def reconcile(self):
+        return reconcile_snowflake_pipe_evidence(session=self.sf.connection)[0]
+
+    @property
+    def ids(self):
+        return [row[0] for row in self.sf.rows(columns="ID")]
+
+    def pipe_loads(self, number):
+        self.stage(number)
+        eventually(lambda: number in self.ids)
+
+
+@pytest.fixture
+def lab(sf):
+    lab = Lab(sf)
+    lab.stage(1)
+    return lab
+
+
+def test_each_file_is_loaded_once_by_runs_then_pipes_then_runs(lab):
+    sf = lab.sf
+    sf.run(by_run())
+    lab.stage(2)
+    sf.server.before("^CREATE PIPE", lambda _: lab.stage(3))
+    assert lab.deploy().status == "DEPLOYED"
+    lab.pipe_loads(4)
+    assert lab.ids == [1, 2, 3, 4]
+
+    again = lab.deploy()
+    assert (again.status, again.commands) == ("UNCHANGED", [])
+    described = lab.deploy(piped(annotations={"table": {"description": "Orders"}}))
+    assert (described.status, described.commands) == ("DEPLOYED", [])
+    assert sf.sql("SELECT COMMENT FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = 'T'") == [("Orders",)]
+    for content in (piped(), by_run()):
+        with pytest.raises(StateError, match="would double"):
+            sf.run(content)
+
+    edited = piped({"options": {"null_values": ["x"]}})
+    sf.server.before("^DROP PIPE", lambda _: lab.stage(5))
+    assert any(command.startswith("DROP PIPE") for command in lab.deploy(edited).commands)
+    lab.pipe_loads(6)
+    assert lab.deploy(edited, remove=True).status == "REMOVED"
+    assert sf.sql("SHOW PIPES") == []
+    lab.stage(7)
+    sf.run(by_run())
+    assert sf.rows() == [(1, "x"), (2, "x"), (3, "x"), (4, "x"), (5, None), (6, None), (7, "x")]
+
+
+def test_copy_history_is_recorded_once_and_a_rejected_file_is_not_lost(lab, tmp_path):
+    sf = lab.sf
+    lab.deploy()
+    lab.put("bad.csv", "id,v\n8,x\noops,x\n")
+    lab.put("swapped.csv", 'V,ID\n"a,b",2\n"",3\n')
+    eventually(lambda: lab.reconcile().files == 2)
+    assert sf.rows() == [(1, "x"), (2, "a,b"), (3, None)]
+    found = lab.reconcile()
+    assert (found.rows, found.recorded, found.failed_files, found.healthy) == (2, 0, ["bad.csv"], False)
+    streams = sf.evidence("streams", "trigger", "source_path", "status", "total_rows_written")
+    assert [row[1:] for row in streams if row[0] == "snowpipe"] == [
+        ("bad.csv", "FAILED", 0),
+        ("swapped.csv", "SUCCESS", 2),
+    ]
+    assert sf.evidence("cost", "signal_name", "signal_value") == [("snowpipe_bytes_billed", size) for size in (16, 18)]
+
+    (tmp_path / "c.json").write_text(json.dumps(sf.server.connect_options()))
+    (tmp_path / "c.yaml").write_text(yaml.safe_dump(piped()))
+    account = ["--connect-options", str(tmp_path / "c.json")]
+    result = CliRunner().invoke(main, ["reconcile-pipes", *account])
+    assert (result.exit_code, "has rejected bad.csv" in result.stderr) == (1, True)
+
+    sf.server.advance_clock(timedelta(days=30))
+    prune_snowflake_evidence(1, session=sf.connection, targets=["streams"])
+    result = CliRunner().invoke(main, ["deploy-continuous", str(tmp_path / "c.yaml"), "--remove", *account])
+    assert result.stdout.startswith("REMOVED pipe LAB.S.CF_PIPE_T_"), result.output
+    lab.put("bad.csv", "id,v\n8,x\n9,x\n")
+    sf.run(by_run())
+    assert lab.ids == [1, 2, 3, 8, 9]
+
+
+@pytest.mark.parametrize(("loss", "answer", "ids"), [("time", "loaded", [1, 2]), ("drop", "new", [1, 2, 2])])
+def test_a_memory_that_is_gone_is_never_guessed(lab, loss, answer, ids):
+    name = lab.deploy().name
+    lab.pipe_loads(2)
+    if loss == "time":
+        lab.sf.server.advance_clock(timedelta(days=15))
+    else:
+        lab.sf.sql(f"DROP PIPE {name}")
+    edited = piped({"options": {"trim_space": True}})
+    with pytest.raises(StateError, match=r"loaded 1 files, first st/in/2\.csv"):
+        lab.deploy(edited)
+    assert lab.reconcile().state == {"time": "RUNNING", "drop": "MISSING"}[loss]
+    lab.deploy(edited, unrecorded_files=answer)
+    assert lab.ids == ids
+
+
+def test_a_deployment_that_broke_off_is_finished_by_the_next(lab):
+    sf = lab.sf
+    sf.server.fail("^CREATE PIPE", errno=3001)
+    with pytest.raises(StatementError, match="No pipe is complete"):
+        lab.deploy()
+    lab.stage(2)
+    sf.run(by_run())
+    sf.server.before("^CREATE PIPE", lambda _: lab.stage(3))
+    sf.server.fail("REFRESH PREFIX")
+    with pytest.raises(SnowflakeError):
+        lab.deploy()
+    lab.deploy()
+    lab.pipe_loads(4)
+    assert lab.ids == [1, 2, 3, 4]
+    sf.sql("DROP TABLE T")
+    with pytest.raises(StateError, match="Run DROP PIPE"):
+        lab.deploy()
+
+
+@pytest.mark.parametrize(("by_name", "value"), [(True, "ID"), (False, "PAYLOAD:id::INT")])
+def test_json_from_a_bucket(sf, tmp_path, by_name, value):
+    sf.server.buckets["s3://lake"] = tmp_path
+    (tmp_path / "in").mkdir()
+    sf.sql("CREATE STAGE ST URL = 's3://lake/' FILE_FORMAT = (TYPE = JSON STRIP_OUTER_ARRAY = TRUE)")
+    options = {"by_name": by_name, "pattern": r"\w[.]json", "metadata_columns": {"file": "filename"}}
+    content = piped({"format": "json", "read": {}, "options": options, "discovery": {"queue": "arn:aws:sns:topic"}})
+    with pytest.raises(SourceError, match=r"A pipe needs LAB\.S\.T"):
+        deploy_snowflake_continuous(content, session=sf.connection)
+    (tmp_path / "in/a.json").write_text('[{"id": 1}]')
+    assert "arn:aws:sns:topic" in deploy_snowflake_continuous(content, session=sf.connection).notes[-1]
+    (tmp_path / "in/other.json").write_text('[{"id": 9}]')
+    (tmp_path / "in/b.json").write_text('[{"id": 2}, {"id": 3}]')
+    eventually(lambda: len(sf.rows()) > 1)
+    deploy_snowflake_continuous(content, session=sf.connection, remove=True)
+    sf.run({**content, "execution": {}})
+    assert sf.rows(columns=f"{value}, FILE") == [(1, "in/a.json"), (2, "in/b.json"), (3, "in/b.json")]
+
+
+@pytest.mark.parametrize(
+    ("source", "fields", "reason"),
+    [
+        ({}, {"column_mapping": {"v": "w"}}, "column_mapping"),
+        ({}, {"transform": {"cast": {"v": "int"}}}, "transform.cast"),
+        ({}, {"schema_policy": "strict"}, "schema_policy"),
+        ({}, {"mode": "upsert", "merge_keys": "id"}, "a mode other than append"),
+        ({"path": "s3://lake/in/"}, {}, "named stage"),
+        ({"path": "@~/in/"}, {}, "named stage"),
+        ({"path": "@LAB.S.ST/{{ param:day }}/"}, {}, "parameters"),
+        ({"options": {"skip_rows": 2}}, {}, "the option skip_rows"),
+        ({"options": {"header": False}}, {}, "the option header"),
+        ({"options": {"on_changed_file": "reload"}}, {}, "the option on_changed_file"),
+    ],
+)
+def test_the_planner_says_what_a_pipe_cannot_uphold(source, fields, reason):
+    content = piped(source, **fields)
+    blockers = {finding.code: finding.message for finding in plan_snowflake_contract(content).blockers}
+    assert reason in blockers["PREFERRED_EXECUTION_UNSUPPORTED"]
+    with pytest.raises(ContractError, match=reason):
+        deploy_snowflake_continuous(content, session=None)
