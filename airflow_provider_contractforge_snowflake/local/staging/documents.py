@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import orc, parquet
 
 from .. import errors
+from ..datatypes import EXACT_END, EXACT_START
 from .formats import Format
 from .scans import Fault, Scan, decoded, invalid_text
 
@@ -43,11 +44,11 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _number(text: str) -> int | float:
+def _number(text: str) -> int | float | str:
     value = float(text) if re.search("[.eE]", text) else int(text)
     if "e" in text.lower() or (abs(value) < 2**63 if isinstance(value, int) else Decimal(repr(value)) == Decimal(text)):
         return value
-    raise errors.unsupported("a JSON number that neither a 64-bit integer nor a double holds")
+    return f"{EXACT_START}{text}{EXACT_END}" if sum(map(str.isdigit, text)) <= 38 else float(text)
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
