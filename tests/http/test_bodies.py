@@ -83,14 +83,14 @@ def test_a_column_gets_a_type_that_keeps_every_digit(numbers, written, type_):
 
 def test_columns_are_typed_from_all_values(sf, site):
     site.serve(
-        '[{"id": 9007199254740993, "x": 0.1, "exact": 0.5, "zip": "007", "it\'s": true},'
+        '[{"id": 12345678901234567890123, "x": 0.1, "exact": 0.123456789012345678901, "zip": "007", "it\'s": true},'
         ' {"ID": 2, "x": 1e2, "exact": 9007199254740993, "nested": {"n": 1.5e3}, "zip": ""}]'
     )
     sf.run(site.contract())
     assert list(sf.types()) == ["ID", "X", "EXACT", "ZIP", "it's", "NESTED"]
     assert sf.rows(columns='id, x, exact, zip, "it\'s", nested:n::INT') == [
         (2, 100.0, 9007199254740993, "", None, 1500),
-        (9007199254740993, 0.1, Decimal("0.5"), "007", True, None),
+        (12345678901234567890123, 0.1, Decimal("0.123456789012345678901"), "007", True, None),
     ]
 
 
