@@ -14,6 +14,7 @@ from airflow_provider_contractforge_snowflake import (
 )
 from airflow_provider_contractforge_snowflake.cli import main
 from airflow_provider_contractforge_snowflake.errors import (
+    ConcurrentRunError,
     ContractError,
     SnowflakeError,
     SourceError,
@@ -162,6 +163,26 @@ def test_a_deployment_that_broke_off_is_finished_by_the_next(lab):
     sf.sql("DROP TABLE T")
     with pytest.raises(StateError, match="Run DROP PIPE"):
         lab.deploy()
+
+
+def test_a_busy_paused_or_private_pipe(lab):
+    sf, private = lab.sf, piped(annotations={"columns": {"id": {"pii": {"enabled": True}}}})
+    private["extensions"]["snowflake"]["annotation_tag_mode"] = "validate_only"
+    name = lab.deploy(private).name
+
+    def queue_a_file(_):
+        lab.put("bad.csv", "id,v\nsecret,x\n")
+        sf.sql(f"ALTER PIPE {name} REFRESH PREFIX = 'bad'")
+
+    sf.server.after("PAUSED = TRUE", queue_a_file)
+    with pytest.raises(ConcurrentRunError, match="still loading"):
+        lab.deploy(private, remove=True)
+    eventually(lambda: lab.reconcile().failed)
+    assert sf.evidence("streams", "error_message")[0] == ("See COPY_HISTORY: the text may quote private data.",)
+
+    sf.sql(f"ALTER PIPE {name} SET PIPE_EXECUTION_PAUSED = TRUE")
+    result = lab.deploy(private)
+    assert (result.status, result.notes) == ("UNCHANGED", ["The pipe is PAUSED and loads nothing. It was left so."])
 
 
 @pytest.mark.parametrize(("by_name", "value"), [(True, "ID"), (False, "PAYLOAD:id::INT")])

@@ -77,8 +77,8 @@ ROWS = (
         "extensions.snowflake.subtarget execution.preferred",
         "`deploy-continuous` makes a pipe, and runs of the contract are refused. A pipe has no gate and no schema "
         "check: it adds no column, leaves out fields that the table lacks, rounds values to their columns, ignores "
-        "or doubles a rewritten file, and skips a file with an error, which only `reconcile-pipes` reports. Check that this "
-        "is acceptable.",
+        "or doubles a rewritten file, and skips a file with an error, which only `reconcile-pipes` reports. "
+        "Check that this is acceptable.",
         uses_pipe,
     ),
     Capability(
