@@ -13,5 +13,5 @@ interval = os.environ.get("FLIGHTS_POKE_SECONDS")
 dag = ContractForgeSnowflakeDag(
     project="flights/project.yaml",
     reconcile=["lineage", "cost"],
-    reconcile_args={"poke_interval": float(interval)} if interval else {},
+    reconcile_args={"poke_interval": float(interval), "timeout": 60} if interval else {},
 )

@@ -31,7 +31,7 @@ def contents(folder):
 def demo(installed, folder, **variables):
     command = [sys.executable, installed / "bin/contractforge-snowflake", "demo"]
     environment = {**os.environ, "PYTHONPATH": str(installed), **variables}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +82,7 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
     assert counts("bronze_airlines")[1] == (16, 0, 0, 0)
     for sensor in ("lineage", "cost"):
         waits = [row for row in rows if sensor in row]
-        assert [row[-1] for row in waits] == ["RECORDED"] * 4
-        assert "PENDING" in [row[2] for row in waits]
+        assert [(row[2], row[-1]) for row in waits] == [("PENDING", "RECORDED")] * 4
 
     assert "Quarter 4 of 4: silver_flights" in ran.stderr
     assert len(ran.stderr.splitlines()) < 100

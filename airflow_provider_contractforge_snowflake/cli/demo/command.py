@@ -35,7 +35,6 @@ _PACKAGE = Path(__file__).parents[2]
 _EXAMPLES = _PACKAGE / "dags_examples" if (_PACKAGE / "dags_examples").is_dir() else _PACKAGE.parent / "dags_examples"
 _POLLED = re.compile(r"The (cost|lineage) of \d+ runs? is ([A-Z_]+)")
 _WAIT = timedelta(hours=4)
-_MAX_POLLS = 10
 _COUNTS = ("read", "written", "unchanged", "quarantined")
 
 
@@ -63,7 +62,7 @@ def demo(output: Path, as_json: bool) -> None:
     with ExitStack() as stack:
         update = stack.enter_context(progress("Starting the local Snowflake and Airflow"))
         server = stack.enter_context(local_snowflake())
-        variables = {**server.environ(), "FLIGHTS_POKE_SECONDS": "0.3"}
+        variables = {**server.environ(), "FLIGHTS_POKE_SECONDS": "0.1"}
         airflow = stack.enter_context(scratch_airflow(_EXAMPLES / "flights_dag.py", variables, log))
         session = Session(server.connect())
         environment = load_environment(_EXAMPLES / "flights" / "environment.yaml")
@@ -101,8 +100,6 @@ def _run_dag(
         if polled := _POLLED.search(line):
             update(f"{label}: the {polled[1]} sensor is {polled[2]}")
             seen.setdefault(polled[1], []).append(polled[2])
-            if len(seen[polled[1]]) > _MAX_POLLS:
-                raise Failure(f"The {polled[1]} sensor is still waiting. Airflow's log is in {airflow.log.name}.")
             # A scheduler lets the sensors wait side by side. Here they take turns, so each starts at the same time.
             server.advance_clock(-_WAIT * (len(seen[polled[1]]) - 1) if polled[2] == "RECORDED" else _WAIT)
 

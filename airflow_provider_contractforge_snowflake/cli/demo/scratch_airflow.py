@@ -34,24 +34,33 @@ class ScratchAirflow:
     process: subprocess.Popen[str]
     log: IO[str]
 
-    def run(self, dag_id: str, on_line: Callable[[str], None]) -> DagRun:
-        """Run a DAG to its end, and pass each line of Airflow's log on as it is written."""
+    def _tell(self, line: str) -> None:
         assert self.process.stdin
-        assert self.process.stdout
         with suppress(BrokenPipeError):
-            os.write(self.process.stdin.fileno(), f"{dag_id}\n".encode())
+            os.write(self.process.stdin.fileno(), f"{line}\n".encode())
+
+    def run(self, dag_id: str, on_poll: Callable[[str], None]) -> DagRun:
+        """Run a DAG to its end. `on_poll` gets each message of a sensor's poll, before the sensor goes on."""
+        assert self.process.stdout
+        self._tell(dag_id)
         for line in self.process.stdout:
-            if line.startswith(worker.REPLY):
-                return DagRun(**json.loads(line.removeprefix(worker.REPLY)))
-            self.log.write(line)
-            on_line(line)
+            if not line.startswith(worker.MARK):
+                self.log.write(line)
+            elif "poll" in (event := json.loads(line.removeprefix(worker.MARK))):
+                on_poll(event["poll"])
+                self._tell("")
+            else:
+                return DagRun(**event)
         raise Failure(f"Airflow stopped before the DAG run ended. Its log is in {self.log.name}.")
 
 
 @contextmanager
 def scratch_airflow(dags: Path, variables: Mapping[str, str], log: Path) -> Iterator[ScratchAirflow]:
     """Start Airflow on a DAG file or folder. It sees none of the caller's Airflow settings, so none of their data."""
-    with TemporaryDirectory(prefix="contractforge-airflow-") as home, log.open("w", encoding="utf-8") as kept:
+    with (
+        TemporaryDirectory(prefix="contractforge-airflow-") as home,
+        log.open("w", buffering=1, encoding="utf-8") as kept,
+    ):
         environment = {
             **{name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "OPENLINEAGE"))},
             "AIRFLOW_HOME": home,

@@ -3,10 +3,25 @@
 from __future__ import annotations
 
 import json
+import logging
 import sys
 from contextlib import suppress
 
-REPLY = "contractforge-demo-reply "
+from ...reconciliation import polling
+
+MARK = "contractforge-demo-event "
+
+
+def _send(**event: object) -> None:
+    print(f"\n{MARK}{json.dumps(event)}", file=sys.__stdout__, flush=True)
+
+
+class _Polls(logging.Handler):
+    """Passes on what a sensor found, and holds the sensor until the demo has answered."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _send(poll=record.getMessage())
+        sys.stdin.readline()
 
 
 def serve() -> None:
@@ -18,6 +33,10 @@ def serve() -> None:
         main()  # type: ignore[no-untyped-call]
 
     airflow("db", "migrate")
+    # Not before the migration, which on Airflow 2 configures logging anew.
+    polling.log.disabled = False
+    polling.log.setLevel(logging.INFO)
+    polling.log.addHandler(_Polls())
     for line in sys.stdin:
         dag_id = line.strip()
         earlier = {run.run_id for run in DagRun.find(dag_id=dag_id)}
@@ -26,5 +45,4 @@ def serve() -> None:
             airflow("dags", "test", dag_id)
         [run] = [run for run in DagRun.find(dag_id=dag_id) if run.run_id not in earlier]
         tasks = {task.task_id: task.state for task in run.get_task_instances()}
-        reply = json.dumps({"run_id": run.run_id, "state": run.state, "tasks": tasks})
-        print(f"\n{REPLY}{reply}", file=sys.__stdout__, flush=True)
+        _send(run_id=run.run_id, state=run.state, tasks=tasks)
