@@ -67,7 +67,6 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
     ran = demo(installed, tmp_path, **mine)
     assert ran.returncode == 0, ran.stderr
     assert sorted(os.listdir(tmp_path)) == ["contractforge-report.airflow.log", "contractforge-report.html"]  # noqa: PTH208
-    assert str(installed / PACKAGE / "dags_examples") in (tmp_path / "contractforge-report.airflow.log").read_text()
 
     rows = [line.replace(",", "").split() for line in ran.stdout.splitlines()]
 

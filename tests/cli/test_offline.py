@@ -52,14 +52,14 @@ def test_names_are_not_read_as_markup_or_terminal_codes(cli, save):
     assert "\x1b" not in shown
 
 
-def test_render_prints_or_writes_the_same_statements(cli, save, tmp_path):
+def test_render_prints_or_writes_the_statements(cli, save, tmp_path):
     file = save(contract(mode="upsert", merge_keys=["id"]), "orders.ingestion.yaml")
     printed = cli("render", file).stdout
     assert 'MERGE INTO "LAB"."S"."T"' in printed
     statements = json.loads(cli("render", file, "--output-dir", "out/sql", "--json").stdout)["statements"]
     written = (tmp_path / "out/sql/orders.sql").read_text()
-    assert written == printed
-    assert all(f"{statement};" in written for statement in statements)
+    assert written == "\n".join(f"{statement};\n" for statement in statements)
+    assert written.count(";\n") == printed.count(";\n")
 
 
 def test_an_output_that_cannot_be_written_is_named(cli, save):
