@@ -51,7 +51,7 @@ AIRFLOW2_PYTHON ?= $(PYTHON)
 # The products that the benchmarks compare with stay out of our own environment.
 .venv-peer/installed: | $(BIN)/uv
 	test -d $(@D) || $(PYTHON) -m venv --without-pip $(@D)
-	$(INSTALL) contractforge-core==0.2.0 contractforge-snowflake==0.2.0 snowflake-connector-python
+	$(INSTALL) contractforge-core==0.2.0 contractforge-snowflake==0.2.0 'snowflake-connector-python<5'
 	@# The gate operator's metadata stops Airflow from starting, so only its code is kept.
 	$(INSTALL) --no-deps --target $(@D)/gate snowflake-data-quality-gate-operator==0.1.1
 	rm -r $(@D)/gate/*.dist-info

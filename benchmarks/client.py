@@ -5,11 +5,10 @@ interpreter and under the peer's, so it imports either product only on request.
 """
 
 import json
+import os
 import resource
 import sys
 import time
-
-import snowflake.connector
 
 
 def ours(connection):
@@ -30,6 +29,11 @@ def bare(connection):
 
 
 def main():
+    # On Linux a process's peak starts at the size of the parent that started it, and a fork's starts afresh.
+    if child := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    import snowflake.connector
+
     with snowflake.connector.connect(**json.loads(input())) as connection:
         run = {"ours": ours, "peer": peer, "bare": bare}[sys.argv[1]](connection)
         for line in sys.stdin:

@@ -46,7 +46,8 @@ def earlier_evidence(count):
     """Rows of this very target, which no filter on its name can skip."""
     target, rows = """'"' || CURRENT_DATABASE() || '"."PUBLIC"."T"'""", f"TABLE(GENERATOR(ROWCOUNT => {count}))"
     return [
-        f'INSERT INTO {EVIDENCE}."ctrl_ingestion_{kind}" ("target_table", {columns}) SELECT {target}, {values} FROM {rows}'
+        f'INSERT INTO {EVIDENCE}."ctrl_ingestion_{kind}" ("target_table", {columns}) '
+        f"SELECT {target}, {values} FROM {rows}"
         for kind, columns, values in (
             ("runs", '"run_id", "status", "ctrl_schema_version"', "UUID_STRING(), 'SUCCESS', 1"),
             ("state", '"last_run_id", "last_status", "last_table_version"', "UUID_STRING(), 'SUCCESS', '{}'"),

@@ -44,8 +44,7 @@ def load(server, url, path, rows):
         "extensions": {"snowflake": {"allow_private_network": True, "reviewed": "HTTP_FILE"}},
     }
     client = subprocess.run(
-        # On Linux a child's peak starts at its parent's size, so a small shell stands between the two.
-        ["sh", "-c", '"$@"; exit $?', "sh", sys.executable, str(Path(__file__).with_name("client.py")), "ours"],
+        [sys.executable, str(Path(__file__).with_name("client.py")), "ours"],
         input=f"{json.dumps(server.connect_options())}\n{json.dumps({'contract': contract})}\n",
         env={**os.environ, "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true", "no_proxy": "127.0.0.1"},
         stdout=subprocess.PIPE,

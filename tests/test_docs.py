@@ -113,7 +113,7 @@ def test_yaml(text, tmp_path, request):
 
 
 def check_project(document, file):
-    files = {path: "adapter: snowflake" for path in document["environments"].values()}
+    files = dict.fromkeys(document["environments"].values(), "adapter: snowflake")
     for step in document["execution_order"]:
         files |= dict.fromkeys(step["contracts"].values(), f"source: A.B.C\ntarget: {{table: {step['name']}}}")
     for path, text in files.items():

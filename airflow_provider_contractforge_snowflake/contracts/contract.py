@@ -195,8 +195,8 @@ class Contract(Model):
 
     @property
     def environment_file(self) -> Path | None:
-        """The sibling ``<stem>.environment`` file, if there is one."""
-        return self._origin.environment
+        """The environment of the project that lists this contract, else the sibling ``<stem>.environment`` file."""
+        return self._origin.environment() if self._origin.environment else None
 
     @property
     def label(self) -> str | None:

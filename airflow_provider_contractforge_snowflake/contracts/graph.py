@@ -238,11 +238,14 @@ def environment_keys(project: Project, path: str, chosen: str | None) -> list[st
     """The keys under which the project lists a file; all of its keys if it does not."""
     if chosen is not None:
         return [project.choose_key(chosen)]
+    keys = listing_keys(project, path) or project.environment_keys
+    return ["snowflake"] if "snowflake" in keys else keys
+
+
+def listing_keys(project: Project, path: str) -> list[str]:
     root = f"{project.root}{os.sep}"
     files = ((key, file) for step in project.steps for key, file in step.contracts.items())
-    keys = list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
-    keys = keys or project.environment_keys
-    return ["snowflake"] if "snowflake" in keys else keys
+    return list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
 
 
 def load_graph(project: ProjectLike, environment_key: str | None = None) -> Graph:

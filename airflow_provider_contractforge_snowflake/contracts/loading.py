@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from .contract import Contract
 from .documents import Document, PathLike, as_document, parse_document
 from .environment import Environment
 from .folders import find_project_file, split_stem
-from .graph import ProjectIndex, environment_keys
+from .graph import ProjectIndex, environment_keys, listing_keys
 from .origin import Origin, Part
-from .project import ProjectLike, load_project
+from .project import Project, ProjectLike, load_project
 from .target import Target
 from .validation import validate
 
@@ -42,7 +43,9 @@ def load_contract(
     assembler = Assembler(str(owner.root) if owner else folder, owner)
     raw = assembler.read(path)
     keys = environment_keys(owner, path, environment_key) if owner and raw.references else []
-    return complete(raw, assembler, [ProjectIndex(owner, key, assembler) for key in keys] if owner else [])
+    return complete(
+        raw, assembler, [ProjectIndex(owner, key, assembler) for key in keys] if owner else [], environment_key
+    )
 
 
 def load_project_contracts(project: ProjectLike, environment_key: str | None = None) -> dict[str, Contract]:
@@ -51,7 +54,7 @@ def load_project_contracts(project: ProjectLike, environment_key: str | None = N
     index = ProjectIndex(loaded, loaded.choose_key(environment_key))
     steps = index.ordered_steps()
     require_all(index.faults)
-    return {step.name: complete(index.entries[step.name].raw, index.assembler, [index]) for step in steps}
+    return {step.name: complete(index.entries[step.name].raw, index.assembler, [index], index.key) for step in steps}
 
 
 def parse_contract(text: str | bytes, name: str) -> Contract:
@@ -60,7 +63,7 @@ def parse_contract(text: str | bytes, name: str) -> Contract:
 
 
 def load_environment(environment: EnvironmentLike | None = None, contract: Contract | None = None) -> Environment:
-    """Load an environment; without one, the contract's sibling environment file, else the defaults."""
+    """Load an environment; without one, that of the contract's project, its sibling file or the defaults."""
     if environment is None:
         environment = (contract.environment_file if contract else None) or Environment()
     return (
@@ -72,7 +75,7 @@ def parse_environment(text: str | bytes, name: str) -> Environment:
     return _environment(parse_document(text, name))
 
 
-def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]) -> Contract:
+def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex], key: str | None = None) -> Contract:
     """Add the governance sections and what the contract must remember of its project, and validate it."""
     data = raw.data | {name: assembler.section(raw, name) for name in SECTIONS}
     folder, stem = split_stem(raw.path)
@@ -84,8 +87,17 @@ def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]
     }
     if isinstance(written := data.get("_metadata") or {}, dict):
         data["_metadata"] = {key: value for key, value in known.items() if value} | written
-    environment = assembler.folders.sibling(folder, stem, "environment")
-    return _contract(data, Origin(raw.origin.parts, Path(raw.path), Path(environment) if environment else None))
+    sibling = assembler.folders.sibling(folder, stem, "environment")
+    environment = partial(_environment_file, assembler.project, raw.path, key, sibling)
+    return _contract(data, Origin(raw.origin.parts, Path(raw.path), environment))
+
+
+def _environment_file(project: Project | None, path: str, key: str | None, sibling: str | None) -> Path | None:
+    """A step run by hand must find the same state as when the project runs it, or it would load its rows again."""
+    keys = listing_keys(project, path) if project and project.environments else []
+    if project and keys:
+        return project.environment_path(key or (keys[0] if len(keys) == 1 else None))
+    return Path(sibling) if sibling else None
 
 
 def _contract(data: dict[str, Any], origin: Origin) -> Contract:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,8 @@ class Origin:
 
     parts: list[Part] = field(default_factory=list, compare=False, repr=False)
     path: Path | None = field(default=None, compare=False)
-    environment: Path | None = field(default=None, compare=False)
+    # Finds the environment file. Asked only when the caller gives none, since a project may leave the choice open.
+    environment: Callable[[], Path | None] | None = field(default=None, compare=False)
 
     def locate(self, where: str | FieldPath) -> str:
         path = where if isinstance(where, tuple) else _split(where)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date, datetime
 
 from .. import __version__
-from ..sql.quoting import literal, quote, quote_all
-from ..sql.types import from_text
+from ..sql.quoting import literal, quote_all
+from ..sql.types import DataType, from_text
 from .store import EvidenceStore
 from .tables import COLUMNS, FORMAT_VERSION, column_type
 
@@ -69,31 +69,35 @@ class EvidenceRows:
         routes: list[str] = []
         payloads: list[str] = []
         fields: dict[str, str] = {}
+        # Snowflake documents only columns of the query in the VALUES clauses, so each constant gets an alias.
+        aliases: dict[str, str] = {}
+        types: dict[str, DataType] = {}
+
+        def route(kind: str, row: Mapping[str, str], computed: Mapping[str, str]) -> dict[str, str]:
+            """Add a table's clause, and return what the query must select for it."""
+            values = {name: from_text(literal(text), column_type(name)) for name, text in row.items()} | dict(computed)
+            for name, sql in values.items():
+                types[aliases.setdefault(sql, f"__CF_E{len(aliases)}")] = column_type(name)
+            chosen = ", ".join(aliases[sql] for sql in values.values())
+            into = f"INTO {self._store.table(kind)} ({quote_all(values)}) VALUES ({chosen})"
+            routes.append(f"WHEN ROUTE = {len(routes)} THEN {into}\n")
+            return {aliases[sql]: sql for sql in values.values()}
+
         for kind, rows in self._rows.items():
             names = dict.fromkeys(name for row in rows for name in row)
             varying = [name for name in names if any(row.get(name) != rows[0].get(name) for row in rows)]
             payloads += [
                 f"({len(routes)}, {literal(to_json({n: row[n] for n in varying if n in row}))})" for row in rows
             ]
-            fields |= {name: from_text(f"GET(FIELDS, {literal(name)})::VARCHAR", column_type(name)) for name in varying}
-            routes.append(self._route(len(routes), kind, rows[0], varying))
+            read = {name: from_text(f"GET(FIELDS, {literal(name)})::VARCHAR", column_type(name)) for name in varying}
+            fields |= route(kind, rows[0], read)
         parsed = f"(SELECT COLUMN1 AS ROUTE, PARSE_JSON(COLUMN2) AS FIELDS FROM VALUES {', '.join(payloads)})"
         branches: list[tuple[str, Mapping[str, str], str]] = [("ROUTE", fields, parsed)] if payloads else []
         for kind, row, expressions, source in self._queries:
-            branches.append((str(len(routes)), expressions, source))
-            routes.append(self._route(len(routes), kind, row, expressions))
-        selected = list(dict.fromkeys(name for _, expressions, _ in branches for name in expressions))
-        return (
-            "INSERT ALL\n" + "".join(routes) + "\nUNION ALL\n".join(_branch(*branch, selected) for branch in branches)
-        )
-
-    def _route(self, number: int, kind: str, row: Mapping[str, str], selected: Iterable[str]) -> str:
-        values = {name: from_text(literal(text), column_type(name)) for name, text in row.items()}
-        values |= {name: quote(name) for name in selected}
-        into = f"INTO {self._store.table(kind)} ({quote_all(values)}) VALUES ({', '.join(values.values())})"
-        return f"WHEN ROUTE = {number} THEN {into}\n"
+            branches.append((str(len(routes)), route(kind, row, expressions), source))
+        return "INSERT ALL\n" + "".join(routes) + "\nUNION ALL\n".join(_branch(*branch, types) for branch in branches)
 
 
-def _branch(route: str, expressions: Mapping[str, str], source: str, names: list[str]) -> str:
-    columns = "".join(f", {expressions.get(name, f'NULL::{column_type(name)}')} AS {quote(name)}" for name in names)
+def _branch(route: str, expressions: Mapping[str, str], source: str, types: Mapping[str, DataType]) -> str:
+    columns = "".join(f", {expressions.get(alias, f'NULL::{type_}')} AS {alias}" for alias, type_ in types.items())
     return f"SELECT {route} AS ROUTE{columns} FROM {source}"

@@ -114,7 +114,7 @@ def read_state(rows: list[tuple[Any, ...]], run_id: str) -> Snapshot:
     for name, commit, status, memory in sorted(by_kind["target"], key=lambda row: int(row[1])):
         state = targets.setdefault(name, TargetState(guarded=True))
         state.creating = status == CREATING or (state.creating and int(commit) == state.commit)
-        state.commit, state.memory = int(commit), json.loads(memory)
+        state.commit, state.memory = int(commit), json.loads(memory) if memory else state.memory
     for name, found_id, metrics, summary in by_kind["run"]:
         state = targets.setdefault(name, TargetState())
         if found_id == run_id:
@@ -133,11 +133,9 @@ def read_state(rows: list[tuple[Any, ...]], run_id: str) -> Snapshot:
 
 
 def seed_guard(store: EvidenceStore, target: Table, state: TargetState, status: str) -> str:
-    values = ", ".join(map(literal, (str(target), state.commit, status, to_json(state.memory))))
-    return (
-        f'INSERT INTO {store.table("targets")} ("target_table", "commit_number", "status", "memory_json") '
-        f"VALUES ({values})"
-    )
+    """A row without a memory, which only a commit may change."""
+    values = ", ".join(map(literal, (str(target), state.commit, status)))
+    return f'INSERT INTO {store.table("targets")} ("target_table", "commit_number", "status") VALUES ({values})'
 
 
 def advance_guard(

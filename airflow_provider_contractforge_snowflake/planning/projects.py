@@ -54,7 +54,7 @@ def validate_project(project: ProjectLike, environment_key: str | None = None) -
 
 def _step_faults(index: ProjectIndex, name: str, environment: Environment | None) -> list[ProjectFault]:
     try:
-        contract = complete(index.entries[name].raw, index.assembler, [index])
+        contract = complete(index.entries[name].raw, index.assembler, [index], index.key)
         plan = plan_contract(contract, load_environment(environment, contract))
     except ContractError as error:
         return [ProjectFault("load", line, name) for line in str(error).splitlines()]

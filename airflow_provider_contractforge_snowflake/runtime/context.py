@@ -210,9 +210,12 @@ class Run:
 
     def temporary(self, purpose: str, kind: str = "TABLE") -> Table:
         """A name of this run's own for a temporary object, which is dropped when the attempt ends."""
-        name = Table(*self.scratch_schema, f"CF_{purpose}_{uuid.uuid4().hex[:16].upper()}")
+        name = Table(*self.scratch_schema, f"CF_{purpose}_{self.unique_suffix()}")
         self._temporary.append(f"{kind} IF EXISTS {name}")
         return name
+
+    def unique_suffix(self) -> str:
+        return uuid.uuid4().hex[:16].upper()
 
     def release(self, name: Table) -> None:
         """Say that a temporary object was never created after all."""

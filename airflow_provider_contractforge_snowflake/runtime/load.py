@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -290,6 +289,6 @@ class Load:
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
-        start = time.monotonic()
+        start = self.run.now()
         yield
-        self.outcome.durations[stage] = round(time.monotonic() - start, 3)
+        self.outcome.durations[stage] = round((self.run.now() - start).total_seconds(), 3)

@@ -7,6 +7,7 @@ assumed: the source has the columns that the contract and its query name, typed 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
 
@@ -82,6 +83,16 @@ class _Rendering(Load):
         self.outcome.schema_changes = self.fit.changes
 
 
+class _Timeless(Run):
+    """A run whose clock stands still and whose temporary names are fixed, so that two renderings can be compared."""
+
+    def now(self) -> datetime:
+        return datetime.fromisoformat("1970-01-01")
+
+    def unique_suffix(self) -> str:
+        return "TEMPORARY"
+
+
 def render_contract(contract: Contract, environment: Environment) -> list[str]:
     plan = plan_contract(contract, environment)
     if plan.blockers:
@@ -94,7 +105,7 @@ def render_contract(contract: Contract, environment: Environment) -> list[str]:
     }
     ungoverned = contract.model_copy(update={"annotations": None, "access": None, "dry_run": False})
     notes = _Notes()
-    run = Run(notes, ungoverned, environment, "<run id>", RunOptions(parameters=parameters))
+    run = _Timeless(notes, ungoverned, environment, "<run id>", RunOptions(parameters=parameters))
     if (block := contract.execution.slicing) and (block.start or getattr(block, "windows", None)):
         run.options = RunOptions(parameters=parameters, slice=slices_of(run, block)[0])
     run.session = notes
@@ -170,7 +181,8 @@ def _mentioned(contract: Contract) -> Iterator[str]:
     yield from (*contract.select_columns, *contract.column_mapping)
     if shape := contract.effective_shape:
         paths = [*(step.column for step in shape.parse_json), *(step.path for step in shape.arrays), *shape.columns]
-        made = {step.alias for step in (*shape.parse_json, *shape.arrays, *shape.zip_arrays)}
+        made = {step.alias for step in shape.parse_json} | {step.alias for step in shape.arrays}
+        made |= {step.alias for step in shape.zip_arrays}
         yield from (root for path in paths if (root := path.partition(".")[0]) not in made)
         yield from (path.partition(".")[0] for step in shape.zip_arrays for path in step.columns)
         if shape.columns:

@@ -148,7 +148,7 @@ class Progress:
             f'SELECT "row_hash" AS __CF_LISTED, COUNT(*) AS __CF_COUNT FROM {self._listed_rows(self._start)} GROUP BY 1'
         )
         joined = hashed.extend(
-            {"__CF_COUNT": ("__CF_COUNT", INTEGER)}, tail=f"LEFT JOIN ({listed}) ON __CF_HASH = __CF_LISTED"
+            {"__CF_COUNT": ("__CF_COUNT", INTEGER)}, tail=f"LEFT JOIN ({listed}) AS L ON __CF_HASH = __CF_LISTED"
         )
         # An append keeps identical rows, so of three such rows with two listed, one is new.
         copy = f"ROW_NUMBER() OVER (PARTITION BY {quote(self.columns[0].name)}, __CF_HASH ORDER BY __CF_HASH)"

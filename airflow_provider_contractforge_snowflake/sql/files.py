@@ -44,9 +44,11 @@ def landing_layout(width: int | None, metadata: Iterable[str]) -> Layout:
     ]
     if width is None:
         return [*layout, (RECORD, "VARIANT", "$1")]
-    steps = [step for step in (2**power for power in range(6, 13)) if step > width]
-    fitting = "".join(f" WHEN ${step} IS NULL THEN {step}" for step in steps)
-    overflow = f"CASE WHEN ${width} IS NULL THEN NULL{fitting} ELSE {MAX_FIELDS} END"
+    # NVL2 is among the functions that a COPY is documented to take, and IS NULL is not.
+    fitting = str(MAX_FIELDS)
+    for step in (2**power for power in range(11, 5, -1) if 2**power > width):
+        fitting = f"NVL2(${step}, {fitting}, {step})"
+    overflow = f"NVL2(${width}, {fitting}, NULL)"
     fields = [(field(position), "VARCHAR", f"${position}") for position in range(1, width + 1)]
     return [*layout, (OVERFLOW, "NUMBER(9,0)", overflow), *fields]
 

@@ -108,7 +108,7 @@ CF_MATCHED AS ({self._matched(prior is not None)}),
 CF_COMPARED AS (
   SELECT *, NOT COALESCE(LAG({DELETE}) {by_key}, TRUE) AS __CF_WAS_OPEN,
     __CF_HASH <> LAG(__CF_HASH) {by_key} AS __CF_DIFFERS,
-    __CF_NEW OR LAG(__CF_NEW) {by_key} OR COUNT_IF(__CF_HELD) OVER (PARTITION BY {keys}) = 0 AS __CF_TOUCHED
+    __CF_NEW OR LAG(__CF_NEW) {by_key} OR MAX(IFF(__CF_HELD, 1, 0)) OVER (PARTITION BY {keys}) = 0 AS __CF_TOUCHED
   FROM CF_MATCHED),
 CF_EDGES AS (
   SELECT *, {DELETE} AND __CF_WAS_OPEN AS __CF_CLOSES,
@@ -160,7 +160,7 @@ FROM CF_EDGES"""
         return f"""
   SELECT E.*, V.__CF_CURRENT IS NOT NULL AS __CF_HELD, COALESCE(V.__CF_CURRENT, FALSE) AS __CF_WAS_CURRENT
   FROM CF_PLACED AS E LEFT JOIN (
-    SELECT {version}, COUNT_IF({self._control("VALID_TO")} IS NULL) > 0 AS __CF_CURRENT
+    SELECT {version}, COUNT({self._control("VALID_TO")}) < COUNT(*) AS __CF_CURRENT
     FROM {self.target} GROUP BY {version}) AS V ON {self._same_version("V", "E")}"""
 
     def summary(self, plan: Table) -> dict[str, str]:

@@ -37,6 +37,7 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
     nulls = dict.fromkeys([*options.null_values, *[""] * (options.empty_as_null and data_format == "csv")])
     file_format = options.format_clause(data_format).removesuffix("()") + f"({', '.join(map(literal, nulls))})"
     payload = names.find(_PAYLOAD)
+    matching = []
     if data_format == "csv":
         file_format = file_format.replace("SKIP_HEADER = 0", "PARSE_HEADER = TRUE")
         file_format = file_format.replace("AS_NULL = FALSE", f"AS_NULL = {literal(options.empty_as_null)}")
@@ -53,7 +54,8 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
         ]
     else:
         included = ", ".join(f"{quote(name)} = {value}" for name, value in metadata.items())
-        lines = [f"COPY INTO {target}", f"FROM {literal(folder)}", "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"]
-        lines += [f"INCLUDE_METADATA = ({included})"] if included else []
+        lines = [f"COPY INTO {target}", f"FROM {literal(folder)}"]
+        matching = ["MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE", *[f"INCLUDE_METADATA = ({included})"] * bool(included)]
     lines += [f"PATTERN = {literal(f'(.*/)?({options.pattern})')}"] if options.pattern else []
-    return "\n".join([*lines, f"FILE_FORMAT = ({file_format})", "ON_ERROR = SKIP_FILE TRUNCATECOLUMNS = FALSE"])
+    lines += [f"FILE_FORMAT = ({file_format})", *matching]
+    return "\n".join([*lines, "ON_ERROR = SKIP_FILE TRUNCATECOLUMNS = FALSE"])

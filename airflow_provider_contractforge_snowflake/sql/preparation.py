@@ -10,7 +10,7 @@ from ..errors import SchemaError
 from .fragments import embed, is_volatile, names_in, sort_keys
 from .quoting import literal, new_name, quote, quote_all
 from .relation import SKIP, TEXT, Relation
-from .types import DataType, as_text
+from .types import DataType, as_text, distinct_text
 
 if TYPE_CHECKING:
     from ..contracts import Contract
@@ -82,7 +82,7 @@ def add_composite_keys(relation: Relation, contract: Contract) -> Relation:
     bar, slash = "|", "\\"
     for declared, parts in contract.transform.composite_keys.items():
         texts = [
-            f"COALESCE(REPLACE(REPLACE({as_text(quote(name), relation.type_of(name))}, "
+            f"COALESCE(REPLACE(REPLACE({distinct_text(quote(name), relation.type_of(name))}, "
             f"{literal(slash)}, {literal(slash * 2)}), {literal(bar)}, {literal(slash + bar)}), '')"
             for name in relation.resolve_all(parts, "transform.composite_keys")
         ]

@@ -77,7 +77,7 @@ class Column:
 
 
 def as_text(sql: str, type_: DataType) -> str:
-    """A value as canonical text: every digit, instants in UTC. Stored hashes and watermarks depend on this."""
+    """A value as canonical text: instants in UTC, and every digit but a FLOAT's. Hashes and watermarks rest on this."""
     match type_.family:
         case "VARCHAR":
             return sql
@@ -121,8 +121,17 @@ def from_text(sql: str, type_: DataType) -> str:
     return f"CAST({sql} AS {type_})"
 
 
+def distinct_text(sql: str, type_: DataType) -> str:
+    """Text that differs whenever the value does. Snowflake writes about ten digits of a FLOAT, so the rest follows."""
+    text = as_text(sql, type_)
+    if type_.family != "FLOAT":
+        return text
+    rounded = f"TRY_TO_DOUBLE({text})"
+    return f"({text} || COALESCE(IFF({sql} = {rounded}, '', '~' || TO_VARCHAR({sql} - {rounded})), ''))"
+
+
 def row_hash(values: list[tuple[str, DataType]]) -> str:
     """SHA-256 over the values as `<length>:<text>`, or `-` for NULL, joined by `|`. This is a stored format."""
-    texts = [as_text(sql, type_) for sql, type_ in values]
+    texts = [distinct_text(sql, type_) for sql, type_ in values]
     fields = ", ".join(f"COALESCE(TO_VARCHAR(LENGTH({text})) || ':' || {text}, '-')" for text in texts)
     return f"SHA2(CONCAT_WS('|', {fields}), 256)"

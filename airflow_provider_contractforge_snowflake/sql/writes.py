@@ -66,8 +66,8 @@ def merge(target: Table, source: str, names: Sequence[str], keys: Sequence[str],
 
 def in_batch(batch: Batch, keys: Sequence[Pair], row: str, among: str = "TRUE") -> str:
     """Whether the batch has the key of `row`, which is a target or its alias."""
-    matches = [f"{pair.value('B.')} = {row}.{quote(pair.target.name)}" for pair in keys]
-    return f"EXISTS (SELECT 1 FROM {batch.table} AS B WHERE {all_of(*matches, among)})"
+    matches = [f"{pair.value('__CF_B.')} = {row}.{quote(pair.target.name)}" for pair in keys]
+    return f"EXISTS (SELECT 1 FROM {batch.table} AS __CF_B WHERE {all_of(*matches, among)})"
 
 
 def deleted_at_source(batch: Batch, keys: Sequence[Pair]) -> str:
@@ -82,5 +82,5 @@ def deleted_at_source(batch: Batch, keys: Sequence[Pair]) -> str:
 
 def delete_gone(target: Table, batch: Batch, keys: Sequence[Pair]) -> str:
     gone = rows_to_write(batch, Fit(list(keys)), among=deleted_at_source(batch, keys))
-    matches = same_keys([pair.target.name for pair in keys], quote(target.name), "S")
-    return f"DELETE FROM {target} USING ({gone}) AS S WHERE {matches}"
+    matches = same_keys([pair.target.name for pair in keys], quote(target.name), "__CF_GONE")
+    return f"DELETE FROM {target} USING ({gone}) AS __CF_GONE WHERE {matches}"

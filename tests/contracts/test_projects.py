@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -234,3 +235,24 @@ def test_the_graph_needs_no_heavy_import(shop):
         "print(len(load_graph(sys.argv[1]).steps), heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, shop()], text=True) == "3 set()\n"
+
+
+def test_a_step_loaded_by_itself_gets_its_projects_environment(tmp_path):
+    def project(keys):
+        environments, contracts = ({key: path.format(key) for key in keys} for path in ("{}.yaml", "a.ingestion.yaml"))
+        listing = {"environments": environments, "execution_order": [{"name": "a", "contracts": contracts}]}
+        (tmp_path / "project.yaml").write_text(json.dumps(listing))
+
+    def evidence(file, **arguments):
+        return load_environment(None, load_contract(tmp_path / file, **arguments)).evidence.schema_
+
+    for name in ("a", "unlisted"):
+        (tmp_path / f"{name}.ingestion.yaml").write_text("source: S\ntarget: {table: T}")
+    for key in ("dev", "prod"):
+        (tmp_path / f"{key}.yaml").write_text(f"evidence: {{schema: {key}}}")
+    project(["prod"])
+    assert (evidence("a.ingestion.yaml"), evidence("unlisted.ingestion.yaml")) == ("prod", "CF_EVIDENCE")
+    project(["dev", "prod"])
+    assert evidence("a.ingestion.yaml", environment_key="dev") == "dev"
+    with pytest.raises(ContractError, match="choose an environment key"):
+        evidence("a.ingestion.yaml")

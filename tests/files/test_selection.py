@@ -41,6 +41,11 @@ def test_no_file_never_empties_the_target(sf, stage):
     assert sf.rows() == [(1,)]
 
 
+def test_the_stage_of_a_table_is_refused(stage):
+    with pytest.raises(ContractError, match="a table's stage"):
+        stage.load(source={"path": "@%T/in/"})
+
+
 def test_a_parameter_stays_inside_the_path(sf, stage):
     stage.put("id\n1\n", "dt=2024-01-02/a.csv")
     dated = stage.contract(source={"path": "@ST/in/dt={{ param:day }}/"})

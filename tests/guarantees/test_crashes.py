@@ -28,7 +28,7 @@ def crash(sf, scenario, position, reply_lost):
         cut = sf.server.fail(nth=position + reply_lost, times=None)
         with suppress(ContractForgeError):
             run_snowflake_contract(contract=scenario.contract, session=doomed, run_id="retried")
-        fired = (lost or cut).fired
+        fired = cut.fired or (lost and lost.fired)
         for trigger in filter(None, (lost, cut)):
             trigger.cancel()
         doomed.cursor().execute("ROLLBACK")

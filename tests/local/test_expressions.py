@@ -162,7 +162,7 @@ def test_timestamp_tz_keeps_its_offset(cursor):
         ("PARSE_JSON('{')", 100069, "Error parsing JSON"),
         ("TRY_CAST(1 AS VARCHAR)", 1065, "TRY_CAST"),
         ('"id" FROM (SELECT 1 AS id)', 904, """invalid identifier '"id"'"""),
-        ("a FROM (SELECT 1 a), (SELECT 2 a)", 2028, "ambiguous column name 'A'"),
+        ("a FROM (SELECT 1 a) l, (SELECT 2 a) r", 2028, "ambiguous column name 'A'"),
         ("a FROM (SELECT 1 a, 2 b) GROUP BY b", 979, "group by"),
         ("* FROM nope", 2003, "does not exist or not authorized"),
         ("1 FROM", 1003, "syntax error"),

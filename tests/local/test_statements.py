@@ -48,6 +48,19 @@ def test_insert_rounds_and_fills_defaults(sf):
     assert errno(sf, "INSERT INTO u SELECT 1") == 2020
 
 
+@pytest.mark.parametrize("kind", ["TIMESTAMP_NTZ", "TIMESTAMP_LTZ"])
+def test_an_offset_is_dropped_only_by_a_cast(sf, kind):
+    sf.sql(f"CREATE TABLE u (at {kind})", f"INSERT INTO u SELECT '2026-01-02 03:04 +02:00'::TIMESTAMP_TZ::{kind}")
+    assert errno(sf, "UPDATE u SET at = at::TIMESTAMP_TZ") == 2023
+
+
+def test_a_float_loses_digits_as_text(sf):
+    """pi"""
+    numbers = ("3.141592653589793", "5.000", "1234567.25", "'-inf'", "'nan'")
+    texts = ", ".join(f"TO_VARCHAR({number}::FLOAT)" for number in numbers)
+    assert sf.sql(f"SELECT {texts}") == [("3.141592654", "5", "1234567.25", "-inf", "NaN")]
+
+
 def test_overwrite_reads_its_source_first_and_is_atomic(sf):
     """insert"""
     sf.sql("INSERT OVERWRITE INTO t SELECT id + 10, v FROM t")
@@ -61,11 +74,24 @@ def test_conditional_multi_table_insert(sf, kind, second):
     sf.sql("CREATE TABLE a (n INT)", "CREATE TABLE b LIKE a", "CREATE TABLE c AS SELECT 9 AS n")
     counts = named(
         sf,
-        f"INSERT OVERWRITE {kind} WHEN n = 1 THEN INTO a WHEN n < 3 THEN INTO b ELSE INTO c (n) VALUES (ZEROIFNULL(n)) "
-        "SELECT column1 AS n FROM VALUES (1), (2), (NULL)",
+        f"INSERT OVERWRITE {kind} WHEN n = 1 THEN INTO a VALUES (n) WHEN n < 3 THEN INTO b VALUES (n) "
+        "ELSE INTO c (n) VALUES (z) SELECT column1 AS n, ZEROIFNULL(n) AS z FROM VALUES (1), (2), (NULL)",
     )
     assert list(counts[0].items())[1] == ("number of rows inserted into B", len(second))
     assert [sf.rows(table) for table in "abc"] == [[(1,)], second, [(0,)]]
+
+
+def test_multi_table_insert_takes_only_columns_as_values(sf):
+    """insert-multi-table"""
+    with pytest.raises(DatabaseError, match="anything but a column"):
+        sf.sql("INSERT ALL INTO t (id) VALUES (id + 2) SELECT id FROM t")
+    sf.sql("INSERT ALL INTO t VALUES ($1, NULL) SELECT 3")
+    assert sf.rows()[-1] == (3, None)
+
+
+def test_only_one_subquery_of_a_join_may_lack_an_alias(sf):
+    assert errno(sf, "SELECT * FROM (SELECT 1 AS a) JOIN (SELECT 1 AS b) ON a = b") == 2027
+    assert sf.sql("SELECT * FROM (SELECT 1 AS a) JOIN (SELECT 1 AS b) AS r ON a = b") == [(1, 1)]
 
 
 def test_multi_table_insert_evaluates_its_source_once(sf):

@@ -172,3 +172,10 @@ def test_a_lost_target_is_filled_again(sf, loss):
     load(sf, events)
     assert sf.rows(columns=WINDOWS) == model(events)
     assert len(sf.sql("SHOW TABLES LIKE 'cf_events%' IN SCHEMA CONTRACTFORGE.CF_EVIDENCE")) == 1
+
+
+def test_a_change_in_the_last_digit_of_a_float_opens_a_version(sf):
+    for day, value in ((1, "0.3::FLOAT"), (2, "0.1::FLOAT + 0.2::FLOAT"), (3, "0.1::FLOAT + 0.2::FLOAT")):
+        sf.sql(f"CREATE OR REPLACE TABLE SRC AS SELECT 1 AS ID, '2026-01-0{day}'::DATE AS AT, {value} AS V")
+        sf.run(history(scd2_apply_as_deletes="v < 0"))
+    assert sf.rows(columns="V, IS_CURRENT") == [(0.3, False), (0.1 + 0.2, True)]

@@ -40,6 +40,7 @@ def test_the_rendered_statements_load_what_a_run_would(sf, source):
     sf.run({**declared, "target": {"table": "RAN"}})
     sf.sql(*render_contract(load_contract(declared), Environment()))
     assert sf.rows() == sf.rows("RAN") == [("1", "a")]
+    assert len({tuple(render_contract(load_contract(declared), Environment())) for _ in range(2)}) == 1
 
 
 @pytest.mark.skipif(not CORPUS.exists(), reason="needs the corpus of example contracts")

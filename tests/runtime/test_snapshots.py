@@ -73,3 +73,10 @@ def test_the_row_hash_is_the_documented_one(sf):
         '36:2026-01-02 01:04:05.000000000 +00:00|18:01:02:03.000000000|4:CAFE|7:{"a":1}'
     )
     assert sf.rows(columns="ROW_HASH") == [(hashlib.sha256(text.encode()).hexdigest(),)]
+
+
+def test_a_target_may_have_a_short_name_and_a_local_deletion_time(sf):
+    sf.sql("CREATE TABLE B (ID INT, V VARCHAR, IS_ACTIVE BOOLEAN, DELETED_AT TIMESTAMP_LTZ, ROW_HASH VARCHAR)")
+    for values in ("(1, 'a'), (2, 'b')", "(2, 'b')"):
+        snapshot(sf, values, target={"table": "B"})
+    assert sf.rows("B", STATE) == [(1, "a", False, True), (2, "b", True, False)]

@@ -166,9 +166,9 @@ class Inserts(Family):
             table, columns = _destination(compiler, clause.this.this, overwrite)
             values: list[Expr | None] = [value for _, value in scope.star]
             if written := clause.this.expression:
-                values = [
-                    None if is_default(cell) else compiler.expression(cell, scope)
-                    for cell in written.expressions[0].expressions
-                ]
+                cells = written.expressions[0].expressions
+                if not all(isinstance(cell, exp.Column | exp.Parameter | exp.Null | exp.Var) for cell in cells):
+                    raise errors.unsupported("anything but a column, DEFAULT or NULL in a multi-table INSERT's VALUES")
+                values = [None if is_default(cell) else compiler.expression(cell, scope) for cell in cells]
             branches.append(_Branch(table, stored(compiler, table, columns, values), condition))
         return branches

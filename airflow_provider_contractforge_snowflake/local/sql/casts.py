@@ -59,9 +59,13 @@ def _json_text(sql: str) -> str:
 
 def _plain_number(value: Expr) -> str:
     """A number as text, without trailing zeros."""
-    if value.type.kind == "FLOAT":
-        return rf"replace(regexp_replace({value.sql}::VARCHAR, '\.0$', ''), 'nan', 'NaN')"
     return f"rtrim(rtrim({_number_text(value)}, '0'), '.')" if value.type.scale else f"{value.sql}::VARCHAR"
+
+
+def _float_text(sql: str) -> str:
+    """Snowflake writes ten significant digits, and up to five more for a large number."""
+    digits = f"(10 + least(5, floor(log10(greatest(abs({sql}), 1))))::INT)"
+    return f"if(isnan({sql}), 'NaN', printf('%.' || {digits} || 'g', {sql}))"
 
 
 def _number_text(value: Expr) -> str:
@@ -108,6 +112,7 @@ class Casts:
             (target.is_json and not source.is_json)
             or (source.kind in {"OBJECT", "ARRAY"} and not target.is_json)
             or (target.is_timestamp and source.kind == "NUMBER")
+            or (source.kind == "TIMESTAMP_TZ" and target.kind in {"TIMESTAMP_NTZ", "TIMESTAMP_LTZ"})
         ):
             detail = f"expecting {target} but got {source} for column {shown(column.name)}"
             raise errors.compilation(2023, f"Expression type does not match column data type, {detail}", "22000")
@@ -133,7 +138,7 @@ class Casts:
         elif kind.kind == "BINARY":
             sql = f"{'base64' if self._parameters['BINARY_OUTPUT_FORMAT'].upper() == 'BASE64' else 'hex'}({value.sql})"
         elif kind.kind == "FLOAT":
-            sql = _plain_number(value)
+            sql = let(_float_text, value.sql)
         else:
             sql = _number_text(value) if kind.scale else f"{value.sql}::VARCHAR"
         return Expr(sql, t.TEXT, value.nullable)

@@ -312,6 +312,7 @@ def _join(compiler: Compiler, join: exp.Join, scope: Scope) -> str:
         a, b = compiler.unify(scope.column(name), right[name])
         conditions.append(compiler.compare("=", a, b).sql)
         merged[name] = {"RIGHT": b, "FULL": Expr(f"coalesce({a.sql}, {b.sql})", a.type)}.get(join.side, a)
+    _require_own_alias(join, source, scope)
     scope.add(source)
     scope.merge(merged)
     if on := join.args.get("on"):
@@ -319,6 +320,16 @@ def _join(compiler: Compiler, join: exp.Join, scope: Scope) -> str:
     if not conditions and not join.side:
         return f" CROSS JOIN {source.sql}"
     return f" {join.side} JOIN {source.sql} ON {' AND '.join(conditions) or 'true'}"
+
+
+def _require_own_alias(join: exp.Join, source: Source, scope: Scope) -> None:
+    """Snowflake gives every subquery without an alias the same one."""
+    select = join.parent
+    if isinstance(select, exp.Select) and isinstance(join.this, exp.Subquery) and not source.name:
+        items = [select.args["from_"].this, *(other.this for other in select.args["joins"])]
+        earlier = zip(items, scope.sources, strict=False)
+        if any(isinstance(item, exp.Subquery) and not known.name for item, known in earlier):
+            raise errors.compilation(2027, "duplicate alias 'values'", "42601")
 
 
 def source_for(compiler: Compiler, node: exp.Expr, scope: Scope) -> Source:

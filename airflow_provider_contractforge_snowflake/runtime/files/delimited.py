@@ -178,7 +178,7 @@ def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, ty
         }
     order = {new_name(name): index for index, name in enumerate(landing.options.columns)}
     fields = [
-        Field(name, each([place.get(folded, "NULL") for place in places]))
+        Field(name, each([place.get(folded, "NULL::VARCHAR") for place in places]))
         for folded, name in sorted(spellings.items(), key=lambda item: order.get(item[1], 0))
     ]
     unnamed, repeated = [], []

@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import ContractError, SourceError
 from ...sql.file_options import FileOptions
 from ...sql.fragments import PLACEHOLDER
-from ...sql.quoting import Table, literal, new_name, object_name, quote, split_name
+from ...sql.quoting import Table, literal, new_name, object_name, split_name
 from ..context import Run
 
 _LOCATION = re.compile(r'@?((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
@@ -119,8 +119,10 @@ def _on_stage(run: Run, location: str) -> Place:
         return Place("@~", path, f"@~/{path}", named=False)
     *scope, own = run.qualify(name)
     if own.startswith("%"):
-        stage = f"@{quote(*map(new_name, scope))}.%{quote(new_name(own[1:]))}"
-        return Place(stage, path, f"@{name}/{path}", named=False)
+        raise ContractError(
+            f"@{name} is a table's stage, from which Snowflake copies only into that table, unchecked. "
+            "Put the files on a named stage or on your user stage, @~."
+        )
     exact = Table(*map(new_name, (*scope, own)))
     rows = run.session.execute(f"DESC STAGE {exact}").records
     urls = [row["property_value"] for row in rows if row["property"] == "URL" and row["property_value"]]

@@ -94,7 +94,9 @@ class Writer(ABC):
         """Now, as a constant for a column of this type."""
         if type_.family == "DATE":
             raise SchemaError(f"A DATE column of {self.run.target.dotted} cannot hold the run's time: use a timestamp.")
-        return bound(self.run.now(), Column("of the run's time", type_))
+        # Snowflake refuses to store a TIMESTAMP_TZ in a TIMESTAMP_LTZ column without a cast.
+        now = bound(self.run.now(), Column("of the run's time", type_))
+        return f"CAST({now} AS {type_.family})"
 
     def require_arrived(self, arrived: int, expected: int) -> None:
         if arrived < expected:
