@@ -121,7 +121,7 @@ VALUES = {
         f"n FROM {NUMBERS} ORDER BY n DESC LIMIT 1": (None,),
         "column1, $2 FROM VALUES (1, 'a')": (1, "a"),
         """"a", "A", a FROM (SELECT 1 AS "a", 2 AS "A")""": (1, 2, 2),
-        "* FROM (SELECT 1 id, 2 x) LEFT JOIN (SELECT 3 id, 4 y) USING (id)": (1, 2, None),
+        "* FROM (SELECT 1 id, 2 x) l LEFT JOIN (SELECT 3 id, 4 y) r USING (id)": (1, 2, None),
         "SUM(n) FROM (WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 20) SELECT * FROM r)": (
             210,
         ),
