@@ -24,6 +24,10 @@ class Attachment(NamedTuple):
     def __str__(self) -> str:
         return self.policy.dotted + (f" ({', '.join(self.columns)})" if self.columns else "")
 
+    def could_be(self, described: str | None) -> bool:
+        """Snowflake does not promise to show the further columns of a mask."""
+        return described == str(self) or (not self.columns and (described or "").startswith(f"{self} ("))
+
 
 class Held(NamedTuple):
     """A row of SHOW GRANTS."""

@@ -268,7 +268,7 @@ class Governor:
             shown = self._actual.masks.get(step.column) if step.column else self._actual.row_filter
             if step.status == "FAILED" and str(shown) == step.value:
                 step.status, step.error = "UNCHANGED", None
-            elif step.status == "APPLIED" and shown and str(shown) != step.value:
+            elif step.status == "APPLIED" and shown and not shown.could_be(step.value):
                 step.fail(f"Snowflake now shows {shown} there.")
         self._require_access(_UNWRITTEN)
         self._masked |= {step.column for step in attached if step.column}

@@ -71,6 +71,8 @@ def _compare(
     if list(takes) != [family for _, family in arguments]:
         given = ", ".join(f"{name} {family}" for name, family in arguments)
         step.fail(f"{policy.dotted} takes ({', '.join(takes)}) and would be given ({given}).")
+    elif present and held and present.could_be(step.value):
+        step.status, step.previous, step.clause = "UNCHANGED", step.value, ""
 
 
 def _attach(step: Step, table: Table, wanted: Attachment | None, present: Attachment | None) -> None:

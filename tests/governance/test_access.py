@@ -69,8 +69,13 @@ def test_changing_a_policy_never_bares_the_table(gov, acting):
     assert policies(gov) == [("BLIND", "EMAIL"), ("EU_ONLY", None)]
 
 
-@pytest.mark.parametrize("using", [["region"], ["email", "region"]])
-def test_a_conditional_mask(gov, acting, using):
+@pytest.mark.parametrize(("using", "shown"), [(["region"], True), (["email", "region"], True), (["region"], False)])
+def test_a_conditional_mask(gov, acting, using, shown):
+    def hide_arguments(record):
+        record.sql = record.sql.replace("REF_ARG_COLUMN_NAMES", "NULL")
+
+    if not shown:
+        gov.server.before("REF_ARG_COLUMN_NAMES", hide_arguments, times=None)
     gov.sql("CREATE MASKING POLICY BY_REGION AS (V VARCHAR, R VARCHAR) RETURNS VARCHAR -> IFF(R = 'US', V, '-')")
     declared = contract(mode="overwrite", access={"grants": GRANTS, **mask("by_region", using_columns=using)})
     gov.run(declared)
