@@ -9,8 +9,6 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
-
 from tests.helpers import Account
 
 REAL = os.environ.get("CONTRACTFORGE_TEST_CONNECTION")

@@ -1,8 +1,4 @@
-import os
-
 import pytest
-
-os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
 
 from tests.airflow.harness import airflow, airflow_home  # noqa: F401
 from tests.helpers import Account

@@ -8,9 +8,14 @@ import re
 from functools import cache
 
 _NOISE = re.compile(r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|--[^\n]*|\b_\w*|\b\w*\d\w*""", re.DOTALL)
-# In Snowflake's reference, and not in sqlfluff's grammar.
-GAPS = ()
-_LONGEST = 12_000
+# Forms that are in Snowflake's reference and not in sqlfluff's grammar, each with the nearest form that is in both.
+GAPS = {
+    r"^EXPLAIN USING \w+ (?=MERGE)": "",
+    r"^CREATE TEMPORARY FILE FORMAT": "CREATE FILE FORMAT",
+    r"NULL_IF = \(\)": "NULL_IF = ('')",
+    r"(ADD|DROP) DATA METRIC FUNCTION .*": 'ADD DATA METRIC FUNCTION SNOWFLAKE.CORE.NULL_COUNT ON ("A")',
+}
+_LONGEST = 30_000
 _seen = set()
 
 
@@ -35,6 +40,10 @@ def _linter():
 
 
 def faults(sql):
+    # sqlfluff takes a backslash in a quoted name for an escape, and Snowflake does not.
+    sql = _NOISE.sub(lambda found: found[0].replace("\\", "/") if found[0][0] == '"' else found[0], sql)
+    for gap, nearest in GAPS.items():
+        sql = re.sub(gap, nearest, sql)
     return [violation.desc() for violation in _linter().parse_string(sql + "\n").violations]
 
 
@@ -42,7 +51,7 @@ def unparsable(statements):
     """The statements of new kinds that sqlfluff rejects, each with its first complaint."""
     found = []
     for sql in sorted({statement.sql for statement in statements if is_ours(statement)}, key=len):
-        if len(sql) < _LONGEST and not (kind := _kind(sql)) <= _seen and not any(re.search(gap, sql) for gap in GAPS):
+        if len(sql) < _LONGEST and not (kind := _kind(sql)) <= _seen:
             _seen.update(kind)
             found += [f"{fault}\n{sql}" for fault in faults(sql)[:1]]
     return found

@@ -1,5 +1,6 @@
 """Short ways to set up tables, run contracts and read rows."""
 
+import atexit
 from contextlib import contextmanager
 
 from airflow_provider_contractforge_snowflake import run_snowflake_contract
@@ -42,6 +43,15 @@ class Account:
 
     def run(self, contract, **arguments):
         return run_snowflake_contract(contract=contract, session=self.connection, **arguments)
+
+    def snowpark(self):
+        """A Snowpark session on a new connection, which ends with the account and not at the interpreter's exit."""
+        from snowflake.snowpark import Session
+
+        connection = self.server.connect(database=self.connection.database, schema=self.connection.schema)
+        session = Session.builder.configs({"connection": connection}).create()
+        atexit.unregister(session._close_at_exit)
+        return session
 
     @contextmanager
     def watching(self):

@@ -18,6 +18,7 @@ from .origin import Origin, Part
 from .project import Project, ProjectLike, load_project
 from .target import Target
 from .validation import validate
+from .vocabulary import OTHER_ADAPTERS
 
 ContractLike = Contract | Mapping[str, Any] | PathLike
 EnvironmentLike = Environment | Mapping[str, Any] | PathLike
@@ -95,7 +96,7 @@ def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]
 def _environment_file(project: Project | None, path: str, key: str | None, sibling: str | None) -> Path | None:
     """A step run by hand must find the same state as when the project runs it, or it would load its rows again."""
     keys = listing_keys(project, path) if project and project.environments else []
-    if project and keys:
+    if project and (keys := [one for one in keys if one not in OTHER_ADAPTERS]):
         return project.environment_path(key or (keys[0] if len(keys) == 1 else None))
     return Path(sibling) if sibling else None
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .faults import FieldError, refuse_unknown, suggestion
 
 DEFAULT_LAYER = "bronze"
+OTHER_ADAPTERS = ("aws", "databricks", "fabric", "gcp")
 LAYER_NAME = r"[A-Za-z][A-Za-z0-9_-]*"
 TABLE_REF = re.compile(r"\{\{\s*table_ref:\s*([^{}\s]*)\s*\}\}")
 SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")

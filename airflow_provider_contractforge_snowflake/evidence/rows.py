@@ -95,7 +95,8 @@ class EvidenceRows:
         branches: list[tuple[str, Mapping[str, str], str]] = [("ROUTE", fields, parsed)] if payloads else []
         for kind, row, expressions, source in self._queries:
             branches.append((str(len(routes)), route(kind, row, expressions), source))
-        return "INSERT ALL\n" + "".join(routes) + "\nUNION ALL\n".join(_branch(*branch, types) for branch in branches)
+        query = "\nUNION ALL\n".join(_branch(*branch, types) for branch in branches)
+        return f"INSERT ALL\n{''.join(routes)}" + (f"SELECT * FROM ({query})" if branches[1:] else query)
 
 
 def _branch(route: str, expressions: Mapping[str, str], source: str, types: Mapping[str, DataType]) -> str:

@@ -19,8 +19,8 @@ from ..sql import marks
 from ..sql.batch import Batch
 from ..sql.preparation import skip_rows
 from ..sql.quoting import literal, quote
-from ..sql.relation import INTEGER, SKIP, TEXT, Relation, all_of, any_of
-from ..sql.types import Column, row_hash
+from ..sql.relation import BOOLEAN, INTEGER, SKIP, TEXT, Relation, all_of, any_of
+from ..sql.types import TIMESTAMPS, Column, row_hash
 from .context import Run, digest
 from .identity import own_entry
 from .positions import Mark, Position
@@ -113,7 +113,16 @@ class Progress:
 
     @property
     def _hash(self) -> str:
-        return row_hash([(quote(name), self._relation.type_of(name)) for name in self._hashed])
+        values = {name: f"IFF({flag}, NULL, {quote(name)})" for name, flag in self._clock_flags.items()}
+        return row_hash([(values.get(name, quote(name)), self._relation.type_of(name)) for name in self._hashed])
+
+    @property
+    def _clock_flags(self) -> dict[str, str]:
+        """A view may hide a load time. Such a column gives itself away by holding the time of the very statement."""
+        types = {name: self._relation.type_of(name) for name in self._hashed}
+        times = [name for name, type_ in types.items() if type_.family in TIMESTAMPS and (type_.scale or 0) >= 3]
+        marked = {column.name for column in self.columns}
+        return {name: f"__CF_CLOCK_{index}" for index, name in enumerate(times) if name not in marked}
 
     @property
     def _null(self) -> str:
@@ -128,6 +137,8 @@ class Progress:
 
     def select(self, relation: Relation) -> Relation:
         """Keep the rows from the floor on, and skip those that were read before. NULLs stay, to be refused."""
+        clocks = {flag: marks.is_now(name, relation.type_of(name)) for name, flag in self._clock_flags.items()}
+        relation = relation.extend({flag: (sql, BOOLEAN) for flag, sql in clocks.items()})
         if self._settings.override is not None and self._run.contract.mode is not Mode.OVERWRITE:
             return relation.where(f"{marks.beyond(self.columns, self._parse(self._settings.override))} OR {self._null}")
         if not self._start or not self._selects:

@@ -78,6 +78,12 @@ def beyond(columns: Sequence[Column], values: Sequence[str], *, or_equal: bool =
     return f"({column} >= {value} AND ({column} > {value} OR {beyond(columns[1:], values[1:], or_equal=or_equal)}))"
 
 
+def is_now(name: str, type_: DataType) -> str:
+    """True where a timestamp is the time at which the statement started, in the session's zone or in UTC."""
+    clocks = ["CURRENT_TIMESTAMP()", *["SYSDATE()"] * (type_.family not in ZONED)]
+    return " OR ".join(f"{quote(name)} = CAST({clock} AS {type_})" for clock in clocks)
+
+
 def bound(moment: datetime, column: Column) -> str:
     """A window's bound, which is UTC, as a constant to compare with `column`."""
     if column.type.family not in ("DATE", *TIMESTAMPS):

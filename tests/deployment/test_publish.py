@@ -186,9 +186,8 @@ def test_what_cannot_be_published_uploads_nothing(lab, given, error, message):
 
 
 def test_a_snowpark_session_publishes_and_runs(lab):
-    from snowflake.snowpark import Session as Snowpark
 
-    with Snowpark.builder.configs({"connection": lab.server.connect()}).create() as session:
+    with lab.snowpark() as session:
         published = publish_snowflake_contract(contract(), session=session, stage="@LAB.S.ART")
         assert run_snowflake_contract(session=session, contract_uri=published.contract_uri)["status"] == "SUCCESS"
     assert lab.rows() == ROWS

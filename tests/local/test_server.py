@@ -1,6 +1,5 @@
 """The protocol, the clients and what tests can do to the server."""
 
-import atexit
 import subprocess
 import sys
 import threading
@@ -147,10 +146,7 @@ def test_a_path_keeps_the_account(tmp_path):
 
 
 def test_snowpark_session(sf):
-    from snowflake.snowpark import Session
-
-    with Session.builder.configs({"connection": sf.server.connect()}).create() as session:
-        atexit.unregister(session._close_at_exit)
+    with sf.snowpark() as session:
         frame = session.sql("SELECT 1.5::NUMBER(5,2) AS n")
         assert (frame.collect()[0].N, frame.schema.fields[0].datatype.precision) == (Decimal("1.5"), 5)
 

@@ -39,9 +39,8 @@ def test_a_path_is_a_prefix(sf):
 
 
 def test_snowpark_streams(sf):
-    snowpark = pytest.importorskip("snowflake.snowpark")
     sf.sql("CREATE STAGE ST")
-    session = Session(snowpark.Session.builder.configs({"connection": sf.connection}).create())
+    session = Session(sf.snowpark())
     session.put(io.BytesIO(b"text"), "@ST/x/snowpark_stream.txt")
     assert session.get("@ST/x/snowpark_stream.txt") == b"text"
 

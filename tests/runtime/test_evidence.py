@@ -108,9 +108,7 @@ def test_the_callers_open_transaction_is_not_committed(sf, evidence_exists):
 
 
 def test_a_snowpark_session_runs_the_same_engine(sf):
-    from snowflake.snowpark import Session
-
-    session = Session.builder.configs({"connection": sf.server.connect()}).create()
+    session = sf.snowpark()
     assert [
         run_snowflake_contract(contract=INCREMENTAL, session=session)["metrics"]["rows_read"] for _ in range(2)
     ] == [1, 0]

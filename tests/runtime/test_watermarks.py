@@ -161,10 +161,13 @@ def test_initial_and_fixed_values(sf):
     "fields",
     [
         {"source": query("SELECT ID, TS, CURRENT_TIMESTAMP() AS AT FROM LAB.S.SRC")},
+        {"source": {"type": "view", "table": "STAMPED"}},
         {"transform": {"derive": {"u": "UUID_STRING()", "longer": "u || 'x'"}}},
     ],
 )
 def test_columns_that_change_with_each_run_do_not_make_a_row_new(sf, fields):
+    clocks = "CURRENT_TIMESTAMP() AS A, CURRENT_TIMESTAMP()::TIMESTAMP_NTZ(3) AS B, SYSDATE() AS C"
+    sf.sql(f"CREATE VIEW STAMPED AS SELECT *, {clocks} FROM SRC")
     assert [read(sf.run(incremental(**fields))) for _ in range(2)] == [2, 0]
 
 
