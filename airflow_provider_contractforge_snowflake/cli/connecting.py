@@ -106,8 +106,11 @@ def _as_accepted(value: object, accepted: Any) -> object:
     kinds = accepted if isinstance(accepted, tuple) else (accepted,)
     if isinstance(value, kinds):
         return value
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        # YAML reads a password of digits as a number, and a timeout of 0 as a whole one.
+    if isinstance(value, float) and value.is_integer() and int in kinds:
+        return int(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        # YAML reads a password of digits as a number, and a timeout of 0 as a whole one. A fraction is never
+        # taken for text, since JSON's 1.50 would come out as 1.5.
         for kind in (str, float):
             if kind in kinds:
                 return kind(value)

@@ -26,6 +26,8 @@ def in_new_process(folder, *arguments, **variables):
         ("user: u\npasword: hunter2\n", "o.yaml:2: pasword: unknown connect option; did you mean 'password'?"),
         ("user: u\npassword:hunter2: x\n", "o.yaml:2: unknown connect option"),
         ("password: [hunter2]\n", "o.yaml:1: password: should be text in quotes"),
+        ("password: 1.5\n", "o.yaml:1: password: should be text in quotes"),
+        ("port: 443.5\n", "o.yaml:1: port: should be text in quotes or a whole number"),
         ("autocommit: hunter2\n", "o.yaml:1: autocommit: should be true or false"),
         ("user: u\npassword: @hunter2\n", "must be quoted"),
         ("password: hunter2\npassword: hunter2\n", "given twice"),
@@ -43,6 +45,12 @@ def test_connect_options_keep_what_yaml_would_change(tmp_path):
     path = tmp_path / "o.yaml"
     path.write_bytes(b"\xef\xbb\xbfuser: 007\r\npassword: 123456\r\nrole: NO\r\nport: 443\r\nschema:\r\n")
     assert read_connect_options(str(path)) == {"user": "007", "password": "123456", "role": "NO", "port": 443}
+
+
+def test_a_whole_number_may_be_written_with_a_point(tmp_path):
+    path = tmp_path / "o.json"
+    path.write_text('{"port": 443.0, "login_timeout": 30.0}', encoding="utf-16")
+    assert repr(read_connect_options(str(path))) == "{'port': 443, 'login_timeout': 30}"
 
 
 def test_a_wrong_password_is_one_message(cli, sf, save):
