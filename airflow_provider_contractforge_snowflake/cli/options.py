@@ -1,8 +1,13 @@
-"""Options that several commands share."""
+"""Options and settings that several commands share."""
 
 from __future__ import annotations
 
+import os
+import re
+
 import click
+
+from ..errors import ContractError
 
 environment_option = click.option("--environment", metavar="FILE", help="The environment file.")
 
@@ -28,3 +33,11 @@ parameter_option = click.option(
     callback=pairs,
     help="The text of {{ param:NAME }}. Can be repeated.",
 )
+
+
+def environment_secret(scope: str, key: str) -> str:
+    """The value of `{{ secret:scope/key }}`, from the variable CONTRACTFORGE_SECRET_<SCOPE>_<KEY>."""
+    name = re.sub(r"[^A-Z0-9]", "_", f"CONTRACTFORGE_SECRET_{scope}_{key}".upper())
+    if not os.environ.get(name):
+        raise ContractError(f"The contract needs the secret {scope}/{key}: set the environment variable {name}.")
+    return os.environ[name]

@@ -17,7 +17,7 @@ from ..planning import validate_project
 from ..runtime.preview import plan_snowflake_contract
 from . import FAILED
 from .connecting import Account, connection_options
-from .options import environment_option, parameter_option
+from .options import environment_option, environment_secret, parameter_option
 from .output import json_option, print_json, print_table, printable, progress, say
 
 
@@ -38,7 +38,9 @@ def plan(contract: str, environment: str | None, parameters: dict[str, str], acc
     compared = account.given and not planned.blockers
     if compared:
         with progress("Comparing the contract with the account"), account.connect() as session:
-            planned = plan_snowflake_contract(contract, environment=environment, session=session, parameters=parameters)
+            planned = plan_snowflake_contract(
+                contract, environment=environment, session=session, parameters=parameters, secrets=environment_secret
+            )
     if as_json:
         print_json(planned.to_dict())
     else:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
-import re
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,24 +11,16 @@ from typing import Any
 import click
 
 from ..contracts import load_contract, load_environment
-from ..errors import ContractError, ContractForgeError
+from ..errors import ContractForgeError
 from ..planning import plan_contract
 from ..runtime.api import is_staged, load_inputs, run_snowflake_contract
 from ..session import Session, query_tag
 from .connecting import Account, connection_options
-from .options import parameter_option
+from .options import environment_secret, parameter_option
 from .output import json_option, print_json, print_table, print_warnings, progress, say
 from .planning import print_changes, refuse_unused
 
 _COUNTS = ("read", "written", "unchanged", "quarantined", "deduplicated")
-
-
-def environment_secret(scope: str, key: str) -> str:
-    """The value of `{{ secret:scope/key }}`, from the variable CONTRACTFORGE_SECRET_<SCOPE>_<KEY>."""
-    name = re.sub(r"[^A-Z0-9]", "_", f"CONTRACTFORGE_SECRET_{scope}_{key}".upper())
-    if not os.environ.get(name):
-        raise ContractError(f"The contract needs the secret {scope}/{key}: set the environment variable {name}.")
-    return os.environ[name]
 
 
 def _run_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY
@@ -10,7 +11,7 @@ from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY
 from ..contracts.vocabulary import as_list
 from ..errors import ContractError, PlanError
 from .base import terminal_errors
-from .inputs import ContractOperator
+from .inputs import ContractOperator, read_secret
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
@@ -53,10 +54,10 @@ class ContractForgeSnowflakePlanOperator(ContractOperator):
             failing = self._failing_statuses()
             plan = plan_contract(contract, environment)
             if self.compare and not plan.blockers:
-                parameters = self.run_parameters(context, contract)
+                parameters, secrets = self.run_parameters(context, contract), partial(read_secret, environment)
                 with self.connect(environment, context) as session:
                     plan = plan_snowflake_contract(
-                        contract, environment=environment, session=session, parameters=parameters
+                        contract, environment=environment, session=session, parameters=parameters, secrets=secrets
                     )
             for line in tell_plan(contract, plan):
                 self.log.info("%s", line)

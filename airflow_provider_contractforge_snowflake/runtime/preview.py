@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
 from ..errors import GovernanceError, QualityError, SchemaError
-from ..planning import Plan, plan_contract
+from ..planning import Plan, Status, plan_contract
+
+# These reviews ask whether the host can be trusted, so a plan may not call it before them.
+_REQUEST_REVIEWS = {"HTTP_FILE", "SOURCE_AUTH"}
 
 
 def plan_snowflake_contract(
@@ -18,30 +21,40 @@ def plan_snowflake_contract(
     environment: EnvironmentLike | None = None,
     session: Any = None,
     parameters: Mapping[str, object] | None = None,
+    secrets: Callable[[str, str], str] | None = None,
 ) -> Plan:
     """Say whether a contract can run, and why not. No Snowflake client is needed.
 
     :param session: With one, `.changes` lists the schema and governance changes that a run would make. A change of
         type `refused` is one that would stop it. Nothing lasting is created or changed.
     :param parameters: Values for `{{ param:name }}`, needed only with a session.
+    :param secrets: Gives the value of `{{ secret:scope/key }}`. With a session, an HTTP source is downloaded.
     """
     loaded = load_contract(contract)
     settings = load_environment(environment, loaded)
     plan = plan_contract(loaded, settings)
     if session is None or plan.blockers:
         return plan
-    return replace(plan, changes=tuple(_changes(session, loaded, settings, parameters or {})))
+    if awaited := {item.code for item in plan.findings if item.status is Status.REVIEW_REQUIRED} & _REQUEST_REVIEWS:
+        message = f"No request is sent to the source until {' and '.join(sorted(awaited))} is reviewed."
+        return replace(plan, changes=({"change_type": "refused", "message": message},))
+    return replace(plan, changes=tuple(_changes(session, loaded, settings, parameters or {}, secrets)))
 
 
 def _changes(
-    session: Any, contract: Contract, environment: Environment, parameters: Mapping[str, object]
+    session: Any,
+    contract: Contract,
+    environment: Environment,
+    parameters: Mapping[str, object],
+    secrets: Callable[[str, str], str] | None,
 ) -> list[dict[str, Any]]:
     from .context import Run, RunOptions
     from .load import Load
     from .opening import open_state
     from .records import Outcome
 
-    run = Run(session, contract, environment, f"plan-{uuid.uuid4()}", RunOptions(dry_run=True, parameters=parameters))
+    options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets)
+    run = Run(session, contract, environment, f"plan-{uuid.uuid4()}", options)
     with run.session.using(environment.snowflake.role, environment.snowflake.warehouse):
         open_state(run)
         load = Load(run, Outcome(""))

@@ -4,10 +4,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from airflow.providers.common.compat.sdk import redact
 
+from airflow_provider_contractforge_snowflake import build_snowflake_publish_bundle
 from airflow_provider_contractforge_snowflake.contracts import load_environment
 from airflow_provider_contractforge_snowflake.errors import ContractError
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakePlanOperator as Plan
 from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator as Run
 from airflow_provider_contractforge_snowflake.operators.inputs import read_secret
+from airflow_provider_contractforge_snowflake.report import read_facts, render_page
 from tests.helpers import contract
 
 pytestmark = pytest.mark.airflow
@@ -38,14 +41,18 @@ def api():
         server.shutdown()
 
 
+def calling(url):
+    auth = {"type": "bearer_token", "token": "{{ secret:crm/tenant }}"}
+    return contract(
+        source={"type": "rest_api", "request": {"url": url}, "auth": auth},
+        extensions={"snowflake": {"allow_private_network": True, "reviewed": ["SOURCE_AUTH"]}},
+    )
+
+
 @pytest.mark.parametrize(("path", "state"), [("rows", "success"), ("echo", "failed")])
 def test_a_secret_is_used_and_shows_nowhere(airflow, airflow_home, sf, api, path, state):
     airflow.add_connection("crm", extra={"tenant": SECRET})
-    auth = {"type": "bearer_token", "token": "{{ secret:crm/tenant }}"}
-    declared = contract(
-        source={"type": "rest_api", "request": {"url": f"{api}/{path}"}, "auth": auth},
-        extensions={"snowflake": {"allow_private_network": True, "reviewed": ["SOURCE_AUTH"]}},
-    )
+    declared = calling(f"{api}/{path}")
 
     done = airflow.run_task(Run, contract=declared)
 
@@ -54,8 +61,22 @@ def test_a_secret_is_used_and_shows_nowhere(airflow, airflow_home, sf, api, path
     # The database holds the XComs, the rendered templates and the serialised DAG.
     stored = b"".join(file.read_bytes() for file in airflow_home.glob("airflow.db*")).decode(errors="replace")
     assert f"{api}/{path}" in stored
-    for text in (done.log, str(done.error), stored, *(statement.sql for statement in sf.server.statements)):
+    page = render_page(read_facts(sf.connection, days=1), title="Loads")
+    assert f"{api}/{path}" in page
+    bundle = "".join(build_snowflake_publish_bundle(declared).artifacts.values())
+    assert "secret:crm/tenant" in bundle
+    sent = [statement.sql + statement.query_tag for statement in sf.server.statements]
+    for text in (done.log, str(done.error), stored, page, bundle, *sent):
         assert SECRET not in text
+
+
+def test_a_plan_that_compares_uses_the_secret_too(airflow, sf, api):
+    airflow.add_connection("crm", extra={"tenant": SECRET})
+
+    done = airflow.run_task(Plan, contract=calling(f"{api}/rows"), compare=True)
+
+    assert [change["change_type"] for change in done.result["changes"]] == ["create_table"]
+    assert SECRET not in done.log + str(done.xcom)
 
 
 def test_fields_extras_and_aliases_are_read_and_masked(airflow):

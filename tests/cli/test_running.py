@@ -89,6 +89,22 @@ def test_secrets_come_from_the_environment_and_are_never_shown(cli, sf, save, ac
     assert sf.rows() == [(7,)]
 
 
+def test_plan_reads_an_http_source_with_its_secret_once_the_host_is_reviewed(cli, sf, save, account, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("CONTRACTFORGE_SECRET_SHOP_TOKEN", "hunter2")
+    with Site() as site:
+        site.serve(ids(7))
+        declared = site.contract(auth={"type": "bearer_token", "token": "{{ secret:shop/token }}"})
+        unreviewed = {**declared, "extensions": {"snowflake": {"allow_private_network": True}}}
+        assert "until SOURCE_AUTH is reviewed" in cli("plan", save(unreviewed), "--json", *account, code=1).stdout
+        assert site.asked == []
+        planned = cli("plan", save(declared), "--json", *account)
+    assert [change["change_type"] for change in json.loads(planned.stdout)["changes"]] == ["create_table"]
+    assert "hunter2" not in planned.output
+    assert [asked.headers["Authorization"] for asked in site.asked] == ["Bearer hunter2"]
+    assert sf.sql("SHOW TABLES LIKE 'T'") == []
+
+
 def test_a_contract_on_a_stage_runs(cli, sf, account):
     sf.sql("CREATE STAGE FILES")
     Session(sf.connection).put(io.BytesIO(json.dumps(contract()).encode()), "@LAB.S.FILES/t.json")
