@@ -20,7 +20,8 @@ class Feed:
     :param volatile: Upper-case names of columns that differ from run to run for the same row.
     :param consumed: Reading it moves an offset, so it is read inside the run's transaction.
     :param metrics: Plain JSON for the run's result.
-    :param record: Adds rows that must commit with the write, such as the files that were loaded.
+    :param record: Adds rows that must commit with the write, such as the files that were loaded. It is also
+        given the numbers of rows written and quarantined.
     """
 
     sql: str | None
@@ -29,4 +30,4 @@ class Feed:
     volatile: set[str] = field(default_factory=set)
     consumed: bool = False
     metrics: dict[str, Any] = field(default_factory=dict)
-    record: Callable[[EvidenceRows], None] | None = None
+    record: Callable[[EvidenceRows, int, int], None] | None = None

@@ -273,7 +273,7 @@ class Load:
                 if self.progress:
                     outcome.watermark = self.progress.record(rows, writer.batch)
             if self.feed.record:
-                self.feed.record(rows)
+                self.feed.record(rows, outcome.counts.written, outcome.report.quarantined)
             written = writer.written(outcome.report, outcome.counts) if writer else None
             seen = self.governor.read_back(written, rows, run.store)
             success_rows(run, outcome, rows)

@@ -73,6 +73,21 @@ def test_each_file_is_loaded_once(sf, stage):
     assert [stage.load(source=INCREMENTAL)["metrics"]["source"]["files"] for _ in range(2)] == [2, 0]
 
 
+def test_the_record_of_a_batch_counts_its_rows(sf, stage):
+    stage.put("id,v\n1,a\n2,\n3,c\n")
+    for _ in range(2):
+        stage.load(source=INCREMENTAL, on_quality_fail="quarantine", quality_rules={"not_null": "v"})
+    counts = sf.evidence("streams", "total_rows_read", "total_rows_written", "total_rows_quarantined")
+    assert counts == [(0, 0, 0), (3, 2, 1)]
+
+
+def test_a_format_as_the_type_runs_once_reviewed(sf, stage):
+    stage.put("id\n1\n")
+    source = {"type": "csv", "path": "@ST/in/"}
+    sf.run(contract(source=source, extensions={"snowflake": {"reviewed": ["FILE_SHORTHAND"]}}))
+    assert sf.rows() == [("1",)]
+
+
 def test_a_dry_run_needs_no_evidence_and_remembers_no_file(sf, stage):
     sf.sql("CREATE TABLE T (ID INT)")
     stage.put("id\n1\n")

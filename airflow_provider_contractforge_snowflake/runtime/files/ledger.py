@@ -48,7 +48,9 @@ class Ledger:
         again = set(changed) if on_changed == "reload" else set()
         return [file for file in files if file.name not in loaded or file in again]
 
-    def record(self, rows: EvidenceRows, files: list[File], place: str, metrics: dict[str, Any]) -> None:
+    def record(
+        self, files: list[File], place: str, metrics: dict[str, Any], rows: EvidenceRows, written: int, quarantined: int
+    ) -> None:
         run, commit = self._run, self._run.state.next_commit
         if files:
             listed = literal(to_json([[file.name, file.version] for file in files]))
@@ -76,6 +78,8 @@ class Ledger:
             duration_seconds=round((run.now() - run.started).total_seconds(), 3),
             batches_processed=int(bool(files)),
             total_rows_read=metrics.get("file_rows", 0),
+            total_rows_written=written,
+            total_rows_quarantined=quarantined,
             batch_id=str(commit),
             batch_metrics_json=metrics,
             **run.options.correlation,

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...contracts.vocabulary import RESERVED_COLUMNS
@@ -43,7 +44,7 @@ def open_files(run: Run, existing: Sequence[Column] | None) -> Feed:
     new = ledger.new_among(files, options.on_changed_file)
     feed, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)
     feed.metrics["files_loaded_before"] = len(files) - len(new)
-    feed.record = lambda rows: ledger.record(rows, loaded, place.shown, feed.metrics)
+    feed.record = partial(ledger.record, loaded, place.shown, feed.metrics)
     return feed
 
 
