@@ -25,7 +25,6 @@ def test_a_smoke_passes_and_leaves_only_evidence(scratch, kind, runs):
 
 
 def test_a_scheduled_project_with_a_dependency_records_its_tasks_in_the_evidence(scratch, tmp_path):
-    """Acceptance test 6."""
     database = scratch.database
     scratch.sql("CREATE TABLE SRC AS SELECT 1 AS ID")
     contracts = {

@@ -1,4 +1,4 @@
-"""The adapter's acceptance tests 7 and 8. On a real account the policies need Enterprise Edition."""
+"""Tags and policies, as Snowflake's references show them. On a real account the policies need Enterprise Edition."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Acceptance test 5: a run id joins QUERY_HISTORY through QUERY_TAG.
+"""A run id joins QUERY_HISTORY through QUERY_TAG.
 
 On a real account this waits for the view, which takes up to 45 minutes.
 """

@@ -1,4 +1,4 @@
-"""Where a watermarked run starts: at the contract's mark, at that of the old interval it repeats, or at the peer's."""
+"""Where a watermarked run starts: at the contract's mark, that of the old interval it repeats, or an inherited one."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Position:
     def __init__(self, run: Run, entry: Entry, columns: list[Column]) -> None:
         self._run, self._entry, self._columns = run, entry, columns
         self._interval = _interval(run)
-        # The start is the peer's, which dropped a time's last three digits.
+        # The start was stored by contractforge-snowflake, which dropped a time's last three digits.
         self.cut_to_microseconds = False
         covered: list[list[str]] = entry.get("covered", [])
         self.head = Mark(**entry["mark"]) if "mark" in entry else None

@@ -51,7 +51,7 @@ def test_a_smoke_does_nothing_unless_told_to(cli, sf, account, command):
     assert sent == []
 
 
-def test_a_smoke_as_the_spec_types_it(cli, sf, account, tmp_path):
+def test_a_smoke_takes_the_flags_of_contractforge_snowflake(cli, sf, account, tmp_path):
     result = cli("smoke-stage-publish", "--execute", "--execute-cleanup", *account, "--output-dir", "out")
     assert result.stdout.startswith("SUCCESS")
     assert json.loads((tmp_path / "out/environment.json").read_text())["evidence"]["schema"] == '"PUBLIC"'

@@ -28,7 +28,7 @@ def test_every_contract_that_contractforge_loads_gets_a_plan():
             assert plan.runnable, row["path"]
 
 
-def test_acceptance_1_the_supabase_medallion_project_has_exact_findings():
+def test_the_supabase_medallion_project_has_exact_findings():
     found = {}
     for path in (REAL_WORLD / "supabase-jdbc-medallion" / "contracts" / "databricks").rglob("*.ingestion.yaml"):
         plan = plan_contract(load_contract(path), Environment())

@@ -194,7 +194,7 @@ def test_a_review_lifts_only_the_review_item_that_it_names():
 
 
 @pytest.mark.parametrize("missing", POLICIES)
-def test_acceptance_9_historical_needs_review_until_its_policies_are_declared(missing):
+def test_historical_needs_review_until_its_policies_are_declared(missing):
     history = {"mode": "historical", "merge_keys": "id"}
     result = plan(**history, **{name: value for name, value in POLICIES.items() if name != missing})
     assert result.status == "REVIEW_REQUIRED"

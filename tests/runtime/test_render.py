@@ -1,4 +1,4 @@
-"""Acceptance test 2 of the adapter's specification: SQL without a Snowflake client."""
+"""Rendering SQL without a Snowflake client."""
 
 import subprocess
 import sys
