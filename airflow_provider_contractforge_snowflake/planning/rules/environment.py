@@ -44,7 +44,7 @@ ROWS = (
         "ARTIFACTS_URI",
         WARNING,
         "environment.artifacts.uri",
-        "Contracts are published to a stage. Put an external stage over this URL, and name the stage.",
+        "Contracts are published to an internal stage. Name one, as `@db.schema.stage`.",
         find=_foreign_artifacts,
     ),
     Capability(

@@ -32,7 +32,7 @@ ROWS = (
         "QUALITY_RULES",
         SUPPORTED,
         "quality_rules.{required_columns,not_null,unique_key,min_rows,max_null_ratio}",
-        "Checked on the prepared batch, in one scan, before anything is written.",
+        "Checked on the prepared batch, in one query, before any row is committed.",
     ),
     Capability(
         "ACCEPTED_VALUES",

@@ -44,7 +44,8 @@ ROWS = (
         "SOURCE_DESCRIPTION",
         SUPPORTED,
         "source.{name,system,intent,connector,connection,connection_path}",
-        "Names the source in evidence. A connection file is merged in when the contract is loaded.",
+        "Names the source in evidence. `intent: file_stream` makes staged files or object storage incremental. "
+        "A connection file is merged in when the contract is loaded.",
     ),
     Capability("TABLE_SOURCE", SUPPORTED, _NAMED, "`table` and `view` read every column.", kind("table", "view")),
     Capability(
