@@ -130,3 +130,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_tests_that_the_pages_name_exist():
+    named = {pair for page in PAGES for pair in re.findall(r"`([\w/]+\.py)::(\w+)`", page.read_text())}
+    assert named
+    assert [(path, name) for path, name in named if f"def {name}(" not in (ROOT / path).read_text()] == []
