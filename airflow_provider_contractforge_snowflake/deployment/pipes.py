@@ -263,7 +263,7 @@ class Pipe:
         loaded = [file for file, verdict in verdicts.items() if verdict]
         loaded += doubtful if self._unrecorded == "loaded" else []
         rows = run.evidence_rows()
-        Ledger(run).record(rows, loaded, files.place.shown, {"files_from_pipe": len(loaded)})
+        Ledger(run).record(loaded, files.place.shown, {"files_from_pipe": len(loaded)}, rows)
         del files.entry["pipe"]
         files.commit(rows)
         self.notes.append(f"{len(loaded)} files that the pipe loaded are now in the file ledger.")

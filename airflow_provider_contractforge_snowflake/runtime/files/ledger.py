@@ -49,8 +49,15 @@ class Ledger:
         return [file for file in files if file.name not in loaded or file in again]
 
     def record(
-        self, files: list[File], place: str, metrics: dict[str, Any], rows: EvidenceRows, written: int, quarantined: int
+        self,
+        files: list[File],
+        place: str,
+        metrics: dict[str, Any],
+        rows: EvidenceRows,
+        written: int | None = None,
+        quarantined: int | None = None,
     ) -> None:
+        """A pipe's files come without counts, which their own evidence holds."""
         run, commit = self._run, self._run.state.next_commit
         if files:
             listed = literal(to_json([[file.name, file.version] for file in files]))
