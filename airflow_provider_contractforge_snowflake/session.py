@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
 from .sql.quoting import Names, literal, new_name, quote, unquote
@@ -31,6 +32,10 @@ _FILES_PER_GET = 200
 # An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
 _TRANSIENT_ERRNOS = {603, 604, LOCK_WAIT_ERRNO, 630, 250002, 250003, 390111, 390112, 390114}
 _RESULT_FAMILIES = {"FIXED": "NUMBER", "REAL": "FLOAT", "TEXT": "VARCHAR", "TIMESTAMP": "TIMESTAMP_NTZ"}
+
+Namespace = tuple[str | None, str | None]
+# No statement leaves a session without a schema again: where creating one put a connection, and where it had been.
+_DISPLACED: WeakKeyDictionary[Any, tuple[Namespace, Namespace]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,11 @@ class Session:
         return name or self._asked.get(kind)
 
     @property
-    def namespace(self) -> tuple[str | None, str | None]:
-        """The exact names of the current database and schema."""
-        return self._current("database"), self._current("schema")
+    def namespace(self) -> Namespace:
+        """The exact names of the current database and schema, as the caller chose them."""
+        current = self._current("database"), self._current("schema")
+        forced, chosen = _DISPLACED.get(self.connection, (None, current))
+        return chosen if current == forced else current
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
@@ -185,7 +192,8 @@ class Session:
 
     def create_schema(self, database: str, schema: str, with_database: bool, with_schema: bool = True) -> None:
         """Create what is missing and allowed. IF NOT EXISTS alone would need the privilege even when it exists."""
-        before, created = [name for name in self.namespace if name], None
+        chosen = self.namespace
+        before, created = [name for name in chosen if name], None
         try:
             if with_database and database not in self.list_names("DATABASES", like=database):
                 created = self.execute(f"CREATE DATABASE IF NOT EXISTS {quote(database)}")
@@ -195,6 +203,8 @@ class Session:
             # Snowflake makes a new database or schema the session's, where the user's unqualified names would go.
             if created and before:
                 self.execute(f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
+            if created and not all(chosen):
+                _DISPLACED[self.connection] = (self._current("database"), self._current("schema")), chosen
 
     def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""

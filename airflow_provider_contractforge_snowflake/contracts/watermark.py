@@ -36,6 +36,9 @@ class Watermark:
     override: str | None = None
     initial: str | None = None
 
+    def leads_with(self, column: str) -> bool:
+        return column.strip('"').upper() == self.columns[0].strip('"').upper()
+
 
 def parse_duration(text: str) -> timedelta:
     match = re.fullmatch(r"(?i)(\d{1,6})\s*(second|minute|hour|day|week)s?", text.strip())

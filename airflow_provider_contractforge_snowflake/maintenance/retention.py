@@ -83,6 +83,9 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
         f'SELECT T."target_table" AS ITS_TARGET, GET(C.VALUE, 0)::NUMBER AS ITS_COMMIT FROM {targets} AS T, '
         'LATERAL FLATTEN(INPUT => PARSE_JSON(T."memory_json"):feeds) AS F, '
         "LATERAL FLATTEN(INPUT => F.VALUE:mark:commits) AS C "
+        f'UNION ALL SELECT T."target_table", GET(C.VALUE, 0)::NUMBER FROM {targets} AS T, '
+        'LATERAL FLATTEN(INPUT => PARSE_JSON(T."memory_json"):feeds) AS F, '
+        "LATERAL FLATTEN(INPUT => F.VALUE:before_windows:commits) AS C "
         f'UNION ALL SELECT S."target_table", GET(C.VALUE, 0)::NUMBER FROM (SELECT * FROM {state} WHERE {scoped}) AS S, '
         'LATERAL FLATTEN(INPUT => TRY_PARSE_JSON(S."last_table_version"):mark:commits) AS C'
     )

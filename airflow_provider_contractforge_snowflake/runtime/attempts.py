@@ -70,7 +70,7 @@ class Attempts:
         try:
             return self._attempt()
         except MissingObjectError as error:
-            if run.dry_run or not any(name in str(error) for name in TABLE_NAMES.values()):
+            if run.dry_run or not any(name in str(error).lower() for name in TABLE_NAMES.values()):
                 raise
         run.store.create_missing(run.session, run.environment)
         return self._attempt()

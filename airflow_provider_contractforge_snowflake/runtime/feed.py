@@ -18,6 +18,7 @@ class Feed:
     :param inputs: The true sources, for lineage: dotted table names, stage paths or URLs without secrets.
     :param columns: Its columns, if they are known without asking Snowflake.
     :param volatile: Upper-case names of columns that differ from run to run for the same row.
+    :param informative: Those of them that depend on the row's data as well.
     :param consumed: Reading it moves an offset, so it is read inside the run's transaction.
     :param metrics: Plain JSON for the run's result.
     :param record: Adds rows that must commit with the write, such as the files that were loaded. It is also
@@ -28,6 +29,7 @@ class Feed:
     inputs: list[str]
     columns: list[Column] | None = None
     volatile: set[str] = field(default_factory=set)
+    informative: set[str] = field(default_factory=set)
     consumed: bool = False
     metrics: dict[str, Any] = field(default_factory=dict)
     record: Callable[[EvidenceRows, int, int], None] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
 
 from ..errors import StateError
@@ -59,11 +60,13 @@ def _describe(run: Run) -> Entry:
         for name in sorted(fragments.parameters_in(selection) - INTERVAL_PARAMETERS)
     }
     outputs = [*(fragments.projections(query) if query else ()), *contract.transform.derive.items()]
+    outputs += [name.upper() for name in contract.select_columns]
+    outputs += map(str, contract.effective_shape.arrays if contract.effective_shape else ())
     return {
         "key": contract.snowflake.state_key and run.fill_text(contract.snowflake.state_key),
         "name": source.name,
         "label": contract.label or run.options.label,
-        "tables": sorted({name.upper().rpartition(".")[2] if "/" not in name else name for name in tables}),
+        "tables": sorted({name if "/" in name else name.upper().replace('"', "") for name in tables}),
         "selection": digest([sorted(map(str.upper, tables)), selection]),
         "arguments": digest(arguments) if arguments else "",
         "outputs": sorted({digest(output)[:8] for output in (*outputs, *contract.column_mapping.items())}),
@@ -79,8 +82,14 @@ def _agree(me: Entry, other: Entry, field: str) -> bool:
     return bool(me[field]) and me[field] == other[field]
 
 
-def _overlap(me: Entry, other: Entry) -> bool:
-    return bool(set(me["tables"]) & set(other["tables"])) or not (me["tables"] and other["tables"])
+def _overlap(me: Entry, other: Entry, parts: int = 3) -> bool:
+    """Whether both read a table whose name agrees in its last `parts` parts, as far as both give them."""
+
+    def backwards(name: str) -> list[str]:
+        return [name] if "/" in name else name.split(".")[::-1][:parts]
+
+    pairs = list(product(map(backwards, me["tables"]), map(backwards, other["tables"])))
+    return not pairs or any(mine[: len(theirs)] == theirs[: len(mine)] for mine, theirs in pairs)
 
 
 def _recognise(me: Entry, entries: list[Entry]) -> Entry | None:
@@ -91,18 +100,16 @@ def _recognise(me: Entry, entries: list[Entry]) -> Entry | None:
         entries = [entry for entry in entries if not entry["key"]]
     entries = [entry for entry in entries if not _differ(me, entry, "arguments")]
 
+    def named_apart(entry: Entry) -> bool:
+        return _differ(me, entry, "label") or _differ(me, entry, "name")
+
     def named_alike(entry: Entry) -> bool:
-        return _agree(me, entry, "name") or (_agree(me, entry, "label") and not _differ(me, entry, "name"))
+        return not named_apart(entry) and (_agree(me, entry, "name") or _agree(me, entry, "label"))
 
     same_rows = [entry for entry in entries if entry["selection"] == me["selection"]]
     unchanged = [entry for entry in same_rows if entry["outputs"] == me["outputs"]]
     edited = [entry for entry in entries if named_alike(entry) and _overlap(me, entry) and not me["key"]]
-    grown = [
-        entry
-        for entry in same_rows
-        if set(entry["outputs"]) <= set(me["outputs"])
-        and not (_differ(me, entry, "label") or _differ(me, entry, "name"))
-    ]
+    grown = [entry for entry in same_rows if set(entry["outputs"]) <= set(me["outputs"]) and not named_apart(entry)]
     for matches in ([entry for entry in unchanged if named_alike(entry)], unchanged, edited, grown):
         if len(matches) == 1:
             return matches[0]
@@ -115,7 +122,7 @@ def _require_distinct(run: Run, me: Entry, others: list[Entry]) -> None:
         if _differ(me, other, "name") or (other["key"] and not same_name):
             continue
         known_as = other["name"] or other["label"] or ", ".join(other["tables"])
-        if same_name or _overlap(me, other):
+        if same_name or _overlap(me, other, parts=1):
             raise StateError(
                 f"{run.target.dotted} has stored progress for {known_as}, and this contract reads other rows or has "
                 "other parameters. Is it an edit of that contract or a second one? Set extensions.snowflake.state_key: "

@@ -21,7 +21,7 @@ from .feed import Feed
 from .gate import Gate, check_required_columns, rules_for
 from .modes import Append, Writer, writer_for
 from .opening import read_target
-from .quarantine import Replay, quarantine
+from .quarantine import Replay, note_load, quarantine
 from .records import Outcome, success_rows
 from .sources import open_source
 from .watermark import Progress
@@ -66,10 +66,10 @@ class Load:
         run, contract = self.run, self.run.contract
         check_required_columns(run, relation, self.outcome.report)
         writer = writer_for(run, relation)
-        widen = "TYPE_WIDENING" in contract.snowflake.reviewed
-        self.fit = fit_batch(
-            run.target, relation.columns, writer.controls, self.existing, contract.schema_policy, widen=widen
-        )
+        widen = "TYPE_WIDENING" in contract.snowflake.reviewed and not self.replay
+        # Replayed rows met the schema policy when they were read, so only their values are checked.
+        policy = "permissive" if self.replay else contract.schema_policy
+        self.fit = fit_batch(run.target, relation.columns, writer.controls, self.existing, policy, widen=widen)
         rules = rules_for(run, relation, writer.required)
         if self.replay:
             batch = self.replay.batch(relation, rules, writer)
@@ -267,7 +267,7 @@ class Load:
             if self.replay:
                 self.replay.record(rows, writer)
             elif writer:
-                run.state.memory["last_load"] = run.state.next_commit
+                note_load(run, outcome.report)
                 if outcome.report.quarantined:
                     quarantine(run, rows, writer.batch, self._sensitive)
                 if self.progress:

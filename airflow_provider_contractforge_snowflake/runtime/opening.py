@@ -38,9 +38,11 @@ def open_state(run: Run) -> None:
 
 def _snapshot(run: Run) -> Snapshot | None:
     """None only on a dry run before any evidence exists."""
+    # A parameter that the key lacks must stop the run here, and not when its record is written.
+    declared_key = run.idempotency_key
 
     def read() -> Snapshot:
-        key = run.idempotency_key if run.contract.idempotency_policy != "always_run" else None
+        key = declared_key if run.contract.idempotency_policy != "always_run" else None
         query = state_query(
             run.store, run.target, run.run_id, key, files=run.contract.source.kind == "incremental_files"
         )

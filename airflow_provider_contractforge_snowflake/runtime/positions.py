@@ -43,6 +43,9 @@ class Position:
 
     A run whose rows are picked by an interval older than the newest one loaded is a backfill. It continues from its
     own interval's mark, which is kept in ctrl_ingestion_state, and leaves the contract's mark alone.
+
+    Windows on another column say nothing of each other's watermark values. Each has a mark of its own, which starts
+    where the contract stood before it had such windows, and the contract's mark is the highest of them.
     """
 
     def __init__(self, run: Run, entry: Entry, columns: list[Column]) -> None:
@@ -52,8 +55,15 @@ class Position:
         self.cut_to_microseconds = False
         covered: list[list[str]] = entry.get("covered", [])
         self.head = Mark(**entry["mark"]) if "mark" in entry else None
+        self._apart = _cuts_across_watermark(run)
         self.backfill = is_backfill(run, entry)
-        self.start = self._of_interval(covered) if self.backfill else self.head or self._of_peer()
+        if self._apart:
+            if "before_windows" not in entry:
+                before = self.head or self._of_peer()
+                entry["before_windows"] = before and asdict(before)
+            self.start = self._of_interval(covered) or (entry["before_windows"] and Mark(**entry["before_windows"]))
+        else:
+            self.start = self._of_interval(covered) if self.backfill else self.head or self._of_peer()
         if self.start and [name.upper() for name in self.start.columns] != [c.name.upper() for c in columns]:
             self._change_columns(self.start)
 
@@ -66,6 +76,8 @@ class Position:
                 "now names other columns. Say where they start with source.incremental.initial_value."
             )
         self.start = self.head = None
+        if self._apart:
+            self._entry["before_windows"] = None
 
     @property
     def _scope(self) -> str:
@@ -119,11 +131,16 @@ class Position:
         """Put the new mark in the target's memory, and return its details for ctrl_ingestion_state."""
         entry = self._entry
         if self._interval:
-            earlier = [["", self._interval[0]]] if self.head and "newest_start" not in entry else []
+            earlier = [["", self._interval[0]]] if self.head and not (self._apart or "newest_start" in entry) else []
             entry["covered"] = _merged([*entry.get("covered", earlier), list(self._interval)])
             entry["newest_start"] = max(self._interval[0], entry.get("newest_start", ""))
         if reached and not self.backfill:
             self.head, entry["mark"] = reached, asdict(reached)
+        elif reached and self._apart:
+            type_ = self._columns[0].type
+            if not self.head or marks.at_least(reached.values[0], self.head.values[0], type_):
+                self.head = Mark(reached.columns, reached.values)
+                entry["mark"] = asdict(self.head)
         if not self._interval:
             return to_json({"commit": self._run.state.next_commit})
         details = {"commit": self._run.state.next_commit, "end": self._interval[1], "mark": reached and asdict(reached)}
@@ -132,7 +149,12 @@ class Position:
 
 def is_backfill(run: Run, entry: Entry) -> bool:
     interval = _interval(run)
-    return bool(interval and interval[0] < entry.get("newest_start", ""))
+    return _cuts_across_watermark(run) or bool(interval and interval[0] < entry.get("newest_start", ""))
+
+
+def _cuts_across_watermark(run: Run) -> bool:
+    part, watermark = run.options.slice, run.contract.watermark
+    return bool(part and watermark and not watermark.leads_with(part.column))
 
 
 def _interval(run: Run) -> tuple[str, str] | None:

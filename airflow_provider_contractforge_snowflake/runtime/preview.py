@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
-from ..errors import GovernanceError, QualityError, SchemaError
+from ..errors import GovernanceError, QualityError, SchemaError, StateError
 from ..planning import Plan, Status, plan_contract
 
 # These reviews ask whether the host can be trusted, so a plan may not call it before them.
@@ -60,7 +60,7 @@ def _changes(
         load = Load(run, Outcome(""))
         try:
             load.plan()
-        except (SchemaError, QualityError, GovernanceError) as error:
+        except (SchemaError, QualityError, GovernanceError, StateError) as error:
             return [{"change_type": "refused", "message": str(error)}]
         finally:
             for staged in load.staged:

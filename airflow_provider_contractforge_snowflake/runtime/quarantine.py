@@ -10,15 +10,16 @@ from ..errors import StateError
 from ..evidence import EvidenceRows
 from ..sql.batch import REDACTED, Batch
 from ..sql.preparation import skip_rows
-from ..sql.quoting import literal, quote, quote_all
+from ..sql.quoting import Names, literal, quote, quote_all
 from ..sql.relation import BOOLEAN, INTEGER, TEXT, Relation, none_of
 from ..sql.rules import Rule
 from ..sql.types import SEMI_STRUCTURED, Column, DataType, from_text
 from .context import Run
 from .feed import Feed
+from .gate import Report
 from .identity import own_entry
 from .modes import Writer
-from .modes.merges import Upsert
+from .modes.merges import HashDiff, Upsert
 from .opening import read_target
 
 _REFERENCE, _COMMIT, _LATEST = "__CF_REFERENCE", "__CF_COMMIT", "__CF_LATEST"
@@ -29,6 +30,7 @@ def quarantine(run: Run, rows: EvidenceRows, batch: Batch, sensitive: Collection
     entry = own_entry(run)
     types = {c.name: [c.type.family, c.type.size, c.type.scale] for c in batch.relation.columns}
     known = entry.setdefault("quarantined_columns", {})
+    entry["quarantined_stamps"] = sorted(batch.relation.stamps)
     for name, (family, size, scale) in types.items():
         old = known.get(name)
         # Earlier rows must still fit, so a number's scale never shrinks.
@@ -37,6 +39,19 @@ def quarantine(run: Run, rows: EvidenceRows, batch: Batch, sensitive: Collection
         )
     columns = batch.quarantine_columns(sensitive, f"{entry['id']}:{run.state.next_commit}:")
     rows.add_query("quarantine", columns, f"{batch.table} WHERE {batch.quarantined}")
+
+
+def note_load(run: Run, report: Report) -> None:
+    """Remember which commits' quarantined rows no later load has made obsolete."""
+    memory, commit, mode = run.state.memory, run.state.next_commit, run.contract.mode
+    if report.read or mode in (Mode.OVERWRITE, Mode.SNAPSHOT) or "last_load" not in memory:
+        memory["last_load"] = commit
+    if mode is Mode.OVERWRITE:
+        windows = memory.pop("quarantining_windows", [])
+        if part := run.options.slice:
+            start, end = part.start.isoformat(), part.end.isoformat()
+            standing = [window for window in windows if window[1] <= start or end <= window[0]]
+            memory["quarantining_windows"] = standing + [[start, end, commit]] * bool(report.quarantined)
 
 
 class Replay:
@@ -59,7 +74,7 @@ class Replay:
         )
         reasons = {
             "of_other_contracts": f"NOT COALESCE(STARTSWITH({_REFERENCE}, {literal(entry['id'] + ':')}), FALSE)",
-            "superseded": f"{_COMMIT} < {run.state.memory.get('last_load', 0) if self._replaces_rows else 0}",
+            "superseded": self._superseded,
             "not_restorable": f"GET(FIELDS, {literal(REDACTED)}) IS NOT NULL",
         }
         verdict = "CASE " + " ".join(f"WHEN {sql} THEN '{name}'" for name, sql in reasons.items()) + " ELSE 'read' END"
@@ -74,17 +89,22 @@ class Replay:
         feed = Feed(None, [run.store.table("quarantine").dotted], metrics=metrics)
         if "quarantine_read" not in metrics:
             return feed, None, existing
-        types = {name: DataType(*type_) for name, type_ in entry["quarantined_columns"].items()}
+        # The target had every column of these rows, so one that it lacks now was dropped on purpose.
+        held = Names(column.name for column in existing)
+        types = {name: DataType(*t) for name, t in entry["quarantined_columns"].items() if held.counterpart(name)}
         values = ", ".join(f"{_restored(name, type_)} AS {quote(name)}" for name, type_ in types.items())
         feed.sql = f"SELECT {values}, {_REFERENCE}, {_COMMIT} FROM {sorted_rows} WHERE VERDICT = 'read'"
-        return feed, Relation(feed.sql, {**types, _REFERENCE: TEXT, _COMMIT: INTEGER}), existing
+        stamps = frozenset(entry.get("quarantined_stamps", ()))
+        return feed, Relation(feed.sql, {**types, _REFERENCE: TEXT, _COMMIT: INTEGER}, stamps), existing
 
     @property
-    def _replaces_rows(self) -> bool:
-        """Whether a later load makes the rows that an earlier one quarantined obsolete."""
-        contract = self._run.contract
+    def _superseded(self) -> str:
+        """True on a row that a later load has made obsolete."""
+        contract, memory = self._run.contract, self._run.state.memory
         unordered = not (contract.scd2_effective_from_column or contract.scd2_sequence_by)
-        return contract.mode in (Mode.OVERWRITE, Mode.SNAPSHOT) or (contract.mode is Mode.HISTORICAL and unordered)
+        replaces = contract.mode in (Mode.OVERWRITE, Mode.SNAPSHOT) or (contract.mode is Mode.HISTORICAL and unordered)
+        standing = ", ".join(str(int(commit)) for *_, commit in memory.get("quarantining_windows", ())) or "0"
+        return f"{_COMMIT} < {memory.get('last_load', 0) if replaces else 0} AND {_COMMIT} NOT IN ({standing})"
 
     def batch(self, relation: Relation, rules: Sequence[Rule], writer: Writer) -> Batch:
         """Only row rules apply, since these rows are no batch of the source. A row that fails stays where it is."""
@@ -99,8 +119,10 @@ class Replay:
         order = ", ".join(f"{name} DESC NULLS LAST" for name in (*map(quote, writer.version), _COMMIT, _REFERENCE))
         rank = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(writer.identity)}, {passes} ORDER BY {order})"
         rows = skip_rows(batch.relation, f"{passes} AND {rank} > 1", "duplicate")
-        if isinstance(writer, Upsert) and not watermark:
-            # Nothing orders versions, so only what the latest load quarantined is sure to be newer than the target's.
+        # A hash diff that does not compare the watermark leaves an old one on a row whose newer version was the same.
+        stale = isinstance(writer, HashDiff) and not set(writer.version) <= {*writer.compared, *writer.keys}
+        if isinstance(writer, Upsert) and (stale or not watermark):
+            # The target cannot order versions, so only what the latest load quarantined is sure to be newer.
             latest = f"{_COMMIT} >= {run.state.memory.get('last_load', 0)}"
             rows = rows.extend({_LATEST: (latest, BOOLEAN)})
             writer.may_update, writer.carried = f"S.{_LATEST}", [_LATEST]

@@ -76,7 +76,8 @@ def query_feed(run: Run) -> Feed:
         sql = run.fill_sql(query)
         current = [name for name in run.session.namespace if name]
         inputs = [".".join([*current[: max(0, 2 - name.count("."))], name]) for name in fragments.tables_in(sql)]
-        return Feed(sql, inputs, volatile=fragments.volatile_outputs(query))
+        volatile, informative = fragments.volatile_outputs(query), fragments.informative_outputs(query)
+        return Feed(sql, inputs, volatile=volatile, informative=informative)
     table = run.referenced(source.reference) if source.reference else run.named(source.table or "")
     return Feed(f"SELECT * FROM {table}", [table.dotted], consumed=source.kind == "stream")
 
@@ -120,7 +121,7 @@ def _describe_both(run: Run, source: str, relation: Relation) -> tuple[list[Colu
 def build(run: Run, feed: Feed, columns: list[Column]) -> Relation:
     """The preparation up to the filter, for a source with these columns."""
     assert feed.sql
-    relation = relation_of(feed.sql, columns, feed.volatile)
+    relation = relation_of(feed.sql, columns, feed.volatile, feed.informative)
     if feed.consumed:
         relation = _changes(relation)
     relation = select_and_rename(relation, run.contract)

@@ -2,6 +2,7 @@
 
 A run reads from the stored watermark on, not past it, so that a row arriving late with that very value is found.
 `cf_loaded_rows` holds a hash of each row read at the watermark or within the lookback, which tells late from loaded.
+A merge also lists the keys that it reads there again, which tells a row that was changed back from one that stayed.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ..evidence import EvidenceRows, to_json
 from ..sql import marks
 from ..sql.batch import Batch
 from ..sql.preparation import skip_rows
-from ..sql.quoting import literal, quote
+from ..sql.quoting import literal, quote, quote_all
 from ..sql.relation import BOOLEAN, INTEGER, SKIP, TEXT, Relation, all_of, any_of
 from ..sql.types import TIMESTAMPS, Column, row_hash
 from .context import Run, digest
@@ -37,6 +38,8 @@ class Progress:
         self._run, self._settings, self._relation = run, settings, relation
         names = relation.resolve_all(settings.columns, "The watermark")
         self.columns = [marks.require_ordered(Column(name, relation.type_of(name))) for name in names]
+        merges = run.contract.mode in (Mode.UPSERT, Mode.HASH_DIFF_UPSERT)
+        self._keys = relation.resolve_all(run.contract.merge_keys if merges else (), "merge_keys")
         self._entry = own_entry(run)
         self._position = Position(run, self._entry, self.columns)
         self._start = self._position.start and self._retyped(self._position.start)
@@ -98,6 +101,8 @@ class Progress:
     def _hashes_still_match(self, mark: Mark) -> bool:
         return (
             set(mark.hashed) <= set(self._relation.names)
+            # A merge must see a change in a column that was added since.
+            and not (self._keys and set(self._identifying_columns()) - set(mark.hashed))
             and set(mark.outputs) <= set(self._entry["outputs"])
             and mark.recipe == self._recipe(mark.hashed)
         )
@@ -115,6 +120,10 @@ class Progress:
     def _hash(self) -> str:
         values = {name: f"IFF({flag}, NULL, {quote(name)})" for name, flag in self._clock_flags.items()}
         return row_hash([(values.get(name, quote(name)), self._relation.type_of(name)) for name in self._hashed])
+
+    @property
+    def _key_hash(self) -> str:
+        return row_hash([("'key'", TEXT), *((quote(name), self._relation.type_of(name)) for name in self._keys)])
 
     @property
     def _clock_flags(self) -> dict[str, str]:
@@ -154,22 +163,39 @@ class Progress:
             return skip_rows(relation, f"NOT ({new})", SEEN)
         if not self._listed:
             return relation
-        hashed = relation.extend({"__CF_HASH": (f"IFF({new}, NULL, {self._hash})", TEXT)})
-        listed = (
-            f'SELECT "row_hash" AS __CF_LISTED, COUNT(*) AS __CF_COUNT FROM {self._listed_rows(self._start)} GROUP BY 1'
-        )
-        joined = hashed.extend(
-            {"__CF_COUNT": ("__CF_COUNT", INTEGER)}, tail=f"LEFT JOIN ({listed}) AS L ON __CF_HASH = __CF_LISTED"
-        )
+        marked = self._skip_listed(relation, self._start, new)
+        return replace(marked, types={k: v for k, v in marked.types.items() if k in relation.types or k == SKIP})
+
+    def _skip_listed(self, relation: Relation, start: Mark, new: str) -> Relation:
+        def looked_up(rows: Relation, hashed: str, name: str, aggregate: str) -> Relation:
+            listed = f'SELECT "row_hash" AS __CF_LISTED, {aggregate} AS {name} FROM {self._listed_rows(start)}'
+            join = f"LEFT JOIN ({listed} GROUP BY 1) AS L ON {hashed} = __CF_LISTED"
+            return rows.extend({name: (name, INTEGER)}, tail=join)
+
+        by_key = self._keys and len(start.commits) > 1
+        hashes = {"__CF_HASH": self._hash} | ({"__CF_KEY": self._key_hash} if by_key else {})
+        rows = relation.extend({name: (f"IFF({new}, NULL, {sql})", TEXT) for name, sql in hashes.items()})
+        if by_key:
+            rows = looked_up(rows, "__CF_HASH", "__CF_ROW_READ", 'MAX("commit_number")')
+            rows = looked_up(rows, "__CF_KEY", "__CF_KEY_READ", 'MAX("commit_number")')
+            # The key's only row is not the one that was read last, so it has taken that one's place.
+            alone = f"COUNT(*) OVER (PARTITION BY {quote_all(self._keys)}) = 1"
+            changed_back = f"COALESCE(__CF_KEY_READ > __CF_ROW_READ, FALSE) AND {alone}"
+            return skip_rows(rows, f"__CF_ROW_READ IS NOT NULL AND NOT ({changed_back})", SEEN)
         # An append keeps identical rows, so of three such rows with two listed, one is new.
         copy = f"ROW_NUMBER() OVER (PARTITION BY {quote(self.columns[0].name)}, __CF_HASH ORDER BY __CF_HASH)"
-        marked = skip_rows(joined, f"{'1' if self._run.contract.mode.keyed else copy} <= __CF_COUNT", SEEN)
-        return replace(marked, types={k: v for k, v in marked.types.items() if k not in ("__CF_HASH", "__CF_COUNT")})
+        rows = looked_up(rows, "__CF_HASH", "__CF_COUNT", "COUNT(*)")
+        return skip_rows(rows, f"{'1' if self._run.contract.mode.keyed else copy} <= __CF_COUNT", SEEN)
 
     def drop_seen(self, relation: Relation) -> Relation:
         """Once rows read before have taken part in deduplication, they need not be staged."""
         if self._adopts or SKIP not in relation.types:
             return relation
+        if self._run.contract.mode is Mode.HASH_DIFF_UPSERT and self._settings.lookback:
+            # A version that changed nothing left the target's watermark column behind, so the target cannot judge.
+            value = quote(self.columns[0].name)
+            newest = f"MAX(IFF({SKIP} = '{SEEN}', {value}, NULL)) OVER (PARTITION BY {quote_all(self._keys)})"
+            relation = skip_rows(relation, f"{value} < {newest}", "duplicate")
         return relation.where(f"{SKIP} IS DISTINCT FROM '{SEEN}'")
 
     def measures(self, batch: Batch) -> tuple[dict[str, str], dict[str, str]]:
@@ -222,7 +248,9 @@ class Progress:
         if self._reached and self._reached.floor and self._run.contract.mode is not Mode.OVERWRITE:
             again = all_of(marks.beyond(self.columns, self._reached.floor, or_equal=True))
             source = f"{batch.table} WHERE {again}"
-            rows.add_query("loaded_rows", {"row_hash": self._hash}, source, commit_number=self._run.state.next_commit)
+            read_again = self._keys and len(self._reached.commits) > 1
+            for hashed in [self._hash, *([self._key_hash] if read_again else [])]:
+                rows.add_query("loaded_rows", {"row_hash": hashed}, source, commit_number=self._run.state.next_commit)
         previous = self._position.head or self._start
         details = self._position.store(self._reached)
         return {

@@ -210,7 +210,7 @@ class Batch(Staged):
 def _flag_judged_rows(relation: Relation, flags: Expressions, fragments: Sequence[str]) -> Relation:
     """A window function in a rule must not see the rows that are skipped."""
     judged, skipped = (
-        Relation(select_from(relation.types, "CF_ROWS", f"{SKIP} IS {test}"), relation.types, relation.volatile)
+        replace(relation, sql=select_from(relation.types, "CF_ROWS", f"{SKIP} IS {test}"))
         for test in ("NULL", "NOT NULL")
     )
     judged, skipped = judged.extend(flags, *fragments), skipped.extend(dict.fromkeys(flags, ("FALSE", BOOLEAN)))

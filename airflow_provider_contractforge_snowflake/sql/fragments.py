@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
+from itertools import pairwise
 
 import sqlglot
 from sqlglot import exp
@@ -19,10 +20,11 @@ STAGING_TABLE = "{staging_table}"
 
 _TEXT_TOKENS = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEREDOC_STRING, TokenType.NUMBER}
 _QUERY_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN}
-_VOLATILE = re.compile(
-    r"CURRENT_\w+|LOCALTIME(STAMP)?|SYSDATE|SYSTIMESTAMP|GETDATE|RANDOM|RANDSTR|UUID_STRING|SEQ[1248]|NEXTVAL"
-    r"|ROW_NUMBER|METADATA\$START_SCAN_TIME|__CF_PARAM_\w*"
+_VOLATILE_WORD = re.compile(
+    r"CURRENT_(DATE|TIME|TIMESTAMP|USER)|LOCALTIME(STAMP)?|NEXTVAL|METADATA\$START_SCAN_TIME|__CF_PARAM_\w*"
 )
+# Without parentheses these are columns, as CURRENT_BALANCE is.
+_VOLATILE_CALL = re.compile(r"CURRENT_\w+|SYSDATE|SYSTIMESTAMP|GETDATE|RANDOM|RANDSTR|UUID_STRING|SEQ[1248]|ROW_NUMBER")
 
 
 def _masked(text: str) -> str:
@@ -125,7 +127,19 @@ def names_in(text: str) -> set[str]:
 
 def is_volatile(text: str) -> bool:
     """Whether the same row can give another value in another run."""
-    return any(_VOLATILE.fullmatch(name) for name in names_in(text))
+    calls = [word.text.upper() for word, after in pairwise(_tokens(text)) if after.token_type is TokenType.L_PAREN]
+    return any(map(_VOLATILE_WORD.fullmatch, names_in(text))) or any(map(_VOLATILE_CALL.fullmatch, calls))
+
+
+def reads_data(text: str, stamps: Collection[str]) -> bool:
+    """Whether an expression reads a column other than `stamps`, which are in upper case. Numbering rows does not."""
+    tree = _tree(text)
+    return tree is None or any(
+        column.name.upper() not in stamps
+        and not _VOLATILE_WORD.fullmatch(column.name.upper())
+        and not ((window := column.find_ancestor(exp.Window)) and isinstance(window.this, exp.RowNumber))
+        for column in tree.find_all(exp.Column)
+    )
 
 
 def is_aggregate(text: str) -> bool:
@@ -142,16 +156,30 @@ def has_window(text: str) -> bool:
 
 def volatile_outputs(query: str) -> set[str]:
     """The columns of a query that hold a clock, a random number, a row number or a run parameter."""
-    tree = _tree(query)
-    aliases = [(alias, alias.this.sql("snowflake")) for alias in (tree.find_all(exp.Alias) if tree else ())]
+    aliases = _aliases(query)
     found: set[str] = set()
-    while more := {
-        alias.alias.upper()
-        for alias, sql in aliases
-        if alias.alias.upper() not in found and (is_volatile(sql) or names_in(sql) & found)
-    }:
+    while more := {name for name, sql in aliases if name not in found and (is_volatile(sql) or names_in(sql) & found)}:
         found |= more
     return found
+
+
+def informative_outputs(query: str) -> set[str]:
+    """Those volatile columns of a query that depend on its data as well."""
+    aliases, volatile = _aliases(query), volatile_outputs(query)
+    stamps = set(volatile)
+    while more := {name for name, sql in aliases if name in stamps and reads_data(sql, stamps - {name})}:
+        stamps -= more
+    return volatile - stamps
+
+
+def _aliases(query: str) -> list[tuple[str, str]]:
+    """Each alias in a query with its SQL, but for those that only pass on a column of the same name."""
+    tree = _tree(query)
+    return [
+        (alias.alias.upper(), alias.this.sql("snowflake"))
+        for alias in (tree.find_all(exp.Alias) if tree else ())
+        if not (isinstance(alias.this, exp.Column) and alias.this.name.upper() == alias.alias.upper())
+    ]
 
 
 def _declared(identifier: exp.Expr) -> str:
@@ -193,10 +221,21 @@ def row_selection(query: str) -> str:
     tree = _tree(query)
     if tree is None:
         return query
-    clauses = tree.find_all(exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
-    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query))]
-    texts = [_normalised(clause) for clause in clauses]
-    return "\n".join(texts + parameters * any("__CF_PARAM_" in text.upper() for text in texts))
+    clauses = list(tree.find_all(exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit))
+    consulted = {column.name.upper() for clause in clauses for column in clause.find_all(exp.Column)}
+    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query)) if _picks(query, name, consulted)]
+    return "\n".join([*map(_normalised, clauses), *parameters])
+
+
+def _picks(query: str, parameter: str, consulted: set[str]) -> bool:
+    """Whether a parameter has a say in which rows come, as opposed to filling a column that no clause consults."""
+    word = "__CF_ASKED"
+    tree = _tree(PLACEHOLDER.sub(lambda found: word if found.groups() == ("param", parameter) else found[0], query))
+    if tree is None:
+        return True
+    uses = [node for node in tree.walk() if isinstance(node.this, str) and word in node.this]
+    aliases = [use.find_ancestor(exp.Alias, exp.Select) for use in uses]
+    return not all(isinstance(alias, exp.Alias) and alias.alias.upper() not in consulted for alias in aliases)
 
 
 def projections(query: str) -> list[str]:

@@ -22,6 +22,7 @@ class History:
     :param columns: Its business columns, those that the batch lacks included.
     :param controls: VALID_FROM and the other control columns, by those names.
     :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
+    :param added: For a column, the commit before which an event is the same one whatever it now holds there.
     """
 
     target: Table
@@ -31,6 +32,7 @@ class History:
     tracked: Sequence[str]
     sequence: str | None
     dated: bool
+    added: Mapping[str, int]
 
     @cached_property
     def _types(self) -> dict[str, DataType]:
@@ -132,15 +134,24 @@ FROM CF_EDGES"""
         position = quote(self.sequence) if self.sequence else AT
         names = [name for name in (*self.tracked, self.sequence) if name and name in known]
         time = [(AT, self.controls["VALID_FROM"].type)] * self.dated
-        identity = self._hash(names, (DELETE, BOOLEAN), *time)
         keys = quote_all(self.keys)
+        eras = [(names, "TRUE")] + [
+            ([name for name in names if self.added.get(name, 0) < commit], f"{COMMIT} < {commit}")
+            for commit in sorted({self.added[name] for name in names if name in self.added})
+        ]
+        identities, unknown = [], []
+        for index, (hashed, among) in enumerate(eras):
+            identities.append(f"{self._hash(hashed, (DELETE, BOOLEAN), *time)} AS __CF_ID{index}")
+            unknown.append(
+                f"NOT EXISTS (SELECT 1 FROM (SELECT {keys}, {identities[-1]} FROM CF_PRIOR WHERE {among}) AS K\n"
+                f"    WHERE {same_keys([*self.keys, f'__CF_ID{index}'], 'K', 'I')})"
+            )
         return f"""
   SELECT I.*, COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
-  FROM (SELECT *, {identity} AS __CF_ID FROM CF_INCOMING) AS I
+  FROM (SELECT *, {", ".join(identities)} FROM CF_INCOMING) AS I
   LEFT JOIN (SELECT {keys}, MAX({position}) AS __CF_LAST FROM CF_PRIOR GROUP BY {keys}) AS L
     ON {same_keys(self.keys, "I", "L")}
-  WHERE NOT EXISTS (SELECT 1 FROM (SELECT {keys}, {identity} AS __CF_ID FROM CF_PRIOR) AS K
-    WHERE {same_keys([*self.keys, "__CF_ID"], "K", "I")})"""
+  WHERE {all_of(*unknown)}"""
 
     def _same_version(self, table: str, event: str) -> str:
         sequence = (

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 
 from ..errors import SchemaError
-from .fragments import names_in
+from .fragments import names_in, reads_data
 from .quoting import Names, quote, quote_all
 from .types import Column, DataType
 
@@ -27,12 +27,19 @@ class Relation:
     """A query and its columns by exact name. A type is None until Snowflake has described the query.
 
     Names that start with `HIDDEN_PREFIX` are ours: every step carries them along, and no table receives them.
-    `volatile` names the columns whose value for the same source row differs from run to run.
+    `volatile` names the columns whose value for the same source row differs from run to run. Of those, the
+    `informative` ones depend on the row's data as well.
     """
 
     sql: str
     types: Mapping[str, DataType | None]
     volatile: frozenset[str] = frozenset()
+    informative: frozenset[str] = frozenset()
+
+    @property
+    def stamps(self) -> frozenset[str]:
+        """The columns that tell of the run and not of the row, as a load time does. No mode compares them."""
+        return self.volatile - self.informative
 
     @cached_property
     def names(self) -> list[str]:
@@ -82,10 +89,18 @@ class Relation:
         hidden = {name: (quote(name), type_) for name, type_ in self.types.items() if name.startswith(HIDDEN_PREFIX)}
         chosen = {**columns, **{name: column for name, column in hidden.items() if name not in columns}}
         items = ", ".join(sql if sql == quote(name) else f"{sql} AS {quote(name)}" for name, (sql, _) in chosen.items())
+        volatile, stamps = self.volatile | self._tainted(columns), {name.upper() for name in self.stamps}
+        # The caller may yet declare a column volatile that the user's SQL computes.
+        unsteady = [
+            name
+            for name, (sql, _) in columns.items()
+            if name in volatile or (fragments and sql != quote(name) and not name.startswith(HIDDEN_PREFIX))
+        ]
         return Relation(
             f"SELECT {items} FROM {self.scope(*fragments)} {tail}".rstrip(),
             {name: type_ for name, (_, type_) in chosen.items()},
-            self.volatile | self._tainted(columns),
+            volatile,
+            frozenset(name for name in unsteady if reads_data(columns[name][0], stamps)),
         )
 
     def extend(self, columns: Expressions, *fragments: str, tail: str = "") -> Relation:
@@ -109,7 +124,9 @@ class Relation:
         return frozenset(name for name, (sql, _) in columns.items() if volatile & set(map(str.upper, names_in(sql))))
 
 
-def relation_of(sql: str, columns: Iterable[Column], volatile: Iterable[str] = ()) -> Relation:
+def relation_of(
+    sql: str, columns: Iterable[Column], volatile: Collection[str] = (), informative: Collection[str] = ()
+) -> Relation:
     """A source's query and described columns as a relation."""
     types: dict[str, DataType | None] = {}
     for column in columns:
@@ -118,8 +135,8 @@ def relation_of(sql: str, columns: Iterable[Column], volatile: Iterable[str] = (
         if column.name.startswith(HIDDEN_PREFIX) and column.name != SKIP:
             raise SchemaError(f"The source column {column.name} has a reserved prefix: rename it in a query.")
         types[column.name] = column.type
-    unsteady = set(volatile)
-    return Relation(sql, types, frozenset(name for name in types if name.upper() in unsteady))
+    unsteady = frozenset(name for name in types if name.upper() in volatile)
+    return Relation(sql, types, unsteady, frozenset(name for name in unsteady if name.upper() in informative))
 
 
 def same_keys(keys: Iterable[str], left: str, right: str) -> str:

@@ -28,7 +28,8 @@ def _unfit_subtarget(contract: Contract, _: Environment) -> Hits:
 
 def _unanchored_catchup(contract: Contract, _: Environment) -> Hits:
     catchup, mark = contract.execution.catchup, contract.watermark
-    single = mark is not None and len(mark.columns) == 1
+    column = catchup and catchup.column
+    single = mark is not None and len(mark.columns) == 1 and (not column or mark.leads_with(column))
     if catchup and contract.execution.slicing is catchup and not single and not (catchup.column and catchup.start):
         yield "execution.catchup", ""
 
@@ -138,7 +139,7 @@ ROWS = (
         "CATCHUP_START_REQUIRED",
         UNSUPPORTED,
         "execution.catchup",
-        "Without a watermark on one column, a catchup needs `column` and `start`.",
+        "Unless it slices by the one column of its watermark, a catchup needs `column` and `start`.",
         find=_unanchored_catchup,
     ),
     Capability(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...contracts import Contract, Environment
+from ...contracts.base import flag
 from ...contracts.faults import suggestion
 from ...contracts.vocabulary import HTTP_KINDS, SECRET_REF, SOURCE_KINDS, TABLE_KINDS
 from ...contracts.watermark import WATERMARK_KEYS
@@ -98,6 +99,13 @@ ROWS = (
         "source.read.apply_deletes",
         "With a `stream` and a keyed mode, a key deleted at the source is deleted in the target, or closed in history.",
         lambda contract: contract.source.kind == "stream" and contract.mode.keyed,
+    ),
+    Capability(
+        "STREAM_DELETES_BEHIND_WATERMARK",
+        UNSUPPORTED,
+        "source.read.apply_deletes",
+        "A deleted row keeps its old values, so a watermark would hide the delete. Remove it: a stream needs none.",
+        lambda contract: bool(contract.watermark) and flag(contract.source.read.get("apply_deletes")),
     ),
     Capability(
         "WATERMARK",

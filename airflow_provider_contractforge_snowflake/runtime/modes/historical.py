@@ -37,7 +37,7 @@ class Historical(Writer):
         self.required, self.identity = [*self.keys, *order[: bool(self._effective)]], [*self.keys, *order]
         untracked = {*self.identity, *relation.resolve_all(contract.hash_exclude_columns, "hash_exclude_columns")}
         self._tracked = relation.resolve_all(contract.scd2_change_columns, "scd2_change_columns") or [
-            name for name in relation.names if name not in untracked | relation.volatile
+            name for name in relation.names if name not in untracked | relation.stamps
         ]
         time = relation.type_of(self._effective) if self._effective else DataType.parse("TIMESTAMP_NTZ")
         if time.family not in ("DATE", *TIMESTAMPS):
@@ -63,6 +63,8 @@ class Historical(Writer):
         columns = [*(pair.target for pair in fit.pairs), *(c for c in existing or () if c.name not in received)]
         sequence = named([self._sequence])[0] if self._sequence else None
         self._require_windows(held, [*named(self.keys), *[sequence or ""] * bool(sequence)])
+        # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
+        rejects = self.run.contract.scd2_late_arriving_policy == "reject"
         self._history = history = History(
             self.run.target,
             columns,
@@ -71,6 +73,7 @@ class Historical(Writer):
             named(self._tracked),
             sequence,
             bool(self._effective),
+            self.run.state.memory.get("events", {}).get("added", {}) if rejects else {},
         )
         self._events, self._stored = self._event_table()
         self._adopted = history.events_of_target(held) if existing is not None and not self._stored else None
@@ -147,7 +150,9 @@ class Historical(Writer):
         self._stale = memory.pop("stale_events", None)
         if self._events:
             types = {column.name: str(column.type.for_new_column) for column in self._history.event_columns}
-            memory["events"] = {"table": str(self._events), "columns": types}
+            added = {name: self.run.state.next_commit for name in types if old and name not in old["columns"]}
+            added |= old.get("added", {}) if old else {}
+            memory["events"] = {"table": str(self._events), "columns": types, "added": added}
             if summary["new events"] or self._adopted:
                 session.execute(
                     self._history.remember(self._events, self._plan, self.run.state.next_commit, self._adopted)

@@ -85,7 +85,7 @@ class HashDiff(Upsert):
             chosen = relation.resolve_all(contract.hash_keys, "hash_keys")
         else:
             # A derived column is compared like any other, unless it changes with each run, as a load time does.
-            steady = [name for name in relation.names if name not in relation.volatile]
+            steady = [name for name in relation.names if name not in relation.stamps]
             chosen = [name for name in steady if name.lower() not in _LOAD_COLUMNS]
         self.compared = [name for name in chosen if name not in excluded]
         if not self.compared:
@@ -121,7 +121,7 @@ class Snapshot(Upsert):
 
     @property
     def compared_pairs(self) -> list[Pair]:
-        return [pair for pair in self.fit.pairs if pair.source.name not in {*self.keys, *self.relation.volatile}]
+        return [pair for pair in self.fit.pairs if pair.source.name not in {*self.keys, *self.relation.stamps}]
 
     def changed(self) -> str:
         return f"(T.{self._control('IS_ACTIVE')} IS DISTINCT FROM TRUE OR {writes.differs(self.compared_pairs)})"
