@@ -11,6 +11,7 @@ Triggers run inline and retries do not wait. Importing this module points Airflo
 before Airflow's own import.
 """
 
+import asyncio
 import atexit
 import itertools
 import json
@@ -263,6 +264,7 @@ def _xcom(ti, session):
 @pytest.fixture(scope="session")
 def airflow_home():
     """A migrated Airflow home, made once."""
+    from airflow import settings
     from airflow.utils import db
 
     Path(_home, "dags").mkdir(exist_ok=True)
@@ -271,7 +273,10 @@ def airflow_home():
         from airflow.dag_processing.bundles.manager import DagBundlesManager
 
         DagBundlesManager().sync_bundles_to_db()
-    return Path(_home)
+    yield Path(_home)
+    if engine := getattr(settings, "async_engine", None):
+        # Airflow closes this pool at exit without an event loop, which prints a traceback.
+        asyncio.run(engine.dispose())
 
 
 @pytest.fixture
