@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
 from .sql.quoting import Names, literal, new_name, quote, unquote
@@ -32,10 +31,8 @@ _FILES_PER_GET = 200
 # An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
 _TRANSIENT_ERRNOS = {603, 604, LOCK_WAIT_ERRNO, 630, 250002, 250003, 390111, 390112, 390114}
 _RESULT_FAMILIES = {"FIXED": "NUMBER", "REAL": "FLOAT", "TEXT": "VARCHAR", "TIMESTAMP": "TIMESTAMP_NTZ"}
-
-Namespace = tuple[str | None, str | None]
-# No statement leaves a session without a schema again: where creating one put a connection, and where it had been.
-_DISPLACED: WeakKeyDictionary[Any, tuple[Namespace, Namespace]] = WeakKeyDictionary()
+# No statement takes a session's schema away again. So a connection notes where creating one put it, and where it was.
+_DISPLACED = "_contractforge_displaced"
 
 
 @dataclass(frozen=True)
@@ -115,10 +112,10 @@ class Session:
         return name or self._asked.get(kind)
 
     @property
-    def namespace(self) -> Namespace:
+    def namespace(self) -> tuple[str | None, str | None]:
         """The exact names of the current database and schema, as the caller chose them."""
         current = self._current("database"), self._current("schema")
-        forced, chosen = _DISPLACED.get(self.connection, (None, current))
+        forced, chosen = vars(self.connection).get(_DISPLACED, (None, current))
         return chosen if current == forced else current
 
     @contextmanager
@@ -204,7 +201,7 @@ class Session:
             if created and before:
                 self.execute(f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
             if created and not all(chosen):
-                _DISPLACED[self.connection] = (self._current("database"), self._current("schema")), chosen
+                vars(self.connection)[_DISPLACED] = (self._current("database"), self._current("schema")), chosen
 
     def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""
