@@ -13,6 +13,7 @@ from ..governance import Governor
 from ..sql import marks
 from ..sql.batch import Batch, Staged
 from ..sql.preparation import deduplicate
+from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.schema import Fit, fit_batch
 from ..sql.types import Column
@@ -84,7 +85,10 @@ class Load:
         run, rows = self.run, relation
         if part := run.options.slice:
             name = relation.resolve(part.column, "The window")
-            rows = rows.where(marks.within(Column(name, relation.type_of(name)), part.start, part.end))
+            window = marks.within(Column(name, relation.type_of(name)), part.start, part.end)
+            # A NULL watermark is in no window, and must still be refused.
+            marked = run.contract.watermark and run.contract.watermark.leads_with(part.column)
+            rows = rows.where(f"{window} OR {quote(name)} IS NULL" if marked else window)
         if run.contract.watermark:
             self.progress = Progress(run, relation)
             rows = self.progress.select(rows)

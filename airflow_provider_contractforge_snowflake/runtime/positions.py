@@ -86,6 +86,8 @@ class Position:
     def _of_interval(self, covered: list[list[str]]) -> Mark | None:
         assert self._interval
         run, (start, end) = self._run, self._interval
+        if not any(first < end and start < last for first, last in covered):
+            return None
         rows = run.session.execute(
             f'SELECT "last_table_version" FROM {run.store.table("state")} WHERE "target_table" = '
             f'{literal(str(run.target))} AND STARTSWITH("last_table_version", {literal(self._scope)})'
@@ -93,7 +95,7 @@ class Position:
         own = max((json.loads(text) for (text,) in rows), key=lambda stored: stored["commit"], default=None)
         if own and own["end"] >= end:
             return Mark(**own["mark"]) if own["mark"] else None
-        if run.contract.mode is Mode.APPEND and any(first < end and start < last for first, last in covered):
+        if run.contract.mode is Mode.APPEND:
             raise StateError(
                 f"The interval from {start} overlaps rows that were loaded under other bounds, so appending it would "
                 "double them. Run it with the bounds it first had, or use upsert or a windowed overwrite."

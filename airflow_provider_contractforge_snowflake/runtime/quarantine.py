@@ -9,6 +9,7 @@ from ..contracts import Mode
 from ..errors import StateError
 from ..evidence import EvidenceRows
 from ..sql.batch import REDACTED, Batch
+from ..sql.history import COMMIT
 from ..sql.preparation import skip_rows
 from ..sql.quoting import Names, literal, quote, quote_all
 from ..sql.relation import BOOLEAN, INTEGER, TEXT, Relation, none_of
@@ -22,7 +23,7 @@ from .modes import Writer
 from .modes.merges import HashDiff, Upsert
 from .opening import read_target
 
-_REFERENCE, _COMMIT, _LATEST = "__CF_REFERENCE", "__CF_COMMIT", "__CF_LATEST"
+_REFERENCE, _LATEST = "__CF_REFERENCE", "__CF_LATEST"
 
 
 def quarantine(run: Run, rows: EvidenceRows, batch: Batch, sensitive: Collection[str]) -> None:
@@ -67,7 +68,7 @@ class Replay:
         entry = own_entry(run)
         waiting = (
             f'SELECT "record_ref" AS {_REFERENCE}, PARSE_JSON("record_payload") AS FIELDS, '
-            f"""TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2)) AS {_COMMIT} """
+            f"""TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2)) AS {COMMIT} """
             f"FROM {run.store.table('quarantine')} AS Q "
             f'WHERE "target_table" = {literal(str(run.target))} AND NOT EXISTS (SELECT 1 FROM '
             f'{run.store.table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
@@ -93,9 +94,9 @@ class Replay:
         held = Names(column.name for column in existing)
         types = {name: DataType(*t) for name, t in entry["quarantined_columns"].items() if held.counterpart(name)}
         values = ", ".join(f"{_restored(name, type_)} AS {quote(name)}" for name, type_ in types.items())
-        feed.sql = f"SELECT {values}, {_REFERENCE}, {_COMMIT} FROM {sorted_rows} WHERE VERDICT = 'read'"
+        feed.sql = f"SELECT {values}, {_REFERENCE}, {COMMIT} FROM {sorted_rows} WHERE VERDICT = 'read'"
         stamps = frozenset(entry.get("quarantined_stamps", ()))
-        return feed, Relation(feed.sql, {**types, _REFERENCE: TEXT, _COMMIT: INTEGER}, stamps), existing
+        return feed, Relation(feed.sql, {**types, _REFERENCE: TEXT, COMMIT: INTEGER}, stamps), existing
 
     @property
     def _superseded(self) -> str:
@@ -104,7 +105,7 @@ class Replay:
         unordered = not (contract.scd2_effective_from_column or contract.scd2_sequence_by)
         replaces = contract.mode in (Mode.OVERWRITE, Mode.SNAPSHOT) or (contract.mode is Mode.HISTORICAL and unordered)
         standing = ", ".join(str(int(commit)) for *_, commit in memory.get("quarantining_windows", ())) or "0"
-        return f"{_COMMIT} < {memory.get('last_load', 0) if replaces else 0} AND {_COMMIT} NOT IN ({standing})"
+        return f"{COMMIT} < {memory.get('last_load', 0) if replaces else 0} AND {COMMIT} NOT IN ({standing})"
 
     def batch(self, relation: Relation, rules: Sequence[Rule], writer: Writer) -> Batch:
         """Only row rules apply, since these rows are no batch of the source. A row that fails stays where it is."""
@@ -116,14 +117,14 @@ class Replay:
         watermark = run.contract.watermark
         writer.version = relation.resolve_all(watermark.columns, "The watermark") if watermark else []
         passes = none_of(rule.broken or "" for rule in batch.rules)
-        order = ", ".join(f"{name} DESC NULLS LAST" for name in (*map(quote, writer.version), _COMMIT, _REFERENCE))
+        order = ", ".join(f"{name} DESC NULLS LAST" for name in (*map(quote, writer.version), COMMIT, _REFERENCE))
         rank = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(writer.identity)}, {passes} ORDER BY {order})"
         rows = skip_rows(batch.relation, f"{passes} AND {rank} > 1", "duplicate")
         # A hash diff that does not compare the watermark leaves an old one on a row whose newer version was the same.
         stale = isinstance(writer, HashDiff) and not set(writer.version) <= {*writer.compared, *writer.keys}
         if isinstance(writer, Upsert) and (stale or not watermark):
             # The target cannot order versions, so only what the latest load quarantined is sure to be newer.
-            latest = f"{_COMMIT} >= {run.state.memory.get('last_load', 0)}"
+            latest = f"{COMMIT} >= {run.state.memory.get('last_load', 0)}"
             rows = rows.extend({_LATEST: (latest, BOOLEAN)})
             writer.may_update, writer.carried = f"S.{_LATEST}", [_LATEST]
         return replace(batch, relation=rows)

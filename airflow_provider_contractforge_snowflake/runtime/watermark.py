@@ -169,7 +169,7 @@ class Progress:
     def _skip_listed(self, relation: Relation, start: Mark, new: str) -> Relation:
         def looked_up(rows: Relation, hashed: str, name: str, aggregate: str) -> Relation:
             listed = f'SELECT "row_hash" AS __CF_LISTED, {aggregate} AS {name} FROM {self._listed_rows(start)}'
-            join = f"LEFT JOIN ({listed} GROUP BY 1) AS L ON {hashed} = __CF_LISTED"
+            join = f"AS R LEFT JOIN ({listed} GROUP BY 1) AS L ON {hashed} = __CF_LISTED"
             return rows.extend({name: (name, INTEGER)}, tail=join)
 
         by_key = self._keys and len(start.commits) > 1

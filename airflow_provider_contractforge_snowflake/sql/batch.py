@@ -106,7 +106,7 @@ class Batch(Staged):
         ours = ", ".join(comparable(pair.value(), pair.target.type) for pair in compared)
         matches = " AND ".join(f"{pair.value()} = __CF_KEY_{index}" for index, pair in enumerate(keys))
         join = (
-            f"LEFT JOIN (SELECT DISTINCT {held}, HASH({theirs}) AS __CF_HELD FROM {target}) AS __CF_TARGET "
+            f"AS R LEFT JOIN (SELECT DISTINCT {held}, HASH({theirs}) AS __CF_HELD FROM {target}) AS __CF_TARGET "
             f"ON {matches} AND HASH({ours}) = __CF_HELD"
         )
         same = all_of("__CF_HELD IS NOT NULL", none_of(self._broken("stop", "quarantine", "warn")))

@@ -12,6 +12,8 @@ from .relation import BOOLEAN, INTEGER, TEXT, Relation, all_of, same_keys
 from .types import Column, DataType, row_hash
 
 AT, DELETE, COMMIT = "__CF_AT", "__CF_DELETE", "__CF_COMMIT"
+# Of an incoming event: a stream reported its row gone, and the commit that read it if it comes out of quarantine.
+GONE, READ = "__CF_GONE", "__CF_READ"
 _FLAGS = ("__CF_NEW", "__CF_LATE", "__CF_OPENS", "__CF_CLOSES", "__CF_HELD", "__CF_WAS_CURRENT")
 
 
@@ -23,6 +25,7 @@ class History:
     :param controls: VALID_FROM and the other control columns, by those names.
     :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
     :param added: For a column, the commit before which an event is the same one whatever it now holds there.
+    :param replayed: The incoming events come out of quarantine, and have `READ`.
     """
 
     target: Table
@@ -33,6 +36,7 @@ class History:
     sequence: str | None
     dated: bool
     added: Mapping[str, int]
+    replayed: bool
 
     @cached_property
     def _types(self) -> dict[str, DataType]:
@@ -146,8 +150,12 @@ FROM CF_EDGES"""
                 f"NOT EXISTS (SELECT 1 FROM (SELECT {keys}, {identities[-1]} FROM CF_PRIOR WHERE {among}) AS K\n"
                 f"    WHERE {same_keys([*self.keys, f'__CF_ID{index}'], 'K', 'I')})"
             )
+        if self.replayed:
+            place = [AT] * self.dated + ([self.sequence] if self.sequence else [])
+            same = all_of(same_keys(self.keys, "N", "I"), *(f"EQUAL_NULL(N.{quote(n)}, I.{quote(n)})" for n in place))
+            unknown.append(f"NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})")
         return f"""
-  SELECT I.*, COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
+  SELECT I.*, NOT I.{GONE} AND COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
   FROM (SELECT *, {", ".join(identities)} FROM CF_INCOMING) AS I
   LEFT JOIN (SELECT {keys}, MAX({position}) AS __CF_LAST FROM CF_PRIOR GROUP BY {keys}) AS L
     ON {same_keys(self.keys, "I", "L")}

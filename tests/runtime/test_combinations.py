@@ -233,3 +233,34 @@ def test_a_new_column_does_not_make_recorded_events_late(sf, source):
     sf.sql("UPDATE SRC SET V = 'b'")
     with pytest.raises(QualityError, match="late policy is reject"):
         sf.run(declared)
+
+
+@pytest.mark.parametrize("policy", ["ignore", "reject"])
+def test_a_streams_delete_is_never_late(sf, policy):
+    sf.sql("CREATE TABLE SRC (ID INT, DAY TIMESTAMP_NTZ, TS INT)", "CREATE STREAM CHANGES ON TABLE SRC")
+    declared = contract(
+        source={"type": "stream", "table": "CHANGES", "read": {"apply_deletes": True}},
+        extensions={"snowflake": {"reviewed": ["STREAM_SOURCE"]}},
+        **HISTORY | {"scd2_late_arriving_policy": policy, "scd2_sequence_by": "ts"},
+    )
+    for change in ("INSERT INTO SRC VALUES (1, '2020-01-01', 1)", "DELETE FROM SRC"):
+        sf.sql(change)
+        sf.run(declared)
+    assert sf.rows(columns="IS_CURRENT, CHANGED_COLUMNS") == [(False, "DELETE")]
+
+
+@pytest.mark.parametrize("policy", ["ignore", "reject"])
+def test_a_replayed_event_is_not_late_and_undoes_no_correction(sf, policy):
+    sf.sql("CREATE TABLE SRC (ID INT, V VARCHAR, DAY DATE)")
+    declared = contract(**HISTORY | {"scd2_late_arriving_policy": policy, "scd2_sequence_by": "day"})
+    for rows in ("(1, 'b', '2026-01-01'), (2, 'b', '2026-01-01')", "(1, 'a', '2026-01-02'), (2, 'c', '2026-01-01')"):
+        sf.sql("DELETE FROM SRC", f"INSERT INTO SRC VALUES {rows}")
+        sf.run(declared | NO_B)
+    sf.run(declared, replay_quarantine=True)
+    assert sf.rows(columns="ID, DAY(VALID_FROM), V") == [(1, 1, "b"), (1, 2, "a"), (2, 1, "c")]
+
+
+def test_a_window_does_not_hide_a_null_watermark(sf, source):
+    sf.sql("UPDATE SRC SET DAY = NULL WHERE ID = 2")
+    with pytest.raises(QualityError, match="NULL in the watermark"):
+        sf.run(contract(watermark_columns="day", execution=DAYS))

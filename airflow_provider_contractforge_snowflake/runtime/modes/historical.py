@@ -14,7 +14,7 @@ from ...governance import Governor, Written
 from ...sql import writes
 from ...sql.batch import Batch, Staged
 from ...sql.fragments import embed
-from ...sql.history import AT, DELETE, History
+from ...sql.history import AT, COMMIT, DELETE, GONE, READ, History
 from ...sql.quoting import Table
 from ...sql.relation import BOOLEAN, SKIP, TEXT, Relation
 from ...sql.schema import Fit, add_columns, column_list
@@ -47,6 +47,8 @@ class Historical(Writer):
         self.controls = [Column("VALID_FROM", time), Column("VALID_TO", time), Column("IS_CURRENT", BOOLEAN)]
         self.controls += [Column("ROW_HASH", TEXT), Column("CHANGED_COLUMNS", TEXT)]
         self._summary: Mapping[str, Any] = {}
+        # An event that waited in quarantine did not arrive late.
+        self._policy = "apply" if run.options.replay_quarantine else contract.scd2_late_arriving_policy
 
     def marked(self, relation: Relation) -> Relation:
         condition = self.run.fill_sql(self.run.contract.scd2_apply_as_deletes or "FALSE")
@@ -64,7 +66,7 @@ class Historical(Writer):
         sequence = named([self._sequence])[0] if self._sequence else None
         self._require_windows(held, [*named(self.keys), *[sequence or ""] * bool(sequence)])
         # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
-        rejects = self.run.contract.scd2_late_arriving_policy == "reject"
+        rejects = self._policy == "reject"
         self._history = history = History(
             self.run.target,
             columns,
@@ -74,11 +76,12 @@ class Historical(Writer):
             sequence,
             bool(self._effective),
             self.run.state.memory.get("events", {}).get("added", {}) if rejects else {},
+            self.run.options.replay_quarantine,
         )
         self._events, self._stored = self._event_table()
         self._adopted = history.events_of_target(held) if existing is not None and not self._stored else None
         prior = history.stored_events(self._events, self._stored) if self._events and self._stored else self._adopted
-        keep_late = self.run.contract.scd2_late_arriving_policy != "ignore"
+        keep_late = self._policy != "ignore"
         plan = history.plan(
             self._incoming(), prior, self._stored or held, self.run.state.next_commit, keep_late=keep_late
         )
@@ -114,19 +117,20 @@ class Historical(Writer):
         received = {pair.target.name for pair in fit.pairs}
         lacking = {c.name: f"CAST(NULL AS {c.type})" for c in self._history.columns if c.name not in received}
         at = f"CAST({fit.pairs_of([self._effective])[0].value()} AS {time})" if self._effective else self.run_time(time)
-        rows = writes.rows_to_write(self.batch, fit, {**lacking, AT: at, DELETE: DELETE})
+        extra = lacking | ({READ: COMMIT} if self._history.replayed else {})
+        rows = writes.rows_to_write(self.batch, fit, {**extra, AT: at, DELETE: DELETE, GONE: "FALSE"})
         if not self.applies_deletes or SKIP not in self.batch.relation.types:
             return rows
         gone = writes.deleted_at_source(self.batch, fit.pairs_of(self.keys))
-        closing = writes.rows_to_write(self.batch, fit, {**lacking, AT: self.run_time(time), DELETE: "TRUE"}, gone)
-        return f"{rows} UNION ALL {closing}"
+        closing = {**extra, AT: self.run_time(time), DELETE: "TRUE", GONE: "TRUE"}
+        return f"{rows} UNION ALL {writes.rows_to_write(self.batch, fit, closing, gone)}"
 
     def questions(self) -> Mapping[str, str]:
         return self._history.summary(self._plan)
 
     def check(self, profile: Mapping[str, Any], report: Report) -> None:
         self._summary = profile
-        if profile["late"] and self.run.contract.scd2_late_arriving_policy == "reject":
+        if profile["late"] and self._policy == "reject":
             reason = f"{profile['late']} rows are not later than their key's history, and the late policy is reject"
             raise report.stop(self.run, [reason])
 
