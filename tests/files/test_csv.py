@@ -152,3 +152,13 @@ def test_statements_do_not_grow_with_columns(sf, stage):
         assert sum(statement.startswith("COPY") for statement in sent) == 1
     assert counts[0] == counts[1]
     assert sf.rows("T150", "C149") == [("x",), ("x",)]
+
+
+def test_a_field_is_compared_though_its_expression_holds_a_clock(sf, stage):
+    columns = {"id": "$1", "name": "COALESCE($2, CURRENT_USER())"}
+    for name in ("Ann", "Zoë"):
+        stage.put(f"id,name\n1,{name}\n")
+        stage.load(
+            options={"columns": columns}, mode="hash_diff_upsert", merge_keys="id", hash_strategy="all_columns_except"
+        )
+    assert sf.rows(columns="NAME") == [("Zoë",)]

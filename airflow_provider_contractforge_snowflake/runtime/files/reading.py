@@ -208,3 +208,4 @@ def _project(run: Run, feed: Feed, landing: Landing, typed: Typed, source: str, 
     fields = sql.select(typed.values | metadata, source, condition)
     feed.sql = f"SELECT {', '.join(items)} FROM ({fields}) AS {quote(new_name(alias[1]) if alias else 'T')}"
     feed.volatile |= {name.upper() for name, text in given.items() if is_volatile(text) or "START_SCAN" in text.upper()}
+    feed.informative = {name.upper() for name, text in given.items() if re.search(r"\$\d", text)}
