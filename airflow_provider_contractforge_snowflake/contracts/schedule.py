@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -75,7 +76,13 @@ class Schedule:
 
     @classmethod
     def read(cls, raw: dict[str, Any], overrides: dict[str, Any]) -> Schedule:
-        readers = (_cron, lambda name: check_zone(str(name)), _switch, _positive, _switch)
+        readers: list[Callable[[Any], object]] = [
+            _cron,
+            lambda name: check_zone(str(name)),
+            _switch,
+            _positive,
+            _switch,
+        ]
         reader = dict(zip((field.name for field in fields(cls)), readers, strict=True))
         values: dict[str, Any] = {}
         own = {key: value for key, value in raw.items() if key != "adapters"}
