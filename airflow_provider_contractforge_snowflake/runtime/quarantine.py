@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..contracts import Mode
 from ..errors import StateError
 from ..evidence import EvidenceRows
-from ..sql.batch import REDACTED, Batch
+from ..sql.batch import EXACT, REDACTED, Batch
 from ..sql.history import COMMIT
 from ..sql.preparation import skip_rows
 from ..sql.quoting import Names, literal, quote, quote_all
@@ -144,6 +144,11 @@ _WHY_NOT = {
 
 def _restored(name: str, type_: DataType) -> str:
     value = f"STRIP_NULL_VALUE(GET(FIELDS, {literal(name)}))"
-    if type_.family in ("NUMBER", "FLOAT", "BOOLEAN", *SEMI_STRUCTURED):
+    if type_.family == "FLOAT":
+        exact = f"CAST(GET(GET(FIELDS, {literal(EXACT)}), {literal(name)}) AS VARCHAR)"
+        parts = " + ".join(f"TRY_TO_DOUBLE(SPLIT_PART({exact}, '~', {part}))" for part in (1, 2))
+        # The ten digits of a number near the largest are infinite, and so give no sum.
+        return f"COALESCE(NULLIF({parts}, 'NaN'::FLOAT), CAST({value} AS FLOAT))"
+    if type_.family in ("NUMBER", "BOOLEAN", *SEMI_STRUCTURED):
         return f"CAST({value} AS {type_})"
     return from_text(f"CAST({value} AS VARCHAR)", type_)

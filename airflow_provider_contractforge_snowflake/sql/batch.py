@@ -12,11 +12,13 @@ from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
 from .relation import BOOLEAN, SKIP, Expressions, Relation, all_of, any_of, none_of, select_from
 from .rules import Rule
 from .schema import Pair, column_list
-from .types import TIMESTAMPS, Column, as_text
+from .types import TIMESTAMPS, Column, as_text, distinct_text
 
 # True on a row that breaks no rule and that the target already holds. Only its key was staged.
 SAME = "__CF_SAME"
 REDACTED = "__redacted__"
+# Snowflake's JSON has 16 digits of a FLOAT, so a payload keeps long ones under this key too, as `distinct_text`.
+EXACT = "__exact__"
 SAMPLE_SIZE = 5
 
 
@@ -195,14 +197,20 @@ class Batch(Staged):
             items = ", ".join(f"IFF({r.broken}, {literal(text)}, NULL)" for r, text in zip(rules, texts, strict=True))
             return f"ARRAY_TO_STRING(ARRAY_CONSTRUCT_COMPACT({items}), ',')"
 
-        fields = [f"{literal(c.name)}, {_json_value(c)}" for c in self.relation.columns if c.name not in hidden]
+        shown = [column for column in self.relation.columns if column.name not in hidden]
+        fields = [f"{literal(column.name)}, {_json_value(column)}" for column in shown]
         if left_out := [name for name in self.relation.names if name in hidden]:
             fields.append(f"{literal(REDACTED)}, ARRAY_CONSTRUCT({', '.join(map(literal, left_out))})")
+        payload = f"OBJECT_CONSTRUCT_KEEP_NULL({', '.join(fields)})"
+        if floats := {c.name: distinct_text(quote(c.name), c.type) for c in shown if c.type.family == "FLOAT"}:
+            items = ", ".join(f"{literal(n)}, IFF(CONTAINS({text}, '~'), {text}, NULL)" for n, text in floats.items())
+            exact = f"NULLIF(TO_JSON(OBJECT_CONSTRUCT({items})), '{{}}')"
+            payload = f"OBJECT_INSERT({payload}, {literal(EXACT)}, PARSE_JSON({exact}))"
         return {
             "rule_name": "CASE " + " ".join(f"WHEN {rule.broken} THEN {literal(rule.name)}" for rule in rules) + " END",
             "error_reason": listed([rule.message or rule.kind for rule in rules]),
             "reason": listed([rule.name for rule in rules]),
-            "record_payload": f"TO_JSON(OBJECT_CONSTRUCT_KEEP_NULL({', '.join(fields)}))",
+            "record_payload": f"TO_JSON({payload})",
             "record_ref": f"{literal(reference)} || UUID_STRING()",
         }
 

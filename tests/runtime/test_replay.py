@@ -1,5 +1,7 @@
 """Putting quarantined rows through the gate again."""
 
+import json
+
 import pytest
 
 from tests.helpers import contract
@@ -91,6 +93,21 @@ def test_values_of_every_type_come_back_unchanged(sf):
     sf.run(checked())
     replay(sf, contract())
     assert sf.rows() == sf.rows("SRC")
+
+
+def test_a_float_comes_back_whole_from_json_of_sixteen_digits(sf):
+    values = "('0.30000000000000004'), ('-1.2345678901234567e-200'), ('2.5'), (NULL), ('NaN'), ('1.7976931348623e308')"
+    sf.sql(f"CREATE OR REPLACE TABLE SRC AS SELECT 'x' AS V, COLUMN1::FLOAT AS F FROM VALUES {values}")
+    sf.run(checked())
+    payloads = [json.loads(text) for (text,) in sf.evidence("quarantine", "record_payload") if "2.5" in text]
+    assert payloads == [{"V": "x", "F": 2.5}]
+    # Snowflake's TO_JSON rounds like this.
+    table = 'CONTRACTFORGE.CF_EVIDENCE."ctrl_ingestion_quarantine"'
+    for whole, cut in (("0.30000000000000004", "0.3"), ("1.2345678901234567e-200", "1.234567890123457e-200")):
+        edit = f"""SET "record_payload" = REPLACE("record_payload", '{whole}', '{cut}')"""
+        assert sf.sql(f"""UPDATE {table} {edit} WHERE CONTAINS("record_payload", '{whole}')""")[0][0] == 1
+    replay(sf, contract())
+    assert sorted(map(repr, sf.rows())) == sorted(map(repr, sf.rows("SRC")))
 
 
 def test_another_contracts_rows_are_left_alone(sf):
