@@ -12,7 +12,7 @@ from .relation import BOOLEAN, INTEGER, TEXT, Relation, all_of, same_keys
 from .types import Column, DataType, row_hash
 
 AT, DELETE, COMMIT = "__CF_AT", "__CF_DELETE", "__CF_COMMIT"
-# Of an incoming event: a stream reported its row gone, and the commit that read it if it comes out of quarantine.
+# Of an incoming event: a stream reported its row gone or back, and the commit that read it before a quarantine.
 GONE, READ = "__CF_GONE", "__CF_READ"
 _FLAGS = ("__CF_NEW", "__CF_LATE", "__CF_OPENS", "__CF_CLOSES", "__CF_HELD", "__CF_WAS_CURRENT")
 
@@ -26,6 +26,7 @@ class History:
     :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
     :param added: For a column, the commit before which an event is the same one whatever it now holds there.
     :param replayed: The incoming events come out of quarantine, and have `READ`.
+    :param mirror: Where a stream's deletes close keys in a dated history: the effective column and the run's time.
     """
 
     target: Table
@@ -37,6 +38,7 @@ class History:
     dated: bool
     added: Mapping[str, int]
     replayed: bool
+    mirror: tuple[str, str] | None = None
 
     @cached_property
     def _types(self) -> dict[str, DataType]:
@@ -156,10 +158,24 @@ FROM CF_EDGES"""
             unknown.append(f"NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})")
         return f"""
   SELECT I.*, NOT I.{GONE} AND COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
-  FROM (SELECT *, {", ".join(identities)} FROM CF_INCOMING) AS I
+  FROM (SELECT *, {", ".join(identities)} FROM {self._retimed()}) AS I
   LEFT JOIN (SELECT {keys}, MAX({position}) AS __CF_LAST FROM CF_PRIOR GROUP BY {keys}) AS L
     ON {same_keys(self.keys, "I", "L")}
   WHERE {all_of(*unknown)}"""
+
+    def _retimed(self) -> str:
+        """A key that a stream closed at a run's time comes back, and changes, after that, whatever date its row has."""
+        if not self.mirror:
+            return "CF_INCOMING"
+        (effective, now), keys = self.mirror, quote_all(self.keys)
+        own_time = f"CAST({quote(effective)} AS {self.controls['VALID_FROM'].type})"
+        newest = f"MAX(I.{AT}) OVER (PARTITION BY {', '.join(f'I.{quote(key)}' for key in self.keys)})"
+        return f"""(
+    SELECT {quote_all(self._types)}, IFF(__CF_BACK, {now}, {AT}) AS {AT}, {DELETE}, {GONE} OR __CF_BACK AS {GONE}
+    FROM (SELECT I.*, COALESCE(I.{AT} <= C.__CF_CLOSED, FALSE) AND I.{AT} = {newest} AS __CF_BACK
+      FROM CF_INCOMING AS I LEFT JOIN (
+        SELECT {keys}, MAX({AT}) AS __CF_CLOSED FROM CF_PRIOR WHERE {AT} <> {own_time} GROUP BY {keys}) AS C
+      ON {same_keys(self.keys, "I", "C")}))"""
 
     def _same_version(self, table: str, event: str) -> str:
         sequence = (

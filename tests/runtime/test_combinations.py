@@ -235,18 +235,26 @@ def test_a_new_column_does_not_make_recorded_events_late(sf, source):
         sf.run(declared)
 
 
-@pytest.mark.parametrize("policy", ["ignore", "reject"])
-def test_a_streams_delete_is_never_late(sf, policy):
-    sf.sql("CREATE TABLE SRC (ID INT, DAY TIMESTAMP_NTZ, TS INT)", "CREATE STREAM CHANGES ON TABLE SRC")
+@pytest.mark.parametrize(("policy", "sequence"), [("ignore", "ts"), ("reject", "ts"), ("apply", None)])
+def test_a_streams_delete_is_never_late_and_nor_is_the_keys_return(sf, policy, sequence):
+    sf.sql("CREATE TABLE SRC (ID INT, V VARCHAR, DAY TIMESTAMP_NTZ, TS INT)", "CREATE STREAM CHANGES ON TABLE SRC")
     declared = contract(
         source={"type": "stream", "table": "CHANGES", "read": {"apply_deletes": True}},
         extensions={"snowflake": {"reviewed": ["STREAM_SOURCE"]}},
-        **HISTORY | {"scd2_late_arriving_policy": policy, "scd2_sequence_by": "ts"},
+        **HISTORY | {"scd2_late_arriving_policy": policy, "scd2_sequence_by": sequence},
     )
-    for change in ("INSERT INTO SRC VALUES (1, '2020-01-01', 1)", "DELETE FROM SRC"):
+
+    def after(change):
         sf.sql(change)
         sf.run(declared)
-    assert sf.rows(columns="IS_CURRENT, CHANGED_COLUMNS") == [(False, "DELETE")]
+        return sf.sql("SELECT V, IS_CURRENT, CHANGED_COLUMNS = 'DELETE' FROM T ORDER BY VALID_FROM")
+
+    restore, deleted = "INSERT INTO SRC VALUES (1, 'a', '2020-01-01', 1)", ("a", False, True)
+    after(restore)
+    assert after("DELETE FROM SRC") == [deleted]
+    assert after(restore) == [deleted, ("a", True, None)]
+    changed = after("UPDATE SRC SET V = 'b', DAY = '2020-01-02', TS = 2")
+    assert changed == [deleted, ("a", False, False), ("b", True, None)]
 
 
 @pytest.mark.parametrize("policy", ["ignore", "reject"])

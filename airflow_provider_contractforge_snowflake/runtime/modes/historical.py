@@ -67,6 +67,9 @@ class Historical(Writer):
         self._require_windows(held, [*named(self.keys), *[sequence or ""] * bool(sequence)])
         # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
         rejects = self._policy == "reject"
+        replayed, mirror = self.run.options.replay_quarantine, None
+        if self._effective and self.applies_deletes and not replayed:
+            mirror = named([self._effective])[0], self.run_time(fit.controls["VALID_FROM"].type)
         self._history = history = History(
             self.run.target,
             columns,
@@ -76,7 +79,8 @@ class Historical(Writer):
             sequence,
             bool(self._effective),
             self.run.state.memory.get("events", {}).get("added", {}) if rejects else {},
-            self.run.options.replay_quarantine,
+            replayed,
+            mirror,
         )
         self._events, self._stored = self._event_table()
         self._adopted = history.events_of_target(held) if existing is not None and not self._stored else None
