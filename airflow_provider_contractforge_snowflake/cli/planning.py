@@ -57,8 +57,8 @@ def plan(contract: str, environment: str | None, parameters: dict[str, str], acc
 
 def refuse_unused(parameters: Iterable[str], contract: Contract) -> None:
     """A misspelled `--param` would leave the contract's default in force, and load the wrong rows."""
-    from ..runtime.identity import INTERVAL_PARAMETERS
     from ..sql.fragments import parameters_in
+    from ..sql.selection import INTERVAL_PARAMETERS
 
     known = parameters_in(json.dumps(contract.to_mapping())) | INTERVAL_PARAMETERS
     for name in parameters:

@@ -189,6 +189,11 @@ class Contract(Model):
         """The ingestion file, unless the contract came from a mapping or a stage."""
         return self._origin.path
 
+    @property
+    def place(self) -> str | None:
+        """The ingestion file's path or stage URI."""
+        return str(self.origin) if self.origin else self._origin.uri
+
     def locate(self, field: str | FieldPath) -> str:
         """``file:line`` of a field such as ``quality_rules.expressions[0]``, for messages."""
         return self._origin.locate(field)

@@ -60,7 +60,7 @@ def load_project_contracts(project: ProjectLike, environment_key: str | None = N
 
 def parse_contract(text: str | bytes, name: str) -> Contract:
     """Load a contract that stands alone, such as a published one. ``name`` is for messages and tells JSON from YAML."""
-    return _standalone(parse_document(text, name))
+    return _standalone(parse_document(text, name), name)
 
 
 def load_environment(environment: EnvironmentLike | None = None, contract: Contract | None = None) -> Environment:
@@ -107,8 +107,8 @@ def _contract(data: dict[str, Any], origin: Origin) -> Contract:
     return contract
 
 
-def _standalone(document: Document) -> Contract:
-    return _contract(document.data, Origin([Part(document)]))
+def _standalone(document: Document, uri: str | None = None) -> Contract:
+    return _contract(document.data, Origin([Part(document)], uri=uri))
 
 
 def _environment(document: Document) -> Environment:

@@ -29,6 +29,8 @@ class Origin:
     path: Path | None = field(default=None, compare=False)
     # Finds the environment file. Asked only when the caller gives none, since a project may leave the choice open.
     environment: Callable[[], Path | None] | None = field(default=None, compare=False)
+    # Where a published contract was read.
+    uri: str | None = field(default=None, compare=False)
 
     def locate(self, where: str | FieldPath) -> str:
         path = where if isinstance(where, tuple) else _split(where)

@@ -89,9 +89,8 @@ def _require_same_contract(uri: str, old_text: bytes, new_text: str) -> None:
     except ContractError:
         return
     new = load_contract(json.loads(new_text))
-    other_file = (
-        old.label and new.label and old.label != new.label and old.source.to_mapping() != new.source.to_mapping()
-    )
+    same_rows = (old.source.to_mapping(), old.filter_expression) == (new.source.to_mapping(), new.filter_expression)
+    other_file = old.label and new.label and old.label != new.label and not same_rows
     if other_file or str(old.target.name) != str(new.target.name):
         raise StateError(
             f"{uri} holds another contract ({old.label or old.target.name}). Publish this one under another prefix, "

@@ -20,11 +20,11 @@ from ..contracts.vocabulary import HTTP_KINDS, SECRET_REF
 from ..errors import ContractError, MissingObjectError
 from ..evidence import to_json
 from ..runtime.context import RunOptions, digest
-from ..runtime.identity import INTERVAL_PARAMETERS
 from ..runtime.procedure import HANDLER, SECRET_SCOPE, write_request
 from ..session import Session
 from ..sql import fragments
 from ..sql.quoting import Table, literal, new_name, object_name, split_name
+from ..sql.selection import INTERVAL_PARAMETERS
 from .bundle import sha256
 from .credentials import public_contract, public_environment
 from .locations import DEFAULT_DATABASE, Folder, Schema

@@ -7,25 +7,14 @@ from typing import Any
 
 from ..errors import StateError
 from ..sql import fragments
+from ..sql.selection import INTERVAL_PARAMETERS, selecting_text
 from .context import Run, digest
-
-INTERVAL_STARTS = {"data_interval_start", "logical_date", "ds"}
-INTERVAL_PARAMETERS = INTERVAL_STARTS | {"data_interval_end"}
 
 Entry = dict[str, Any]
 
 
 def keeps_progress(run: Run) -> bool:
     return bool(run.contract.watermark) or run.contract.source.kind == "incremental_files"
-
-
-def selecting_text(run: Run) -> str:
-    """The parts of the contract that decide which rows it reads, with their placeholders."""
-    source = run.contract.source
-    clauses = fragments.row_selection(source.query) if source.kind == "sql" and source.query else ""
-    places = (source.path, source.options.get("pattern"), source.http_url, source.request.get("params"))
-    body = [source.request[key] for key in ("json", "body") if source.request.get(key)]
-    return "\n".join(str(part or "") for part in (clauses, run.contract.filter_expression, *places, *body))
 
 
 def own_entry(run: Run) -> Entry:
@@ -54,7 +43,7 @@ def _describe(run: Run) -> Entry:
         tables = [
             str(reference or source.table or source.path or source.options.get("stage") or digest(source.http_url))
         ]
-    selection = selecting_text(run)
+    selection = selecting_text(contract)
     arguments = {
         name: run.parameters.get(name) if keeps_progress(run) else None
         for name in sorted(fragments.parameters_in(selection) - INTERVAL_PARAMETERS)
@@ -66,6 +55,7 @@ def _describe(run: Run) -> Entry:
         "key": contract.snowflake.state_key and run.fill_text(contract.snowflake.state_key),
         "name": source.name,
         "label": contract.label or run.options.label,
+        "places": [digest(place) for place in (contract.place, run.options.label) if place],
         "tables": sorted({name if "/" in name else name.upper().replace('"', "") for name in tables}),
         "selection": digest([sorted(map(str.upper, tables)), selection]),
         "arguments": digest(arguments) if arguments else "",
@@ -106,9 +96,14 @@ def _recognise(me: Entry, entries: list[Entry]) -> Entry | None:
     def named_alike(entry: Entry) -> bool:
         return not named_apart(entry) and (_agree(me, entry, "name") or _agree(me, entry, "label"))
 
+    def elsewhere(entry: Entry) -> bool:
+        """A label holds only the file's last folder, so two files can share one."""
+        return bool(me["places"] and entry["places"]) and set(me["places"]).isdisjoint(entry["places"])
+
     same_rows = [entry for entry in entries if entry["selection"] == me["selection"]]
     unchanged = [entry for entry in same_rows if entry["outputs"] == me["outputs"]]
-    edited = [entry for entry in entries if named_alike(entry) and _overlap(me, entry) and not me["key"]]
+    in_place = [entry for entry in entries if named_alike(entry) and not elsewhere(entry)]
+    edited = [entry for entry in in_place if _overlap(me, entry) and not me["key"]]
     grown = [entry for entry in same_rows if set(entry["outputs"]) <= set(me["outputs"]) and not named_apart(entry)]
     for matches in ([entry for entry in unchanged if named_alike(entry)], unchanged, edited, grown):
         if len(matches) == 1:

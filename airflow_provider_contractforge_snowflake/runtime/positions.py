@@ -12,9 +12,10 @@ from ..errors import StateError
 from ..evidence import to_json
 from ..sql import fragments, marks
 from ..sql.quoting import literal, quote, unquote
+from ..sql.selection import INTERVAL_STARTS, selecting_text
 from ..sql.types import TIMESTAMPS, Column
 from .context import Run, digest
-from .identity import INTERVAL_STARTS, Entry, selecting_text
+from .identity import Entry
 
 
 @dataclass
@@ -163,7 +164,7 @@ def _interval(run: Run) -> tuple[str, str] | None:
     """The bounds by which this run picks its rows, if it picks them by a window or by the data interval."""
     if part := run.options.slice:
         return None if part.catches_up else (_text(part.start), _text(part.end))
-    for name in sorted(fragments.parameters_in(selecting_text(run)) & INTERVAL_STARTS):
+    for name in sorted(fragments.parameters_in(selecting_text(run.contract)) & INTERVAL_STARTS):
         if start := run.moment(name):
             return _text(start), max(_text(run.moment("data_interval_end") or start), _text(start) + "+")
     return None

@@ -20,6 +20,8 @@ STAGING_TABLE = "{staging_table}"
 
 _TEXT_TOKENS = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEREDOC_STRING, TokenType.NUMBER}
 _QUERY_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN}
+_CLAUSES = (exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
+_ASKED = "__CF_ASKED"
 _VOLATILE_WORD = re.compile(
     r"CURRENT_(DATE|TIME|TIMESTAMP|USER)|LOCALTIME(STAMP)?|NEXTVAL|METADATA\$START_SCAN_TIME|__CF_PARAM_\w*"
 )
@@ -221,21 +223,38 @@ def row_selection(query: str) -> str:
     tree = _tree(query)
     if tree is None:
         return query
-    clauses = list(tree.find_all(exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit))
-    consulted = {column.name.upper() for clause in clauses for column in clause.find_all(exp.Column)}
-    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query)) if _picks(query, name, consulted)]
-    return "\n".join([*map(_normalised, clauses), *parameters])
+    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query)) if _picks(query, name) != []]
+    return "\n".join([*map(_normalised, tree.find_all(*_CLAUSES)), *parameters])
 
 
-def _picks(query: str, parameter: str, consulted: set[str]) -> bool:
-    """Whether a parameter has a say in which rows come, as opposed to filling a column that no clause consults."""
-    word = "__CF_ASKED"
-    tree = _tree(PLACEHOLDER.sub(lambda found: word if found.groups() == ("param", parameter) else found[0], query))
+def _picks(query: str, parameter: str) -> list[exp.Expr] | None:
+    """Where a parameter has a say in which rows come, as opposed to filling a column that no clause consults."""
+    tree = _tree(PLACEHOLDER.sub(lambda found: _ASKED if found.groups() == ("param", parameter) else found[0], query))
     if tree is None:
-        return True
-    uses = [node for node in tree.walk() if isinstance(node.this, str) and word in node.this]
-    aliases = [use.find_ancestor(exp.Alias, exp.Select) for use in uses]
-    return not all(isinstance(alias, exp.Alias) and alias.alias.upper() not in consulted for alias in aliases)
+        return None
+    consulted = {column.name.upper() for clause in tree.find_all(*_CLAUSES) for column in clause.find_all(exp.Column)}
+    return [
+        use
+        for use in tree.walk()
+        if isinstance(use.this, str) and _ASKED in use.this
+        for alias in [use.find_ancestor(exp.Alias, exp.Select)]
+        if not isinstance(alias, exp.Alias) or alias.alias.upper() in consulted
+    ]
+
+
+def picks_only_by(text: str, parameter: str, column: str) -> bool:
+    """Whether a parameter picks rows only by being compared with a column, whose name is in upper case."""
+    uses = _picks(text, parameter)
+    if not uses:
+        return uses is not None
+    renamed = [alias for alias in uses[0].root().find_all(exp.Alias) if alias.alias.upper() == column]
+    names = {column} | {alias.this.name.upper() for alias in renamed if isinstance(alias.this, exp.Column)}
+    for use in uses:
+        comparison = use.find_ancestor(exp.Predicate)
+        read = {found.name.upper() for found in comparison.find_all(exp.Column)} if comparison else set()
+        if not (read & names and all(name in names or name.startswith("__CF_") for name in read)):
+            return False
+    return True
 
 
 def projections(query: str) -> list[str]:

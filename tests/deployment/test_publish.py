@@ -150,6 +150,8 @@ def test_another_contracts_file_is_not_replaced(lab):
     publish(lab, contract(_metadata={"label": "eu/orders"}))
     with pytest.raises(StateError, match="eu/orders"):
         publish(lab, contract(source="LAB.S.US", _metadata={"label": "us/orders"}))
+    with pytest.raises(StateError, match="eu/orders"):
+        publish(lab, contract(filter_expression="V = 'us'", _metadata={"label": "us/orders"}))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_provider_contractforge_snowflake import plan_snowflake_contract
 from airflow_provider_contractforge_snowflake.errors import QualityError, StateError
 from tests.helpers import contract
 
@@ -208,6 +209,37 @@ def test_an_edited_file_keeps_its_watermark(sf, tmp_path):
     sf.run(file)
     file.write_text(text + "filter_expression: id > 0\n")
     assert read(sf.run(file)) == 0
+
+
+def test_files_of_one_name_in_two_places_do_not_share_a_watermark(sf, tmp_path):
+    def file_for(number):
+        file = tmp_path / str(number) / "contracts" / "orders.ingestion.yaml"
+        file.parent.mkdir(parents=True)
+        file.write_text(f"source: SRC\ntarget: {{table: T}}\nwatermark_columns: ts\nfilter_expression: id = {number}\n")
+        return file
+
+    sf.run(file_for(2))
+    with pytest.raises(StateError, match="state_key"):
+        sf.run(file_for(1))
+
+
+@pytest.mark.parametrize(
+    ("picks", "stopped"),
+    [
+        ({"filter_expression": "day = {{ param:ds }}"}, True),
+        ({"filter_expression": "ts >= {{ param:ds }} AND day < {{ param:data_interval_end }}"}, True),
+        ({"filter_expression": "COALESCE(ts, day) >= '{{ param:ds }}'"}, True),
+        ({"source": query("SELECT * FROM SRC WHERE day BETWEEN {{ param:ds }} AND {{ param:ds }}")}, True),
+        ({"source": {"type": "staged_files", "format": "csv", "path": "@FILES/{{ param:ds }}/"}}, True),
+        ({"filter_expression": "ts::DATE = {{ param:ds }} AND region = {{ param:region }}"}, False),
+        ({"source": query("SELECT s.changed AS ts FROM SRC AS s WHERE s.changed >= '{{ param:ds }}'")}, False),
+        ({"source": query("SELECT *, {{ param:ds }} AS loaded FROM SRC")}, False),
+    ],
+)
+def test_an_interval_on_another_column_would_skip_rows_and_needs_review(picks, stopped):
+    plan = plan_snowflake_contract(incremental(**picks))
+    assert ("INTERVAL_ACROSS_WATERMARK" in {finding.code for finding in plan.warnings}) is stopped
+    assert (plan.status == "REVIEW_REQUIRED") is stopped
 
 
 def test_an_edit_that_looks_like_a_second_contract_stops_until_the_author_says_which(sf):
