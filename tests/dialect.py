@@ -4,15 +4,26 @@ Parsing is slow, so a statement is parsed only if it is of a new kind: its outli
 seen in this process.
 """
 
+import logging
 import re
 from functools import cache
 
 _NOISE = re.compile(r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|--[^\n]*|\b_\w*|\b\w*\d\w*""", re.DOTALL)
+
+
+def _one_tag_a_clause(statement):
+    tokens = rf"{_NOISE.pattern}|(, )(?=\")"
+    return re.sub(
+        tokens, lambda found: ', COLUMN "A" SET TAG ' if found[1] else found[0], statement[0], flags=re.DOTALL
+    )
+
+
 # Forms that are in Snowflake's reference and not in sqlfluff's grammar, each with the nearest form that is in both.
 GAPS = {
     r"^EXPLAIN USING \w+ (?=MERGE)": "",
     r"^CREATE TEMPORARY FILE FORMAT": "CREATE FILE FORMAT",
     r"NULL_IF = \(\)": "NULL_IF = ('')",
+    r"(?s)(?<=^ALTER TABLE ).* MODIFY COLUMN .* SET TAG .*": _one_tag_a_clause,
     r"(ADD|DROP) DATA METRIC FUNCTION .*": 'ADD DATA METRIC FUNCTION SNOWFLAKE.CORE.NULL_COUNT ON ("A")',
 }
 _LONGEST = 30_000
@@ -35,6 +46,8 @@ def _kind(sql):
 def _linter():
     from sqlfluff.core import FluffConfig, Linter
 
+    # Airflow logs at INFO, at which sqlfluff prints every tree.
+    logging.getLogger("sqlfluff").setLevel(logging.WARNING)
     limits = {"large_file_skip_byte_limit": 0, "max_parse_depth": 0}
     return Linter(config=FluffConfig(overrides={"dialect": "snowflake", "templater": "raw", **limits}))
 

@@ -62,7 +62,7 @@ FAULTS = [
     ("stage", r"day1'$", "day1/'", 1),
     ("csv", "EMPTY_FIELD_AS_NULL = FALSE", "EMPTY_FIELD_AS_NULL = TRUE", 1),
     ("overwrite", "^INSERT OVERWRITE", "INSERT", 2),
-    ("quarantine", """'THIRD', "THIRD\"""", """'THIRD', ROUND("THIRD", 10)""", 1),
+    ("quarantine", r'TO_VARCHAR\("THIRD" - ', 'TO_VARCHAR(ROUND("THIRD", 12) - ', 1),
     ("row_policy", "'RowAccessPolicy'", "'nothing'", 2),
     ("row_policy", r"TO_VARCHAR\(ROW_COUNT\)", "'1'", 1),
 ]
