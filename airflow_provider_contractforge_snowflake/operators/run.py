@@ -186,6 +186,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
                 },
                 entrypoint=f"{__package__}.ContractForgeSnowflakeRunOperator",
                 on_repeat=None if again else self._explain_repeat,
+                logs_out=True,
             )
             mapped_as = None if again else self._inputs_of_append(context, contract)
             yield Job(

@@ -56,13 +56,17 @@ class Attempts:
             wait=wait_incrementing(backoff, backoff),
             reraise=True,
         )
+        options, left_to_logout = self._run.options, False
         try:
-            return retries(races, self._attempt_with_evidence)
+            result = retries(races, self._attempt_with_evidence)
+            left_to_logout = options.logs_out and not options.slice
+            return result
         except BaseException as error:
             self._record_failure(error)
             raise
         finally:
-            self._run.drop_temporary()
+            if not left_to_logout:
+                self._run.drop_temporary()
 
     def _attempt_with_evidence(self) -> dict[str, Any]:
         """A run notices that an evidence table was dropped only when it comes to write there."""

@@ -54,6 +54,7 @@ class RunOptions:
     :param on_repeat: Called when the run id turns out to have committed already.
     :param slice: The window of a child run.
     :param adapt: Gives the contract by which files are read, once the target's columns (or its absence) are known.
+    :param logs_out: The caller ends the session right after the run, and with it the run's temporary objects.
     """
 
     dry_run: bool = False
@@ -68,6 +69,7 @@ class RunOptions:
     slice: Slice | None = None
     on_repeat: Callable[[], None] | None = None
     adapt: Callable[[Contract, Sequence[Column] | None], Contract] | None = None
+    logs_out: bool = False
 
 
 def digest(value: object) -> str:

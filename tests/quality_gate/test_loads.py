@@ -53,9 +53,19 @@ def test_replace_is_atomic_and_keeps_grants(sf, gate):
     sf.server.fail(WRITE, after=True)
     assert (gate.run(load_strategy="replace").state, sf.rows()) == ("failed", gate.old)
 
-    sf.server.fail("^DROP ", times=None)
     assert (gate.run(load_strategy="replace").state, sf.rows()) == ("success", ROWS)
     assert sf.sql("SHOW GRANTS ON TABLE T") == grants
+
+
+def test_the_logout_removes_the_staging_objects_and_no_drop_is_sent(sf, gate):
+    gate.put(CSV)
+    sessions = set(sf.server.account.sessions)
+
+    with sf.watching() as sent:
+        assert (gate.run(load_strategy="replace").state, sf.rows()) == ("success", ROWS)
+
+    assert scratch_objects(sent, "CREATE TEMPORARY") > scratch_objects(sent, "DROP") == set()
+    assert set(sf.server.account.sessions) == sessions
 
 
 def test_a_kill_leaves_no_staging_and_no_rows(sf, gate):
