@@ -58,7 +58,7 @@ class Attempts:
         )
         options, left_to_logout = self._run.options, False
         try:
-            result = retries(races, self._attempt_with_evidence)
+            result: dict[str, Any] = retries(races, self._attempt_with_evidence)
             left_to_logout = options.logs_out and not options.slice
             return result
         except BaseException as error:
