@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_json
 
-from ..errors import ContractError, TerminalError, TransientError
+from ..errors import ContractError, StatementError, TerminalError, TransientError
 from ..runtime.context import Run
 from ..runtime.gate import freshness_reference
 from ..session import columns_of, translated_errors
@@ -217,9 +217,11 @@ def _accepted_values(check: AcceptedValuesCheck, relation: Relation) -> tuple[Ru
 
 
 def _custom_sql(check: CustomSQLCheck) -> tuple[Rule, _Telling]:
-    rule = _rule(check.name, "sql", query=check_query(check.sql))
+    rule = _rule(check.name, "sql", query=check_query(check.sql), judges_refusal=True)
 
     def tell(value: Any, tally: Tally) -> _Told:
+        if isinstance(value, StatementError):
+            return Verdict(1), f"Snowflake refused the query: {value}", {"sql": check.sql}
         verdict = rule.judge(value, tally)
         details = {"sql": check.sql, "violating_row_count": verdict.failed_count}
         return verdict, f"Rows that the query found: {verdict.failed_count}.", details

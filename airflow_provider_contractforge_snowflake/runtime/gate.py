@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from ..errors import QualityError, SchemaError
+from ..errors import QualityError, SchemaError, StatementError
 from ..sql.batch import SAME, Batch, count_of
 from ..sql.fragments import names_in
 from ..sql.quoting import quote_all
@@ -115,7 +115,24 @@ class Gate:
 
     def profile(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> dict[str, Any]:
         sql, keys = self.question(aggregates, queries)
-        return dict(zip(keys, self.run.session.execute(sql).rows[0], strict=True))
+        try:
+            return dict(zip(keys, self.run.session.execute(sql).rows[0], strict=True))
+        except StatementError:
+            if not (refused := self._refusals()):
+                raise
+        rules = [replace(rule, query=None) if i in refused else rule for i, rule in enumerate(self.batch.rules)]
+        rest = replace(self, batch=replace(self.batch, rules=rules)).profile(aggregates, queries)
+        return rest | {f"rule {index}": error for index, error in refused.items()}
+
+    def _refusals(self) -> dict[int, StatementError]:
+        refused = {}
+        for index, rule in enumerate(self.batch.rules):
+            if rule.judges_refusal and (query := self.batch.rule_query(rule)):
+                try:
+                    self.run.session.describe(count_of(query))
+                except StatementError as error:
+                    refused[index] = error
+        return refused
 
     def question(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> tuple[str, list[str]]:
         """The profile's query, and the key of each of its columns."""

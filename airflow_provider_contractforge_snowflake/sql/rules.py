@@ -46,7 +46,7 @@ def _count(value: Any, _: Tally) -> Verdict:
 
 @dataclass(frozen=True)
 class Rule:
-    """One check. At most one of the last five fields says how its value is found; `judge` then reads the value.
+    """One check. At most one field from `broken` to `call` says how its value is found; `judge` reads the value.
 
     :param effect: What a failure does, once severity and `on_quality_fail` are weighed.
     :param fragment: The user's SQL inside `broken` or `measure`. A row's result is then stored, never recomputed.
@@ -55,6 +55,7 @@ class Rule:
     :param repeated: Columns that form a key. The value is the number of keys that occur twice or more.
     :param query: A query over `{staging_table}`. The value is its number of rows.
     :param call: Gets the batch's table name and returns the value, for checks that send their own statements.
+    :param judges_refusal: If Snowflake cannot compile `query`, its error is the value and the other rules go on.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Rule:
     repeated: tuple[str, ...] = ()
     query: str | None = None
     call: Callable[[str], Any] | None = None
+    judges_refusal: bool = False
 
 
 def effect_of(policy: str, severity: str, *, explicit: bool = False, isolates: bool = False) -> Effect:

@@ -157,6 +157,19 @@ def test_users_checks_that_fail_raise_or_override(sf, gate):
     assert "Odd values." in str(done.error)
 
 
+def test_custom_sql_that_does_not_compile_fails_alone(sf, gate):
+    gate.put("id,name\n1,a\n")
+    queries = {"typo": "nmae = 'a'", "found": "name = 'a'", "fine": "id < 0"}
+    custom = [CustomSQLCheck(f"SELECT * FROM {{staging_table}} WHERE {sql}", name) for name, sql in queries.items()]
+
+    done = gate.run(*custom, RowCountCheck(min=1))
+
+    assert (done.state, sf.rows()) == ("failed", gate.old)
+    assert [check["check"] for check in done.result["failed_checks"]] == ["typo", "found"]
+    assert len(done.result["all_checks"]) == 4
+    assert "NMAE" in done.result["failed_checks"][0]["message"]
+
+
 def test_a_masked_columns_values_stay_in_the_warehouse(sf, gate):
     sf.sql(
         "CREATE MASKING POLICY M AS (V VARCHAR) RETURNS VARCHAR -> '***'",
