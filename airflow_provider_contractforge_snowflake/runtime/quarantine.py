@@ -14,7 +14,7 @@ from ..sql.preparation import skip_rows
 from ..sql.quoting import Names, literal, quote, quote_all
 from ..sql.relation import BOOLEAN, INTEGER, TEXT, Relation, none_of
 from ..sql.rules import Rule
-from ..sql.types import SEMI_STRUCTURED, Column, DataType, from_text
+from ..sql.types import SEMI_STRUCTURED, Column, DataType, from_long_float_text, from_text
 from .context import Run
 from .feed import Feed
 from .gate import Report
@@ -146,9 +146,7 @@ def _restored(name: str, type_: DataType) -> str:
     value = f"STRIP_NULL_VALUE(GET(FIELDS, {literal(name)}))"
     if type_.family == "FLOAT":
         exact = f"CAST(GET(GET(FIELDS, {literal(EXACT)}), {literal(name)}) AS VARCHAR)"
-        parts = " + ".join(f"TRY_TO_DOUBLE(SPLIT_PART({exact}, '~', {part}))" for part in (1, 2))
-        # The ten digits of a number near the largest are infinite, and so give no sum.
-        return f"COALESCE(NULLIF({parts}, 'NaN'::FLOAT), CAST({value} AS FLOAT))"
+        return f"COALESCE({from_long_float_text(exact)}, CAST({value} AS FLOAT))"
     if type_.family in ("NUMBER", "BOOLEAN", *SEMI_STRUCTURED):
         return f"CAST({value} AS {type_})"
     return from_text(f"CAST({value} AS VARCHAR)", type_)

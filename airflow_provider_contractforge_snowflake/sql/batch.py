@@ -12,12 +12,12 @@ from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
 from .relation import BOOLEAN, SKIP, Expressions, Relation, all_of, any_of, none_of, select_from
 from .rules import Rule
 from .schema import Pair, column_list
-from .types import TIMESTAMPS, Column, as_text, distinct_text
+from .types import TIMESTAMPS, Column, as_text, long_float_text
 
 # True on a row that breaks no rule and that the target already holds. Only its key was staged.
 SAME = "__CF_SAME"
 REDACTED = "__redacted__"
-# Snowflake's JSON has 16 digits of a FLOAT, so a payload keeps long ones under this key too, as `distinct_text`.
+# Snowflake's JSON has 16 digits of a FLOAT, so a payload keeps long ones under this key too.
 EXACT = "__exact__"
 SAMPLE_SIZE = 5
 
@@ -202,8 +202,8 @@ class Batch(Staged):
         if left_out := [name for name in self.relation.names if name in hidden]:
             fields.append(f"{literal(REDACTED)}, ARRAY_CONSTRUCT({', '.join(map(literal, left_out))})")
         payload = f"OBJECT_CONSTRUCT_KEEP_NULL({', '.join(fields)})"
-        if floats := {c.name: distinct_text(quote(c.name), c.type) for c in shown if c.type.family == "FLOAT"}:
-            items = ", ".join(f"{literal(n)}, IFF(CONTAINS({text}, '~'), {text}, NULL)" for n, text in floats.items())
+        if floats := [column.name for column in shown if column.type.family == "FLOAT"]:
+            items = ", ".join(f"{literal(name)}, {long_float_text(quote(name))}" for name in floats)
             exact = f"NULLIF(TO_JSON(OBJECT_CONSTRUCT({items})), '{{}}')"
             payload = f"OBJECT_INSERT({payload}, {literal(EXACT)}, PARSE_JSON({exact}))"
         return {

@@ -130,6 +130,18 @@ def distinct_text(sql: str, type_: DataType) -> str:
     return f"({text} || COALESCE(IFF({sql} = {rounded}, '', '~' || TO_VARCHAR({sql} - {rounded})), ''))"
 
 
+def long_float_text(sql: str) -> str:
+    """The `distinct_text` of a FLOAT that `as_text` would round, and NULL for any other."""
+    text = distinct_text(sql, DataType("FLOAT"))
+    return f"IFF(CONTAINS({text}, '~'), {text}, NULL)"
+
+
+def from_long_float_text(sql: str) -> str:
+    """The inverse of `long_float_text`. The ten digits of a number near the largest are infinite, which gives NULL."""
+    parts = " + ".join(f"TRY_TO_DOUBLE(SPLIT_PART({sql}, '~', {part}))" for part in (1, 2))
+    return f"NULLIF({parts}, 'NaN'::FLOAT)"
+
+
 def row_hash(values: list[tuple[str, DataType]]) -> str:
     """SHA-256 over the values as `<length>:<text>`, or `-` for NULL, joined by `|`. This is a stored format."""
     texts = [distinct_text(sql, type_) for sql, type_ in values]
