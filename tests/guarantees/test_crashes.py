@@ -86,6 +86,14 @@ def test_a_lost_reply_to_commit_is_found_out_at_once(sf):
     assert sf.evidence("runs", "run_id", "status") == [("first", "SUCCESS"), ("r", "SUCCESS")]
 
 
+def test_a_failure_to_drop_the_batch_does_not_fail_the_run(sf):
+    sf.sql("CREATE TABLE SRC AS SELECT 1 AS ID")
+    drops = sf.server.fail("^DROP ", times=None)
+    assert sf.run(contract(mode="upsert", merge_keys="id"))["status"] == "SUCCESS"
+    assert drops.fired
+    assert sf.rows() == [(1,)]
+
+
 def test_a_crash_while_a_dropped_target_is_made_again_loses_nothing(sf):
     scenario = ready(sf, "append with a watermark")
     sf.sql("DROP TABLE T")
