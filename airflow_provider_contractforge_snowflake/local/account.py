@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import pickle
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -35,6 +36,8 @@ class Account:
         self.buckets = buckets
         self.clock_offset = timedelta()
         self.serial = itertools.count(int(self.now().timestamp() * 1000))
+        self._stamping = threading.Lock()
+        self._last_stamp: datetime | None = None
         self.locks = Locks()
         self.ddl = threading.RLock()
         self.sessions: dict[int, Session] = {}
@@ -70,6 +73,17 @@ class Account:
 
     def now(self) -> datetime:
         return datetime.now(UTC) + self.clock_offset
+
+    def stamp(self) -> datetime:
+        """The time in whole milliseconds, and never the same one twice."""
+        with self._stamping:
+            while True:
+                now = self.now()
+                now -= timedelta(microseconds=now.microsecond % 1000)
+                if now != self._last_stamp:
+                    self._last_stamp = now
+                    return now
+                time.sleep(0.0002)
 
     def family(self, kind: type[F]) -> F:
         return next(family for family in self.families if isinstance(family, kind))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from datetime import timedelta
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import SqlError
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .transactions import Transaction
 
 _ABANDONED_AFTER = timedelta(minutes=5)
+_MAX_WAITERS = 20
 
 
 class Mode(IntEnum):
@@ -25,6 +26,13 @@ class Mode(IntEnum):
     INSERT = 1
     CHANGE = 2
     DEFINE = 3
+
+
+class _Place(NamedTuple):
+    """A statement's place in the queue for some locks."""
+
+    wanted: Mapping[Table, Mode]
+    deadline: float
 
 
 class Locks:
@@ -36,12 +44,13 @@ class Locks:
         self._condition = threading.Condition()
         self._held: dict[Transaction, dict[Table, Mode]] = {}
         self._waiting: dict[Transaction, Mapping[Table, Mode]] = {}
+        self._queued: dict[Statement, _Place] = {}
 
     def _blockers(self, owner: Transaction, wanted: Mapping[Table, Mode]) -> list[Transaction]:
         return [
             other
             for other, held in self._held.items()
-            if other is not owner and any(table in held and held[table] + mode >= 4 for table, mode in wanted.items())
+            if other is not owner and any(_conflict(held.get(table), mode) for table, mode in wanted.items())
         ]
 
     def take(self, owner: Transaction, wanted: Mapping[Table, Mode]) -> bool:
@@ -69,10 +78,11 @@ class Locks:
         return target in seen
 
     def wait(self, statement: Statement, wanted: Mapping[Table, Mode]) -> None:
-        """Return once the locks are free; raise on LOCK_TIMEOUT, a deadlock or cancellation."""
+        """Return once the locks are free; raise on a full queue, LOCK_TIMEOUT, a deadlock or cancellation.
+
+        The statement keeps its place in the queue until ``leave``, since another may take the locks before it does.
+        """
         owner = statement.session.transaction
-        deadline = time.monotonic() + statement.parameters["LOCK_TIMEOUT"]
-        statement.record.status = "BLOCKED"
         try:
             while True:
                 with self._condition:
@@ -81,30 +91,50 @@ class Locks:
                         return
                     idle = [blocker for blocker in blockers if blocker.session.idle() > _ABANDONED_AFTER]
                     if not idle:
-                        self._pause(statement, wanted, blockers[0], deadline)
+                        self._pause(statement, wanted, blockers[0])
                 for blocker in idle:
                     blocker.abandon("it was idle for 5 minutes while blocking another transaction")
         finally:
             statement.record.status = "RUNNING"
             self._waiting.pop(owner, None)
 
-    def _pause(self, statement: Statement, wanted: Mapping[Table, Mode], blocker: Transaction, deadline: float) -> None:
-        owner = statement.session.transaction
+    def leave(self, statement: Statement) -> None:
+        with self._condition:
+            self._queued.pop(statement, None)
+
+    def _pause(self, statement: Statement, wanted: Mapping[Table, Mode], blocker: Transaction) -> None:
+        owner, limit = statement.session.transaction, statement.parameters["LOCK_TIMEOUT"]
+        table = next(table for table, mode in wanted.items() if _conflict(self._held[blocker].get(table), mode))
         statement.check()
+        if statement not in self._queued:
+            if wanted[table] == Mode.CHANGE and self._waiters(table) >= _MAX_WAITERS:
+                reason = f"the number of waiters for this lock exceeds the {_MAX_WAITERS} statements limit"
+                raise _aborted(statement, table, blocker, reason)
+            self._queued[statement] = _Place(wanted, time.monotonic() + limit)
         self._waiting[owner] = wanted
         if self._waits_for(owner, owner):
             del self._waiting[owner]
             raise SqlError(
                 626, "Deadlock detected: this statement was aborted, and its transaction is still open.", "57014"
             )
-        if time.monotonic() >= deadline:
-            table = next(table for table in wanted if table in self._held[blocker])
-            raise SqlError(
-                625,
-                f"Statement '{blocker.session.last_query_id}' has locked table '{table.name.name}' in transaction "
-                f"{blocker.id} and this lock has not yet been released.\n"
-                f"Your statement '{statement.record.query_id}' was "
-                f"aborted because waiting for this lock is limited to {statement.parameters['LOCK_TIMEOUT']} seconds.",
-                "57014",
-            )
-        self._condition.wait(0.02)
+        if time.monotonic() >= self._queued[statement].deadline:
+            raise _aborted(statement, table, blocker, f"waiting for this lock is limited to {limit} seconds")
+        statement.record.status = "BLOCKED"
+        self._condition.wait(0.05)
+
+    def _waiters(self, table: Table) -> int:
+        return sum(place.wanted.get(table) == Mode.CHANGE for place in self._queued.values())
+
+
+def _conflict(held: Mode | None, wanted: Mode) -> bool:
+    return held is not None and (Mode.DEFINE in (held, wanted) or held == wanted == Mode.CHANGE)
+
+
+def _aborted(statement: Statement, table: Table, blocker: Transaction, reason: str) -> SqlError:
+    return SqlError(
+        625,
+        f"Statement '{blocker.session.last_query_id}' has locked table '{table.name.name}' in transaction "
+        f"{blocker.id} and this lock has not yet been released.\n"
+        f"Your statement '{statement.record.query_id}' was aborted because {reason}.",
+        "57014",
+    )

@@ -42,7 +42,7 @@ def failure(error: SqlError, **data: Any) -> Json:
 class Server(ThreadingHTTPServer):
     """Serves one account from the moment it is made until ``stop``."""
 
-    request_queue_size = 256
+    request_queue_size = 1024
 
     def __init__(self, account: Account, port: int, latency: Callable[[], float]) -> None:
         super().__init__((HOST, port), _Handler)

@@ -138,14 +138,18 @@ class Transaction:
 
     @contextmanager
     def _locked(self, statement: Statement, wanted: Mapping[Table, Mode]) -> Iterator[None]:
-        while True:
-            with self.mutex:
-                statement.check()
-                if self._locks.take(self, wanted):
-                    yield
-                    return
-            with statement.unlocked():
-                self._locks.wait(statement, wanted)
+        try:
+            while True:
+                with self.mutex:
+                    statement.check()
+                    if self._locks.take(self, wanted):
+                        self._locks.leave(statement)
+                        yield
+                        return
+                with statement.unlocked():
+                    self._locks.wait(statement, wanted)
+        finally:
+            self._locks.leave(statement)
 
     @contextmanager
     def write(self, statement: Statement, wanted: Mapping[Table, Mode]) -> Iterator[Run]:

@@ -1,5 +1,6 @@
 """Transactions and locks, as on the page "transactions" of Snowflake's documentation."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -117,7 +118,36 @@ def test_an_idle_blocker_is_rolled_back_after_five_minutes(sf, other):
         sf.sql("COMMIT")
 
 
-def test_32_sessions_lose_no_update(sf, other):
+def test_the_21st_waiter_is_refused_and_keeps_its_transaction(sf, other):
+    sf.sql("BEGIN", "UPDATE t SET n = 0")
+    waiting = [blocked(session(sf), "UPDATE t SET n = n + 1 WHERE n < 100") for _ in range(20)]
+    late = session(sf)
+    late.sql("BEGIN", "UPDATE u SET n = 7", "INSERT INTO t VALUES (100)")
+    with pytest.raises(ProgrammingError, match="waiters for this lock exceeds the 20 statements limit") as raised:
+        late.sql("DELETE FROM t")
+    assert (raised.value.errno, raised.value.sqlstate) == (625, "57014")
+    sf.sql("COMMIT")
+    assert [(statement.finished.wait(10), statement.error) for statement in waiting] == [(True, None)] * 20
+    late.sql("UPDATE t SET n = n * 2", "COMMIT")
+    assert (sf.rows(), sf.rows("u")) == ([(40,), (200,)], [(7,)])
+
+
+def test_200_open_transactions_insert_into_one_table(sf, other):
+    together = threading.Barrier(200, timeout=120)
+
+    def work(n):
+        mine = session(sf, LOCK_TIMEOUT=0)
+        mine.sql("BEGIN", f"INSERT INTO u VALUES ({n})")
+        together.wait()
+        mine.sql("COMMIT")
+        mine.connection.close()
+
+    with ThreadPoolExecutor(200) as pool:
+        list(pool.map(work, range(1, 201)))
+    assert sf.rows("u") == [(n,) for n in range(201)]
+
+
+def test_as_many_sessions_as_may_wait_lose_no_update(sf, other):
     def work(n):
         session(sf).sql(
             "CREATE TABLE IF NOT EXISTS log (n INT)",
@@ -128,6 +158,6 @@ def test_32_sessions_lose_no_update(sf, other):
             "COMMIT",
         )
 
-    with ThreadPoolExecutor(32) as pool:
+    with ThreadPoolExecutor(20) as pool:
         list(pool.map(work, range(32)))
     assert (sf.rows("u"), sf.rows("log")) == ([(32,)], [(n,) for n in range(32)])

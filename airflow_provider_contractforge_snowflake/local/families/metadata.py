@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import duckdb
 
 from .. import datatypes as t
 from .. import errors, parameters
@@ -16,8 +19,14 @@ from ..sql.compiler import Compiler
 from ..sql.values import Relation, relation_of
 from ..statement import Statement
 
+if TYPE_CHECKING:
+    from ..account import Account
+
 Row = Mapping[str, Any]
-_NUMBERS = "rows ROW_COUNT ORDINAL_POSITION CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE DATETIME_PRECISION"
+_NUMBERS = (
+    "rows ROW_COUNT RETENTION_TIME ORDINAL_POSITION CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE "
+    "DATETIME_PRECISION"
+)
 _TYPES = dict.fromkeys(_NUMBERS.split(), t.NUMBER) | dict.fromkeys(
     ("created_on", "CREATED"), t.named("TIMESTAMP_LTZ", [3])
 )
@@ -37,7 +46,7 @@ _SHOWN = {
 _VIEWS = {
     "SCHEMATA": "CATALOG_NAME,SCHEMA_NAME,SCHEMA_OWNER,CREATED,COMMENT",
     "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,"
-    "ROW_COUNT,CREATED,COMMENT,IS_TEMPORARY",
+    "ROW_COUNT,RETENTION_TIME,CREATED,COMMENT,IS_TEMPORARY",
     "VIEWS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,VIEW_DEFINITION,CREATED,COMMENT",
     "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,"
     "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,COMMENT",
@@ -86,6 +95,11 @@ def _flag(value: object, yes: str = "Y", no: str = "N") -> str:
 
 
 class Metadata(Family):
+    def __init__(self, account: Account) -> None:
+        super().__init__(account)
+        # The version of each table when it was last counted, and its rows.
+        self._sizes: WeakKeyDictionary[Table, tuple[int, int]] = WeakKeyDictionary()
+
     @claims("DESC TABLE", "DESCRIBE TABLE", "DESC VIEW", "DESCRIBE VIEW", describes=True)
     def describe(self, statement: Statement) -> Result:
         table = statement.session.table(statement.session.qualify(statement.tokens.name()))
@@ -161,6 +175,7 @@ class Metadata(Family):
             if kind == ("TABLES" if is_view else "VIEWS"):
                 continue
             count = self._size(statement, table) if counted and not is_view else None
+            retention = table.options.get("DATA_RETENTION_TIME_IN_DAYS", 1)
             text = f"CREATE VIEW {table.name} AS {table.query}"
             yield {
                 "created_on": table.created,
@@ -174,7 +189,8 @@ class Metadata(Family):
                 "owner": table.owner,
                 "text": text,
                 "VIEW_DEFINITION": text,
-                "retention_time": str(table.options.get("DATA_RETENTION_TIME_IN_DAYS", 1)),
+                "retention_time": str(retention),
+                "RETENTION_TIME": None if is_view else retention,
                 "change_tracking": _flag(table.options.get("CHANGE_TRACKING"), "ON", "OFF"),
                 "TABLE_CATALOG": database,
                 "TABLE_SCHEMA": schema,
@@ -189,10 +205,20 @@ class Metadata(Family):
             }
 
     def _size(self, statement: Statement, table: Table) -> int | None:
-        # The catalog of DuckDB answers without error for a table that another session has just dropped.
-        if not statement.fetch(f"SELECT 1 FROM duckdb_tables() WHERE table_name = '{table.id}'"):
-            return None
-        return int(statement.fetch(f"SELECT count(*) FROM {table.id}")[0][0])
+        """The committed rows, whatever the session's transaction has written and whatever policies hide."""
+        count = f"SELECT count(*) FROM {table.id}"
+        if table.kind == "TEMPORARY":
+            return int(statement.fetch(count)[0][0])
+        with self.account.locks.commit:
+            version = self.account.locks.changed.get(table, 0)
+            if table not in self._sizes or self._sizes[table][0] != version:
+                try:
+                    with self.account.storage.cursor() as cursor:
+                        self._sizes[table] = (version, cursor.execute(count).fetchall()[0][0])
+                except duckdb.CatalogException:
+                    # Another session has just dropped it.
+                    return None
+            return self._sizes[table][1]
 
     def _columns(self, statement: Statement, prefix: Sequence[str]) -> Iterator[Row]:
         for table in self._visible(statement, prefix):

@@ -105,7 +105,7 @@ class Tables(Family):
         if optional and name in tables:
             return Result.status(f"{name.name} already exists, statement succeeded.")
         self._check_free(statement, tables.get(name), noun)
-        table = Table(name, [], self.account.now(), statement.session.role, kind)
+        table = Table(name, [], self.account.stamp(), statement.session.role, kind)
         fill = self._define(statement, table, noun)
         if table.query is None:
             self._store(statement, table, fill)
