@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -26,10 +26,30 @@ _EXPORTS = {
     "ContractForgeSnowflakeDag": "task_groups",
 }
 
-__all__ = list(_EXPORTS)
+# Type checkers read the imports. They must not see `__getattr__`, or they would accept any name.
+if TYPE_CHECKING:
+    from .assets import table_asset as table_asset
+    from .deployment.bundle import build_snowflake_publish_bundle as build_snowflake_publish_bundle
+    from .deployment.continuous import deploy_snowflake_continuous as deploy_snowflake_continuous
+    from .deployment.project import build_snowflake_project_cleanup_plan as build_snowflake_project_cleanup_plan
+    from .deployment.project import deploy_snowflake_project as deploy_snowflake_project
+    from .deployment.project import run_snowflake_project as run_snowflake_project
+    from .deployment.publish import publish_snowflake_contract as publish_snowflake_contract
+    from .maintenance.doctor import diagnose_snowflake_account as diagnose_snowflake_account
+    from .maintenance.retention import prune_snowflake_evidence as prune_snowflake_evidence
+    from .reconciliation.cost import reconcile_snowflake_cost_evidence as reconcile_snowflake_cost_evidence
+    from .reconciliation.lineage import (
+        reconcile_snowflake_access_history_lineage as reconcile_snowflake_access_history_lineage,
+    )
+    from .reconciliation.pipes import reconcile_snowflake_pipe_evidence as reconcile_snowflake_pipe_evidence
+    from .runtime.api import run_snowflake_contract as run_snowflake_contract
+    from .runtime.preview import plan_snowflake_contract as plan_snowflake_contract
+    from .task_groups import ContractForgeSnowflakeDag as ContractForgeSnowflakeDag
+    from .task_groups import ContractForgeSnowflakeTaskGroup as ContractForgeSnowflakeTaskGroup
+else:
+    __all__ = list(_EXPORTS)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _EXPORTS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
