@@ -109,6 +109,7 @@ def test_an_environments_open_sections_are_left_out():
         build(contract(), environment={"parameters": {"snowflake": {"secrets": {"shop": SECRET}}}})
 
 
+@pytest.mark.empty_account
 def test_the_evidence_ddl_is_all_that_a_run_needs(lab):
     environment = {"evidence": {"validate_only_ddl": True}}
     ddl = build(contract(), environment=environment).artifacts["infrastructure/LAB.S_T.evidence_ddl.sql"]

@@ -88,6 +88,7 @@ def test_a_format_as_the_type_runs_once_reviewed(sf, stage):
     assert sf.rows() == [("1",)]
 
 
+@pytest.mark.empty_account
 def test_a_dry_run_needs_no_evidence_and_remembers_no_file(sf, stage):
     sf.sql("CREATE TABLE T (ID INT)")
     stage.put("id\n1\n")

@@ -111,6 +111,7 @@ def events(sf):
 
 
 @pytest.mark.parametrize("declared", [True, False])
+@pytest.mark.empty_account
 def test_the_event_table_shows_no_more_than_the_target(gov, acting, history, declared):
     gov.run(history | {"access": {"grants": GRANTS}})
     if declared:
@@ -128,6 +129,7 @@ def test_the_event_table_shows_no_more_than_the_target(gov, acting, history, dec
     assert not [sql for sql in sent if "cf_events" in sql and ("REFERENCES" in sql or sql.startswith(("SHOW", "DESC")))]
 
 
+@pytest.mark.empty_account
 def test_the_event_table_follows_when_a_policy_comes_off(gov, history):
     gov.run(history | {"access": mask() | row_filter()})
     assert len(policies(gov, events(gov))) == 2

@@ -20,6 +20,7 @@ def statements(script):
     return [sql for sql in script.split(";") if sql.strip()]
 
 
+@pytest.mark.empty_account
 def test_the_documented_role_runs_the_documented_contract(sf):
     loading, governing = fenced("privileges.md", "sql")
     declared = yaml.safe_load(fenced("governance.md", "yaml")[0])

@@ -24,6 +24,7 @@ def at_once(sf, schema, runs):
 
 
 @pytest.mark.parametrize("name", FIELDS)
+@pytest.mark.empty_account
 def test_eight_runs_of_one_contract_give_the_rows_of_one(sf, name):
     # Under eight ids a plain append is eight loads, so there the eight are tries of one run.
     def ids(batch):
@@ -51,6 +52,7 @@ def test_one_idempotency_key_succeeds_once(sf):
     assert (statuses, sf.rows()) == (["SKIPPED"] * 3 + ["SUCCESS"], [(1,)])
 
 
+@pytest.mark.empty_account
 def test_thirty_two_contracts_at_once_on_an_empty_evidence_schema(sf):
     sf.sql("CREATE TABLE SRC AS SELECT 1 AS A")
     results = at_once(sf, "S", [{"contract": contract(target={"table": f"T{number}"})} for number in range(32)])
@@ -66,6 +68,7 @@ def test_backfills_of_two_days_are_both_there_once(sf):
 
 
 @pytest.mark.parametrize("point", ["^DESC TABLE", "^CREATE TEMPORARY", "^INSERT INTO .*cf_targets", "^BEGIN"])
+@pytest.mark.empty_account
 def test_a_first_run_that_is_overtaken_starts_again(sf, point):
     sf.sql("CREATE TABLE SRC AS SELECT 1 AS A")
     incremental = contract(watermark_columns="a")

@@ -36,6 +36,7 @@ def objects(sf):
     return [sf.sql(f"SHOW {kind} IN ACCOUNT") for kind in ("SCHEMAS", "TABLES", "TASKS", "PROCEDURES", "STAGES")]
 
 
+@pytest.mark.empty_account
 def test_a_sound_account_passes_everything_and_keeps_nothing(sf, doctor):
     before, result = objects(sf), doctor()
     assert (troubles(result), result.exit_code) == ({}, 0), result.stdout

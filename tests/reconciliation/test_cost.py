@@ -232,6 +232,7 @@ def test_a_role_that_cannot_read_credits_leaves_them_stored(sf, usage):
     assert set(usage.signals()) == set(SIGNALS)
 
 
+@pytest.mark.empty_account
 def test_other_errors_are_not_pending(sf, usage):
     with pytest.raises(StateError, match="No run is recorded"):
         usage.cost("r")

@@ -80,6 +80,7 @@ def test_statements_and_size_do_not_grow_with_the_evidence(sf):
     assert len(page) - len(small) < 1_000_000
 
 
+@pytest.mark.empty_account
 def test_missing_or_newer_evidence_is_explained(sf):
     with pytest.raises(StateError, match=r"no evidence in CONTRACTFORGE\.CF_EVIDENCE"):
         read_facts(sf.connection)

@@ -195,6 +195,7 @@ def test_contracts_that_look_alike_never_share_a_watermark_unasked(sf, source, f
     assert plan_snowflake_contract(other, session=sf.connection).changes[0]["change_type"] == "refused"
 
 
+@pytest.mark.empty_account
 def test_creating_the_evidence_schema_does_not_move_a_short_source_name(sf, source):
     with sf.server.connect(database=None, schema=None) as connection:
         for _ in range(2):

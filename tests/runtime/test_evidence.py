@@ -21,6 +21,7 @@ def _source(sf):
 
 
 @pytest.mark.skipif(not REFERENCE.exists(), reason="needs the format's reference files")
+@pytest.mark.empty_account
 def test_the_tables_have_the_formats_columns_in_order(sf):
     sf.run(contract())
     types = {"STRING": "VARCHAR", "BIGINT": "NUMBER", "DOUBLE": "FLOAT", "TIMESTAMP": "TIMESTAMP_NTZ"}
@@ -97,6 +98,7 @@ def test_the_callers_session_is_left_as_it_was(sf):
 
 
 @pytest.mark.parametrize("evidence_exists", [False, True])
+@pytest.mark.empty_account
 def test_the_callers_open_transaction_is_not_committed(sf, evidence_exists):
     if evidence_exists:
         sf.run(contract())
@@ -121,6 +123,7 @@ def test_a_dropped_evidence_table_is_made_again(sf):
     assert (len(sf.rows()), len(sf.evidence("lineage", "run_id"))) == (2, 1)
 
 
+@pytest.mark.empty_account
 def test_validate_only_ddl_creates_nothing_and_shows_the_ddl(sf):
     with pytest.raises(StateError, match="CREATE TABLE IF NOT EXISTS"):
         sf.run(contract(), environment={"adapter": "snowflake", "evidence": {"validate_only_ddl": True}})
@@ -155,6 +158,7 @@ def as_the_peer_left_it(sf, *values):
 @pytest.mark.parametrize(
     "values", [["2026-01-01 10:00:00.500000"], ["2025-01-01 00:00:00", "2026-01-01 10:00:00.500000", None]]
 )
+@pytest.mark.empty_account
 def test_the_peers_watermark_and_target_are_picked_up(sf, values):
     migrated = as_the_peer_left_it(sf, *values)
     sf.sql("INSERT INTO SRC VALUES (2, '2026-01-02')")
@@ -162,6 +166,7 @@ def test_the_peers_watermark_and_target_are_picked_up(sf, values):
     assert sf.rows('"t"') == sf.rows("SRC")
 
 
+@pytest.mark.empty_account
 def test_the_peers_shared_watermark_is_not_given_to_a_second_contract_unasked(sf):
     migrated = as_the_peer_left_it(sf, "2026-01-01 10:00:00.500000")
     sf.run(migrated)

@@ -162,6 +162,7 @@ def test_a_failure_over_values_of_every_type_is_plain_json(sf):
     assert json.loads(json.dumps(error.value.result)) == error.value.result
 
 
+@pytest.mark.empty_account
 def test_a_dry_run_judges_and_writes_nothing(sf):
     before = sf.sql("SHOW DATABASES"), sf.sql("SHOW TABLES")
     result = sf.run(contract(dry_run=True, on_quality_fail="quarantine", quality_rules={"not_null": "v"}))

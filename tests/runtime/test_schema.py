@@ -110,6 +110,7 @@ def test_a_reviewed_widening_is_applied(sf):
     assert (sf.rows(), sf.types()["A"]) == ([(123456, "long")], "NUMBER(9,0)")
 
 
+@pytest.mark.empty_account
 def test_planning_with_a_session_shows_changes_and_makes_none(sf):
     sf.sql("CREATE TABLE T (A INT)", "CREATE TABLE SRC (A INT, B DATE)")
     databases = sf.sql("SHOW DATABASES")
