@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import Failure
+from .connecting import Account, connection_options
 from .options import pairs
 from .output import json_option, print_json, say
 
@@ -73,3 +74,24 @@ def serve(path: str | None, port: int, buckets: dict[str, str], as_json: bool) -
             for name, value in server.environ().items():
                 say(f"  export {name}={shlex.quote(value)}")
         threading.Event().wait()
+
+
+@local.command("advance-clock")
+@click.option("--days", type=click.IntRange(0), default=0, help="Whole days to add.")
+@click.option("--hours", type=click.IntRange(0), default=0, help="Hours to add.")
+@click.option("--minutes", type=click.IntRange(0), default=0, help="Minutes to add.")
+@connection_options
+@json_option
+def advance_clock(days: int, hours: int, minutes: int, account: Account, as_json: bool) -> None:
+    """Move the clock of a running local Snowflake forward, and print its time."""
+    from ..session import Session
+
+    seconds = ((days * 24 + hours) * 60 + minutes) * 60
+    if not seconds:
+        raise click.UsageError("Say how far: give --days, --hours or --minutes.")
+    with account.connect() as connection:
+        now = Session(connection).execute(f"CALL SYSTEM$ADVANCE_LOCAL_CLOCK({seconds})").rows[0][0]
+    if as_json:
+        print_json({"now": now.isoformat()})
+    else:
+        say(f"It is now {now.isoformat(sep=' ', timespec='seconds')} in the local Snowflake.")

@@ -11,8 +11,9 @@ To add statements, write a subclass of ``family.Family`` in ``families/`` and li
 - The other methods of ``Family`` are hooks: forms of ALTER TABLE, fields of DESC TABLE, relations, table functions,
   scalar functions, policies, privileges, commit, rollback, and the creation, renaming and dropping of tables.
   ``sql.values.relation_of`` makes a relation of Python rows, and ``sql.values.constant`` an expression of a value.
-- ``self.store`` is a dict that is pickled with the account, ``self.account.family(Other)`` is another family,
-  ``account.now()`` the clock, ``account.log`` the statement log, ``account.folder`` and ``account.buckets`` the files.
+- ``self.store`` is a dict that is saved with the account; ``catalog_file`` lists the classes that it may hold.
+- ``self.account.family(Other)`` is another family, ``account.now()`` the clock, ``account.log`` the statement
+  log, ``account.folder`` and ``account.buckets`` the files.
 - ``statement.session.qualify(parts)`` and ``.table(name)`` resolve names. ``statement.sql(text)`` runs Snowflake SQL
   inside the statement; ``account.open_session()`` and ``session.sql(text)`` run it as a statement of its own.
 - ``statement.compiler`` translates (``query``, ``snippet``, ``cast``, ``assign``), ``statement.fetch`` runs a DuckDB

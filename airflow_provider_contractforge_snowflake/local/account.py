@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import pickle
 import threading
 import time
 from collections import defaultdict
@@ -16,15 +15,23 @@ import duckdb
 
 from . import catalog, errors
 from .catalog import Catalog, Container
+from .catalog_file import CatalogFile
 from .families import FAMILIES
 from .family import Claim, Family
 from .faults import Trigger
+from .history import History
 from .locks import Locks
 from .session import Session
 from .sql.values import quote
 from .statement import Record, Statement
 
 F = TypeVar("F", bound=Family)
+
+
+def _new_catalog() -> Catalog:
+    now = datetime.now(UTC)
+    schemas = {(catalog.DATABASE, catalog.SCHEMA): Container(now)}
+    return Catalog({catalog.DATABASE: Container(now)}, schemas, {catalog.WAREHOUSE: Container(now)})
 
 
 class Account:
@@ -34,7 +41,9 @@ class Account:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.buckets = buckets
-        self.clock_offset = timedelta()
+        self.persistent = persistent
+        self._file = CatalogFile(folder) if persistent else None
+        self.catalog = (self._file and self._file.read()) or _new_catalog()
         self.serial = itertools.count(int(self.now().timestamp() * 1000))
         self._stamping = threading.Lock()
         self._last_stamp: datetime | None = None
@@ -46,13 +55,13 @@ class Account:
         self.received: list[Record] = []
         self.triggers: list[Trigger] = []
         self.storage = self._open_storage(str(folder / "tables.duckdb") if persistent else ":memory:")
-        self._file = folder / "catalog.pickle" if persistent else None
-        self._saved = self._file.read_bytes() if self._file and self._file.exists() else b""
-        self.catalog: Catalog = pickle.loads(self._saved) if self._saved else self._new_catalog()
+        self.history = History(self)
         self.families = [family(self) for family in FAMILIES]
         self.claims: dict[str, list[Claim]] = defaultdict(list)
         for claim in sorted((c for family in self.families for c in family.claimed()), key=lambda c: -len(c.phrase)):
             self.claims[claim.phrase.split()[0]].append(claim)
+        for family in self.families:
+            family.opened()
 
     def _open_storage(self, database: str) -> duckdb.DuckDBPyConnection:
         storage = duckdb.connect(
@@ -66,13 +75,12 @@ class Account:
         )
         return storage
 
-    def _new_catalog(self) -> Catalog:
-        now = self.now()
-        schemas = {(catalog.DATABASE, catalog.SCHEMA): Container(now)}
-        return Catalog({catalog.DATABASE: Container(now)}, schemas, {catalog.WAREHOUSE: Container(now)})
-
     def now(self) -> datetime:
-        return datetime.now(UTC) + self.clock_offset
+        return datetime.now(UTC) + self.catalog.clock_offset
+
+    def advance_clock(self, by: timedelta) -> None:
+        self.catalog.clock_offset += by
+        self.save()
 
     def stamp(self) -> datetime:
         """The time in whole milliseconds, and never the same one twice."""
@@ -110,15 +118,9 @@ class Account:
 
     def save(self) -> None:
         """Write the catalog and the families' stores, if the account is persistent and they have changed."""
-        if self._file is None:
-            return
-        with self.ddl:
-            data = pickle.dumps(self.catalog)
-            if data != self._saved:
-                draft = self._file.with_suffix(".new")
-                draft.write_bytes(data)
-                draft.replace(self._file)
-                self._saved = data
+        if self._file:
+            with self.ddl:
+                self._file.write(self.catalog)
 
     def close(self) -> None:
         for family in self.families:

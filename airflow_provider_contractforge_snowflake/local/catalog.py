@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import uuid
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from . import errors
@@ -13,6 +13,7 @@ from .datatypes import Type
 
 DATABASE, SCHEMA, WAREHOUSE, ROLE, USER, ACCOUNT = "LOCAL", "PUBLIC", "COMPUTE_WH", "ACCOUNTADMIN", "LOCAL", "LOCAL"
 VERSION = "9.0.0"
+RETENTION = "DATA_RETENTION_TIME_IN_DAYS"
 _PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")
 
 
@@ -64,6 +65,21 @@ class Table:
     query: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     id: str = field(default_factory=lambda: generated("t"))
+    # Time Travel reaches back no further than this. None in a table of the first release.
+    history_since: datetime | None = None
+
+    @property
+    def has_history(self) -> bool:
+        return self.kind in {"TABLE", "TRANSIENT"}
+
+    @property
+    def slots(self) -> str:
+        return ", ".join(column.slot for column in self.columns)
+
+    @property
+    def into(self) -> str:
+        """What follows INSERT INTO in DuckDB for a whole row."""
+        return f"{self.id} ({self.slots})"
 
     def column(self, name: str) -> Column:
         for column in self.columns:
@@ -79,6 +95,7 @@ class Container:
     created: datetime
     owner: str = ROLE
     comment: str | None = None
+    retention: int | None = None
 
 
 @dataclass
@@ -91,6 +108,18 @@ class Catalog:
     tables: dict[Name, Table] = field(default_factory=dict)
     roles: set[str] = field(default_factory=lambda: {ROLE, "SYSADMIN", "SECURITYADMIN", "USERADMIN", "PUBLIC"})
     stores: dict[str, dict[Any, Any]] = field(default_factory=dict)
+    # Oldest first, each with the time until which UNDROP can restore it.
+    dropped: dict[Table, datetime] = field(default_factory=dict)
+    clock_offset: timedelta = timedelta()
+
+    def inherited_retention(self, database: str, schema: str = "") -> int:
+        containers = (self.schemas.get((database, schema)), self.databases.get(database))
+        return next((one.retention for one in containers if one and one.retention is not None), 1)
+
+    def retention(self, table: Table) -> int:
+        """The days for which a table's earlier versions are kept."""
+        days: int = table.options.get(RETENTION, self.inherited_retention(*table.name[:2]))
+        return days if table.kind == "TABLE" else min(days, 1)
 
     def require_schema(self, database: str, schema: str | None = None) -> None:
         if database not in self.databases:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from .sql.calls import Call
     from .sql.compiler import Compiler
     from .sql.values import Expr, Relation
-    from .statement import Statement
+    from .statement import Record, Statement
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,6 +70,9 @@ class Family:
     def location(self, compiler: Compiler, node: exp.Table) -> Relation | None:
         """What ``FROM @stage`` means."""
 
+    def moment(self, compiler: Compiler, clause: exp.Expr) -> datetime | None:
+        """The point in time that an AT or BEFORE clause means."""
+
     def table_function(self, call: Call) -> Relation | None:
         """``TABLE(f(...))``; ``call.name`` keeps its qualifiers, as in ``DB.INFORMATION_SCHEMA.F``."""
 
@@ -97,13 +101,19 @@ class Family:
         """A table has a new name, by RENAME or SWAP."""
 
     def dropped(self, table: Table) -> None:
-        """A table or view is gone, by DROP, OR REPLACE or the end of its session."""
+        """A table or view is gone, and UNDROP cannot bring it back."""
 
     def schema_dropped(self, database: str, schema: str) -> None:
         """A schema is gone."""
 
     def session_closed(self, session: Session) -> None:
         """A session has ended."""
+
+    def finished(self, record: Record) -> None:
+        """A statement has ended, and its client does not know yet."""
+
+    def opened(self) -> None:
+        """Every family of the account is ready."""
 
     def close(self) -> None:
         """The account is shutting down."""

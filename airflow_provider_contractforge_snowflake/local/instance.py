@@ -86,7 +86,7 @@ class LocalSnowflake:
 
     def advance_clock(self, by: timedelta) -> None:
         """Move the account's clock forward."""
-        self.account.clock_offset += by
+        self.account.advance_clock(by)
 
     @property
     def statements(self) -> list[Record]:

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from .session import Session
     from .transactions import Rows, Run
 
-_DDL = {"CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE"}
-_OTHER_VERBS = {"CALL", "COPY", "DECLARE", "EXECUTE", "GET", "LIST", "LS", "PUT", "REMOVE", "RM", "UNDROP"}
+_DDL = {"CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE", "UNDROP"}
+_OTHER_VERBS = {"CALL", "COPY", "DECLARE", "EXECUTE", "GET", "LIST", "LS", "PUT", "REMOVE", "RM"}
 _MODIFIERS = ("OR REPLACE", "LOCAL", "GLOBAL", "SCOPED", "TEMPORARY", "TEMP", "VOLATILE", "TRANSIENT", "SECURE")
 
 
@@ -56,6 +56,7 @@ class Record:
     error: str | None = None
     kind: str = ""
     transaction_id: int | None = None
+    writer: int | None = None
     rows_produced: int = 0
     rows_inserted: int = 0
     rows_updated: int = 0
@@ -160,6 +161,8 @@ class Statement:
                     session.transaction.abandon("a statement failed under TRANSACTION_ABORT_ON_ERROR")
             if record.kind not in {"SELECT", "WITH", "SHOW", "DESC", "DESCRIBE"}:
                 self.account.save()
+            for family in self.account.families:
+                family.finished(record)
         finally:
             self.error = failure
             record.ended = session.last_active = self.account.now()

@@ -7,6 +7,7 @@ earlier ones are run again; when that might give other rows, the transaction is 
 
 from __future__ import annotations
 
+import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from . import errors
+from . import errors, history
 from .catalog import Table
 from .locks import Mode
 from .sql.values import quote, volatile
@@ -27,6 +28,8 @@ Rows = list[tuple[Any, ...]]
 Run = Callable[[str], Rows]
 # DuckDB numbers uncommitted rows from here.
 _UNCOMMITTED = 36028797018960000
+# A table with fewer rows is quicker to archive than to retire.
+_RETIRED_FROM = 100_000
 
 
 class Transaction:
@@ -38,20 +41,30 @@ class Transaction:
         self.running: Statement | None = None
         self.connection = session.account.storage.cursor()
         self._locks = session.account.locks
+        self._history = session.account.history
         self._zone = ""
         self._reset()
 
     def _reset(self) -> None:
         self.id: int | None = None
+        # Its number in the history of tables, and whether its connection has been told that yet.
+        self.writer, self._introduced = secrets.randbits(62) + 1, False
+        self.retired: set[Table] = set()
         self._snapshot: int | None = None
         self._aborted: str | None = None
         self._written: dict[Table, Mode] = {}
         # For each changed table, the last committed row that the snapshot holds.
         self._last_row: dict[Table, int] = {}
+        # For each changed table, the first row that has not been archived.
+        self._archived: dict[Table, int] = {}
         # What to run again after a failure (zone, SQL, carried rows), and the tables that its outcome depends on.
         self._redo: list[tuple[str, str, Any]] = []
         self._depends: set[Table] = set()
         self._depends_since = 0
+
+    @property
+    def makes_history(self) -> bool:
+        return any(table.has_history for table in self._written)
 
     def _execute(self, zone: str, sql: str, carried: Any = None) -> Rows:
         try:
@@ -75,6 +88,9 @@ class Transaction:
 
     def _start(self) -> None:
         self._snapshot = self._locks.version
+        if not self._introduced:
+            self.connection.execute(f"SET VARIABLE writer = {self.writer}")
+            self._introduced = True
         self.connection.begin()
 
     def _undo(self) -> None:
@@ -105,19 +121,42 @@ class Transaction:
             return
         read = [*statement.compiler.reads, *(table for table, mode in wanted.items() if mode > Mode.INSERT)]
         versions = [self._locks.changed.get(t, 0) for t in read] + [self._locks.defined.get(t, 0) for t in wanted]
-        if max(versions, default=0) > self._snapshot:
+        # Rows that this transaction has removed are in the archive only once it has been carried over.
+        if max(versions, default=0) > self._snapshot or statement.compiler.travelled.intersection(self._changed()):
             self._carry_over()
 
+    def _changed(self) -> list[Table]:
+        """The tables from which it may have removed rows that their history lacks."""
+        changed = (table for table in self._written if table in self._last_row and table not in self.retired)
+        return [table for table in changed if table.has_history]
+
+    def _unarchived(self, table: Table) -> range:
+        return range(self._archived.get(table, 0), self._last_row[table] + 1)
+
+    def _archive_changes(self) -> None:
+        for table in self._changed():
+            if rows := self._unarchived(table):
+                # One bit for each committed row, in whole bytes.
+                bits = f"bitstring_agg(rowid, 0, {rows.stop | 7})::BLOB"
+                sql = f"SELECT {bits} FROM {table.id} WHERE rowid < {rows.stop} AND born <> {self.writer}"
+                self._history.archive(table, self.writer, rows, self._execute(self._zone, sql)[0][0])
+
     def _carry_over(self) -> None:
+        for table in self._changed():
+            # Every row is written again.
+            self._history.archive(table, self.writer, self._unarchived(table))
+            self._archived[table] = self._last_row[table] + 1
         redo: list[tuple[str, str, Any]] = []
         for table in self._written:
             last = self._last_row.get(table)
-            mine = f"SELECT * FROM {table.id} WHERE rowid >= {_UNCOMMITTED if last is None else 0}"
-            if last is not None:
+            columns = table.slots if table.has_history else "*"
+            mine = f"SELECT {columns} FROM {table.id} WHERE rowid >= {_UNCOMMITTED if last is None else 0}"
+            if table in self.retired:
+                redo += [(self._zone, sql, None) for sql in history.retirement(table, self.writer)]
+            elif last is not None:
                 redo.append((self._zone, f"DELETE FROM {table.id} WHERE rowid <= {last}", None))
-            redo.append(
-                (self._zone, f"INSERT INTO {table.id} FROM carried", self.connection.sql(mine).to_arrow_table())
-            )
+            rows = self.connection.sql(mine).to_arrow_table()
+            redo.append((self._zone, f"INSERT INTO {table.id} BY NAME FROM carried", rows))
         with self._locks.commit:
             self._undo()
             self._redo, self._depends, self._depends_since = redo, set(self._last_row), self._locks.version
@@ -164,6 +203,7 @@ class Transaction:
         with self._locked(statement, wanted):
             if not statement.session.parameters["AUTOCOMMIT"] and not statement.is_ddl:
                 self.begin()
+            retired = set(self.retired)
             try:
                 self._enter(statement, wanted)
                 statement.record.transaction_id = self.id or next(self.session.account.serial)
@@ -173,12 +213,27 @@ class Transaction:
                     self.rollback()
                 elif steps:
                     self._undo()
+                    self.retired = retired
                 raise
             self._redo += steps
             self._depends.update(statement.compiler.reads, self._last_row)
             self._written.update({table: max(mode, self._written.get(table, mode)) for table, mode in wanted.items()})
+            if any(table.has_history for table in wanted):
+                statement.record.writer = self.writer
             if self.id is None:
                 self.commit()
+
+    def empty(self, table: Table, run: Run) -> None:
+        """Remove every row, as part of a write. A large table is retired, unless others are using it."""
+        large = table.has_history and self._last_row[table] >= _RETIRED_FROM
+        # A stream tells rows apart by their ids, which a new table would use again.
+        untouched = table not in self._written and not table.options.get("CHANGE_TRACKING")
+        if large and untouched and self._locks.take(self, {table: Mode.DEFINE}):
+            for sql in history.retirement(table, self.writer):
+                run(sql)
+            self.retired.add(table)
+        else:
+            run(f"DELETE FROM {table.id}")
 
     def _enter(self, statement: Statement, wanted: Mapping[Table, Mode]) -> None:
         self._refresh(statement, wanted)
@@ -187,7 +242,7 @@ class Transaction:
             self._last_row.clear()
             self._start()
         for table, mode in wanted.items():
-            if self.id and mode == Mode.CHANGE and table not in self._last_row:
+            if (self.id or table.has_history) and mode == Mode.CHANGE and table not in self._last_row:
                 self._mark_last_row(table)
 
     def begin(self) -> None:
@@ -215,12 +270,16 @@ class Transaction:
     def _publish(self) -> None:
         if self._snapshot is None:
             return
+        self._archive_changes()
         with self._locks.commit:
+            if tables := [table for table in self._written if table.has_history]:
+                now = self.session.account.now()
+                self._execute(self._zone, history.commit_entry(self.writer, now, tables, self.retired))
             self._execute(self._zone, "COMMIT")
             self._locks.version += 1
             for table, mode in self._written.items():
                 self._locks.changed[table] = self._locks.version
-                if mode == Mode.DEFINE:
+                if mode == Mode.DEFINE or table in self.retired:
                     self._locks.defined[table] = self._locks.version
 
     def rollback(self) -> None:

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,10 @@ def test_local_serve_prints_a_connection_that_works_and_keeps_the_account(cli, s
             cli("run", save({**ONE_ROW, "target": {"table": "T"}}), "--connect-options", ways["connect_options_file"])
             with snowflake.connector.connect(**ways["connect_options"]) as connection:
                 assert connection.cursor().execute("SELECT * FROM T").fetchall() == [(1,)]
+            moved = cli(
+                "local", "advance-clock", "--days", 2, "--json", "--connect-options", ways["connect_options_file"]
+            )
+            assert datetime.fromisoformat(json.loads(moved.stdout)["now"]) > datetime.now(UTC) + timedelta(days=1)
             taken = cli("local", "serve", "--port", ways["connect_options"]["port"], code=1)
             assert "in use" in taken.stderr
         finally:

@@ -207,12 +207,12 @@ def test_explain_compiles_and_does_not_run(sf):
 @pytest.mark.parametrize(
     "sql",
     [
-        "UNDROP TABLE t",
+        "UNDROP SCHEMA s",
         "CREATE SEQUENCE q",
-        "SELECT * FROM t AT (OFFSET => -1)",
+        "SELECT * FROM t AT (STREAM => 's')",
         "CREATE TABLE u (a INT, CHECK (a > 0))",
     ],
 )
 def test_what_is_not_emulated_is_refused_by_name(sf, sql):
-    with pytest.raises(ProgrammingError, match=r"does not emulate (UNDROP|CREATE SEQUENCE|time travel|CHECK)"):
+    with pytest.raises(ProgrammingError, match=r"does not emulate (UNDROP|CREATE SEQUENCE|STREAM|CHECK)"):
         sf.sql(sql)

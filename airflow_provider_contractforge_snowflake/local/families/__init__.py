@@ -22,6 +22,7 @@ from .streams import Streams
 from .tables import Tables
 from .tags import Tags
 from .tasks import Tasks
+from .time_travel import TimeTravel
 
 FAMILIES: list[type[Family]] = [
     Privileges,
@@ -34,6 +35,7 @@ FAMILIES: list[type[Family]] = [
     Sessions,
     Metadata,
     Streams,
+    TimeTravel,
     Roles,
     Tags,
     Policies,

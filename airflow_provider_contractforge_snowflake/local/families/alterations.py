@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from .. import datatypes as t
 from .. import errors
-from ..catalog import Column, Name, Table, shown
+from ..catalog import RETENTION, Column, Name, Table, shown
 from ..family import Family, claims
 from ..results import Result
 from ..sql.values import Expr
@@ -46,16 +46,21 @@ class Alterations(Family):
                 return result
             tokens.position = start
         statement.authorize("OWNERSHIP", table)
+        # Its retention may change, also by a move to another schema.
+        self.account.history.expire([table])
         if form := tokens.accept("RENAME TO", "SWAP WITH"):
             self._rename(statement, table, session.qualify(tokens.name()), swap=form == "SWAP WITH")
-        elif not self._property(tokens, table):
+        elif not self._property(statement, table):
             self._alter_columns(statement, table)
         tokens.end()
         return Result.status()
 
-    def _property(self, tokens: Tokens, table: Table) -> bool:
+    def _property(self, statement: Statement, table: Table) -> bool:
+        tokens = statement.tokens
         if tokens.word(2) == "=" and tokens.accept("SET"):
-            set_options(table, tokens.options())
+            set_options(statement, table, tokens.options())
+        elif tokens.accept(f"UNSET {RETENTION}"):
+            table.options.pop(RETENTION, None)
         elif tokens.accept("UNSET COMMENT"):
             table.comment = None
         elif tokens.accept("CLUSTER BY"):
@@ -86,6 +91,7 @@ class Alterations(Family):
             moves[other] = table.name
         elif name in tables:
             raise errors.exists(name.name)
+        self.account.history.expire(moves)
         with statement.writing(locks=moves):
             before = {moved: moved.name for moved in moves}
             for moved, new in moves.items():
@@ -114,8 +120,11 @@ class Alterations(Family):
             tokens.end()
             if steps and table.query is not None:
                 raise errors.unsupported("changing the columns of a view")
-            for step in steps:
-                run(step)
+            if not draft.columns:
+                raise errors.compilation(2073, "Cannot drop all the columns of a table.", "42601")
+            for name in [table.id, *self.account.history.parts(table)]:
+                for step in steps:
+                    run(f"ALTER TABLE {name} {step}")
             table.columns = draft.columns
 
     def _add(self, statement: Statement, table: Table) -> list[str]:
@@ -138,7 +147,7 @@ class Alterations(Family):
             )
             raise errors.compilation(1140, message, "42601")
         table.columns.append(column)
-        step = f"ALTER TABLE {table.id} ADD COLUMN {column.slot} {column.type.storage}"
+        step = f"ADD COLUMN {column.slot} {column.type.storage}"
         value = statement.compiler.cast(default_of(statement.compiler, column), column.type)
         return [f"{step} DEFAULT ({value.sql})" if column.default else step]
 
@@ -150,7 +159,7 @@ class Alterations(Family):
             return []
         column = table.column(name)
         table.columns.remove(column)
-        return [f"ALTER TABLE {table.id} DROP COLUMN {column.slot}"]
+        return [f"DROP COLUMN {column.slot}"]
 
     def _rename_column(self, statement: Statement, table: Table) -> list[str]:
         column = table.column(statement.tokens.identifier())
@@ -191,11 +200,11 @@ class Alterations(Family):
         _check_type_change(column, new)
         converted = statement.compiler.cast(Expr(column.slot, column.type), new).sql
         column.type = new
-        return (
-            []
-            if converted == column.slot
-            else [f"ALTER TABLE {table.id} ALTER {column.slot} TYPE {new.storage} USING {converted}"]
-        )
+        if converted == column.slot:
+            return []
+        # The current rows must fit the new type. Earlier ones need not.
+        statement.fetch(f"SELECT count({converted}) FROM {table.id}")
+        return [f"ALTER {column.slot} TYPE {new.storage} USING TRY_CAST({column.slot} AS {new.storage})"]
 
     @claims("COMMENT")
     def comment(self, statement: Statement) -> Result | None:

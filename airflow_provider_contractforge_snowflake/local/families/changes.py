@@ -32,6 +32,8 @@ def _parse(statement: Statement, clauses: set[str]) -> exp.Expr:
 
 def _open(compiler: Compiler, node: exp.Expr, *privileges: str) -> tuple[Table, Source, Scope, list[str]]:
     """The target, a scope that holds it, and the conditions under which its rows are visible."""
+    if node.args.get("when"):
+        raise errors.syntax(node.args["when"].name)
     table = target(compiler, node, *privileges)
     alias = node.args.get("alias")
     source = compiler.source_of(Relation(table.id, table.columns), [name_of(alias.this)] if alias else table.name)
@@ -55,6 +57,8 @@ def _assignments(compiler: Compiler, table: Table, nodes: Sequence[exp.Expr], sc
             default_of(compiler, column) if is_default(node.expression) else compiler.expression(node.expression, scope)
         )
         assigned.append(f"{column.slot} = {compiler.assign(value, table, column)}")
+    if table.has_history:
+        assigned.append("born = DEFAULT")
     return ", ".join(assigned)
 
 
@@ -113,7 +117,7 @@ class Changes(Family):
             table = session.table(name)
             statement.authorize("TRUNCATE", table)
             with statement.writing(locks=[table]) as run:
-                run(f"DELETE FROM {table.id}")
+                session.transaction.empty(table, run)
                 for family in self.account.families:
                     family.truncated(table)
         return Result.status()
@@ -172,7 +176,7 @@ class Changes(Family):
                     for cell in then.expression.expressions
                 ]
                 columns = listed(table, then.this.expressions if then.this else [])
-                action += f" VALUES ({stored(compiler, table, columns, values)})"
+                action += f" ({table.slots}) VALUES ({stored(compiler, table, columns, values)})"
             clauses.append(f"WHEN {'NOT ' * (not matched)}MATCHED{f' AND {test}' if condition else ''} THEN {action}")
         return " ".join(clauses), f"CASE {' '.join(choices)} END"
 

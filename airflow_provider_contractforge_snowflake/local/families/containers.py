@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from .. import errors
-from ..catalog import Container, shown
+from ..catalog import RETENTION, Container, shown
 from ..family import Family, claims
 from ..results import Result
 from ..statement import Statement
-from .tables import Tables
+from .privileges import Privileges
+from .roles import denied
+from .tables import Tables, check_retention
 
 
 class Containers(Family):
@@ -30,7 +32,9 @@ class Containers(Family):
         noun, optional = tokens.word(-1), tokens.accept("IF NOT EXISTS")
         registry, key, name = self._locate(statement, noun)
         tokens.accept("WITH")
-        container = Container(self.account.now(), session.role, tokens.options().get("COMMENT"))
+        options = tokens.options()
+        check_retention(statement, options)
+        container = Container(self.account.now(), session.role, options.get("COMMENT"), options.get(RETENTION))
         if not tokens.done:
             return None
         if key in registry:
@@ -49,6 +53,26 @@ class Containers(Family):
         else:
             session.warehouse = name
         return Result.status(f"{noun.title()} {name} successfully created.")
+
+    @claims("ALTER DATABASE", "ALTER SCHEMA")
+    def alter(self, statement: Statement) -> Result | None:
+        tokens = statement.tokens
+        noun, optional = tokens.word(-1), tokens.accept("IF EXISTS")
+        registry, key, name = self._locate(statement, noun)
+        if not (action := tokens.accept(f"SET {RETENTION} =", f"UNSET {RETENTION}")):
+            return None
+        options = {RETENTION: tokens.value()} if action.startswith("SET") else {}
+        tokens.end()
+        check_retention(statement, options)
+        if key in registry:
+            securable = (noun, key if noun == "SCHEMA" else (key,))
+            if not self.account.family(Privileges).holds(statement.session, "MODIFY", securable):
+                raise denied(noun, name)
+            self.account.history.expire(self.account.catalog.tables.values())
+            registry[key].retention = options.get(RETENTION)
+        elif not optional:
+            raise errors.missing(noun.title(), shown(*key) if noun == "SCHEMA" else shown(name))
+        return Result.status()
 
     @claims("DROP DATABASE", "DROP SCHEMA", "DROP WAREHOUSE")
     def drop(self, statement: Statement) -> Result:

@@ -168,7 +168,7 @@ class Copies(Family):
                     rows = f" AND n IN (SELECT unnest({list(bad)}::BIGINT[]))" if result["rows_loaded"] else ""
                     left_out.append(f"(i = {index}{rows})")
         with statement.writing([copy.table]) as run:
-            run(f"INSERT INTO {copy.table.id} SELECT {row} FROM {source.sql} WHERE NOT ({' OR '.join(left_out)})")
+            run(f"INSERT INTO {copy.table.into} SELECT {row} FROM {source.sql} WHERE NOT ({' OR '.join(left_out)})")
             loaded = [(copy.table.id, result) for result in results if result.row["status"] != "LOAD_FAILED"]
             self._pending.setdefault(statement.session.id, []).extend(loaded if remember else ())
         for file, done in zip(files, results, strict=True):

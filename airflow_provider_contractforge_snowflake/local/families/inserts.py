@@ -68,7 +68,7 @@ def insert_sql(compiler: Compiler, table: Table, columns: Sequence[Column], rela
     """The DuckDB statement that inserts a relation into these columns, with Snowflake's conversions and checks."""
     source = compiler.source_of(relation)
     row = stored(compiler, table, columns, [value for _, value in source.columns])
-    return f"INSERT INTO {table.id} SELECT {row} FROM {source.sql}"
+    return f"INSERT INTO {table.into} SELECT {row} FROM {source.sql}"
 
 
 def _destination(compiler: Compiler, node: exp.Expr, overwrite: bool) -> tuple[Table, list[Column]]:
@@ -98,7 +98,7 @@ class Inserts(Family):
         if node.expression is None:
             raise tokens.error()
         if isinstance(node.expression, exp.Values):
-            sql = f"INSERT INTO {table.id} VALUES {self._rows(statement, node.expression, table, columns)}"
+            sql = f"INSERT INTO {table.into} VALUES {self._rows(statement, node.expression, table, columns)}"
         else:
             sql = insert_sql(compiler, table, columns, compiler.query(node.expression))
         if statement.describe_only:
@@ -106,13 +106,13 @@ class Inserts(Family):
         with statement.writing([table], [table] * overwrite) as run:
             if overwrite and table in compiler.reads:
                 scratch = generated("s")
-                run(f"CREATE TEMP TABLE {scratch} AS {sql.removeprefix(f'INSERT INTO {table.id} ')}")
-                run(f"DELETE FROM {table.id}")
-                count = run(f"INSERT INTO {table.id} FROM {scratch}")[0][0]
+                run(f"CREATE TEMP TABLE {scratch} AS {sql.removeprefix(f'INSERT INTO {table.into} ')}")
+                statement.session.transaction.empty(table, run)
+                count = run(f"INSERT INTO {table.into} FROM {scratch}")[0][0]
                 run(f"DROP TABLE {scratch}")
             else:
                 if overwrite:
-                    run(f"DELETE FROM {table.id}")
+                    statement.session.transaction.empty(table, run)
                 count = run(sql)[0][0]
         return Result.counts({_INSERTED: count})
 
@@ -142,11 +142,11 @@ class Inserts(Family):
             if not direct:
                 run(f"CREATE TEMP TABLE {scratch} AS {relation.sql}")
             for table in counts if overwrite else ():
-                run(f"DELETE FROM {table.id}")
+                statement.session.transaction.empty(table, run)
             rows = source.sql if direct else f"{scratch} AS {source.alias}"
             for branch in branches:
                 counts[branch.table] += run(
-                    f"INSERT INTO {branch.table.id} SELECT {branch.row} FROM {rows} WHERE {branch.condition}"
+                    f"INSERT INTO {branch.table.into} SELECT {branch.row} FROM {rows} WHERE {branch.condition}"
                 )[0][0]
             if not direct:
                 run(f"DROP TABLE {scratch}")

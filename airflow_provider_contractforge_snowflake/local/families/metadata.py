@@ -37,8 +37,9 @@ _SHOWN = {
     "SCHEMAS": "created_on,name,is_default,is_current,database_name,owner,comment,options,retention_time",
     "WAREHOUSES": "name,state,type,size,is_default,is_current,created_on,owner,comment",
     "TABLES": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,"
-    "retention_time,change_tracking",
-    "OBJECTS": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,retention_time",
+    "retention_time,change_tracking,is_external,is_event,is_hybrid,is_iceberg,is_dynamic",
+    "OBJECTS": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,retention_time,"
+    "is_hybrid,is_dynamic,is_iceberg",
     "VIEWS": "created_on,name,reserved,database_name,schema_name,owner,comment,text",
     "COLUMNS": "table_name,schema_name,column_name,data_type,null?,default,kind,expression,comment,"
     "database_name,autoincrement",
@@ -154,7 +155,7 @@ class Metadata(Family):
                 "is_default": "N",
                 "is_current": _flag(key == current),
                 "comment": item.comment or "",
-                "retention_time": "1",
+                "retention_time": str(known.inherited_retention(*filter(None, key))),
                 "kind": "STANDARD" if kind == "DATABASES" else None,
                 "state": "STARTED",
                 "type": "STANDARD",
@@ -175,7 +176,7 @@ class Metadata(Family):
             if kind == ("TABLES" if is_view else "VIEWS"):
                 continue
             count = self._size(statement, table) if counted and not is_view else None
-            retention = table.options.get("DATA_RETENTION_TIME_IN_DAYS", 1)
+            retention = self.account.catalog.retention(table)
             text = f"CREATE VIEW {table.name} AS {table.query}"
             yield {
                 "created_on": table.created,
@@ -192,6 +193,7 @@ class Metadata(Family):
                 "retention_time": str(retention),
                 "RETENTION_TIME": None if is_view else retention,
                 "change_tracking": _flag(table.options.get("CHANGE_TRACKING"), "ON", "OFF"),
+                **dict.fromkeys(("is_external", "is_event", "is_hybrid", "is_iceberg", "is_dynamic"), "N"),
                 "TABLE_CATALOG": database,
                 "TABLE_SCHEMA": schema,
                 "TABLE_NAME": name,

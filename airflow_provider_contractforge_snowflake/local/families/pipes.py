@@ -182,7 +182,8 @@ class Pipes(Family):
                             self._ingest(pipe)
 
     def _ingest(self, pipe: Pipe) -> None:
-        with closing(self.account.open_session(*pipe.name[:2], WAREHOUSE, pipe.owner)) as session:
+        # It holds up all DDL meanwhile, so it tries a locked table again at the next tick.
+        with closing(self.account.open_session(*pipe.name[:2], WAREHOUSE, pipe.owner, {"LOCK_TIMEOUT": 0})) as session:
             self._loading[session.id] = pipe
             try:
                 session.sql(pipe.definition)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 from .. import catalog, errors, parameters
 from .. import datatypes as t
 from ..family import Family, claims
@@ -19,6 +21,7 @@ _FACTS = {
 _CONTEXT = {f"CURRENT_{name.upper()}": name for name in ("database", "schema", "warehouse", "role")} | {
     "CURRENT_SESSION": "id"
 }
+_LONGEST_ADVANCE = timedelta(days=36525)
 _WAIT_SECONDS = {"DAYS": 86400, "HOURS": 3600, "MINUTES": 60, "SECONDS": 1, "MILLISECONDS": 1e-3, "MICROSECONDS": 1e-6}
 
 
@@ -40,6 +43,7 @@ class Sessions(Family):
         statement.tokens.accept("WORK")
         statement.tokens.end()
         statement.record.transaction_id = transaction.id
+        statement.record.writer = transaction.writer if transaction.makes_history else None
         if verb == "COMMIT":
             transaction.commit()
         else:
@@ -87,6 +91,19 @@ class Sessions(Family):
         value = statement.compiler.snippet(statement.tokens.rest())
         statement.session.variables[name] = constant(statement.compiler.evaluate(value), value.type)
         return Result.status()
+
+    @claims("CALL SYSTEM$ADVANCE_LOCAL_CLOCK")
+    def advance_clock(self, statement: Statement) -> Result:
+        """Not Snowflake's: it is how another process moves the clock, by some seconds."""
+        tokens = statement.tokens
+        tokens.expect("(")
+        seconds = tokens.integer()
+        tokens.expect(")")
+        tokens.end()
+        if not 0 <= seconds <= _LONGEST_ADVANCE.total_seconds():
+            raise errors.SqlError(1008, "The clock moves only forward, and by 100 years at most.", "22023")
+        self.account.advance_clock(timedelta(seconds=seconds))
+        return Result.of({"now": t.LTZ}, [{"now": self.account.now()}])
 
     def function(self, call: Call) -> Expr | None:
         name, session = call.name, call.compiler.statement.session

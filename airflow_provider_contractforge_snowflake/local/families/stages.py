@@ -34,6 +34,8 @@ COPY_DEFAULTS = {"ON_ERROR": "ABORT_STATEMENT", "SIZE_LIMIT": 0, "ENFORCE_LENGTH
 COPY_DEFAULTS |= dict.fromkeys(("PURGE", "RETURN_FAILED_ONLY", "TRUNCATECOLUMNS", "FORCE"), False)
 
 _LOCATION = re.compile(r'@((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
+# The percent sign stands before the table's name, or inside its quotes.
+_TABLE_STAGE = re.compile(r'(.*\.)?(?:%([\w$]+|"[^"]*")|(")%([^"]*"))', re.DOTALL)
 _COMPRESSED = (".gz", ".bz2", ".br", ".zst", ".deflate", ".raw_deflate", ".parquet", ".orc")
 _PROPERTY = dict.fromkeys(("property", "property_type", "property_value", "property_default"), t.TEXT)
 _SHOWN = {"created_on": t.LTZ} | dict.fromkeys(
@@ -85,8 +87,8 @@ class Stages(Family):
             stage = Stage(None, now, session.role, f"{folder}/", integration)
         elif found[1] == "~":
             stage = Stage(None, now, session.role, id="user")
-        elif re.search(r'(^|\.)%(\w+|"[^"]*")$', found[1]):
-            table = session.table(session.qualify(parse_name(re.sub(r"(^|\.)%", r"\1", found[1]))), "Stage")
+        elif owner := _TABLE_STAGE.fullmatch(found[1]):
+            table = session.table(session.qualify(parse_name("".join(owner.groups("")))), "Stage")
             stage = Stage(None, now, session.role, id=table.id)
         else:
             stage = self.find(session, STAGE, session.qualify(parse_name(found[1])))

@@ -33,7 +33,7 @@ class Stream:
 
     @property
     def slots(self) -> str:
-        return ", ".join(column.slot for column in self.offset.columns)
+        return self.offset.slots
 
     @property
     def advance(self) -> list[str]:
@@ -61,6 +61,11 @@ class Stream:
 class Streams(Family):
     store: dict[Name, Stream]
 
+    def opened(self) -> None:
+        # The first release did not record it.
+        for stream in self.store.values():
+            stream.source.options["CHANGE_TRACKING"] = True
+
     @claims("CREATE STREAM")
     def create(self, statement: Statement) -> Result:
         tokens, session = statement.tokens, statement.session
@@ -86,6 +91,7 @@ class Streams(Family):
             kept = "false" if initial_rows else "true"
             run(f"CREATE TABLE {offset.id} AS SELECT {stream.slots}, rowid AS row_id FROM {source.id} WHERE {kept}")
         self.store[name] = stream
+        source.options["CHANGE_TRACKING"] = True
         return Result.status(f"Stream {name.name} successfully created.")
 
     @claims("DROP STREAM")

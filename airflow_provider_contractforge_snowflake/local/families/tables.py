@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from sqlglot import exp
 
 from .. import datatypes as t
-from .. import errors
-from ..catalog import Column, Name, Table, generated, shown
+from .. import errors, history, past
+from ..catalog import RETENTION, Column, Name, Table, generated, shown
 from ..family import Family, claims
 from ..results import Result
 from ..sql.queries import renamed
@@ -18,7 +19,7 @@ from ..statement import Statement
 from ..tokens import Tokens
 from .inserts import insert_sql
 
-TABLE_OPTIONS = {"COMMENT", "DATA_RETENTION_TIME_IN_DAYS", "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
+TABLE_OPTIONS = {"COMMENT", RETENTION, "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
 _AFTER_DEFAULT = (",", "NOT NULL", "COMMENT", "PRIMARY KEY", "UNIQUE", "CONSTRAINT")
 _KEY_PROPERTIES = ("NOT ENFORCED", "RELY", "NORELY")
 
@@ -74,7 +75,17 @@ def add_key(table: Table, kind: str, names: list[str]) -> None:
         column.key, column.nullable = kind, column.nullable and kind != "PRIMARY KEY"
 
 
-def set_options(table: Table, options: dict[str, Any]) -> None:
+def check_retention(statement: Statement, options: dict[str, Any], *, permanent: bool = True) -> None:
+    days = options.get(RETENTION, 0)
+    if type(days) is not int or days < 0 or (days > 1 and not permanent):
+        raise errors.compilation(1008, f"invalid value [{days}] for parameter '{RETENTION}'", "22023")
+    limit = 90
+    if days > limit:
+        raise errors.compilation(1048, f"Exceeds maximum allowable retention time ({limit} day(s)).", "22023")
+
+
+def set_options(statement: Statement, table: Table, options: dict[str, Any]) -> None:
+    check_retention(statement, options, permanent=table.kind == "TABLE")
     if unknown := options.keys() - TABLE_OPTIONS:
         raise errors.unsupported(f"the table property {min(unknown)}")
     table.comment = options.pop("COMMENT", table.comment)
@@ -106,6 +117,7 @@ class Tables(Family):
             return Result.status(f"{name.name} already exists, statement succeeded.")
         self._check_free(statement, tables.get(name), noun)
         table = Table(name, [], self.account.stamp(), statement.session.role, kind)
+        table.history_since = table.created
         fill = self._define(statement, table, noun)
         if table.query is None:
             self._store(statement, table, fill)
@@ -134,7 +146,7 @@ class Tables(Family):
     def _define(self, statement: Statement, table: Table, noun: str) -> str | None:
         """Read the rest of the statement into the table; returns the DuckDB statement that fills it."""
         tokens, fill = statement.tokens, None
-        self._properties(tokens, table)
+        self._properties(statement, table)
         if tokens.peek("("):
             items = tokens.items(lambda: constraint(tokens) or column_definition(statement))
             table.columns = [item for item in items if isinstance(item, Column)]
@@ -144,10 +156,8 @@ class Tables(Family):
             model = statement.session.table(statement.session.qualify(tokens.name()), "Object")
             table.columns, table.cluster_by = [replace(column) for column in model.columns], model.cluster_by
             if way == "CLONE":
-                statement.authorize("SELECT", model)
-                statement.compiler.reads.append(model)
-                table.comment, fill = model.comment, f"INSERT INTO {table.id} FROM {model.id}"
-        self._properties(tokens, table)
+                fill = self._clone(statement, table, model)
+        self._properties(statement, table)
         if noun == "View" or not tokens.done:
             tokens.expect("AS")
             fill = self._from_query(statement, table, noun)
@@ -158,12 +168,27 @@ class Tables(Family):
             raise errors.compilation(2025, f"duplicate column name '{shown(name)}'", "42601")
         return fill
 
-    def _properties(self, tokens: Tokens, table: Table) -> None:
+    def _clone(self, statement: Statement, table: Table, model: Table) -> str:
+        tokens, compiler = statement.tokens, statement.compiler
+        statement.authorize("SELECT", model)
+        compiler.reads.append(model)
+        table.comment, table.options = model.comment, dict(model.options)
+        if word := tokens.accept("AT", "BEFORE"):
+            tokens.expect("(")
+            kind = tokens.identifier()
+            tokens.expect("=>")
+            clause = exp.HistoricalData(this=word, kind=kind, expression=Tokens(tokens.until()).parse())
+            tokens.expect(")")
+            compiler.moment = past.moment(compiler, clause)
+        return f"INSERT INTO {table.into} SELECT {model.slots} FROM {past.rows(compiler, model)}"
+
+    def _properties(self, statement: Statement, table: Table) -> None:
+        tokens = statement.tokens
         while True:
-            set_options(table, tokens.options())
+            set_options(statement, table, tokens.options())
             if tokens.accept("CLUSTER BY"):
                 table.cluster_by = cluster_keys(tokens)
-            elif word := tokens.peek("COPY GRANTS", "WITH", "TAG", "USING TEMPLATE", "AT", "BEFORE"):
+            elif word := tokens.peek("COPY GRANTS", "WITH", "TAG", "USING TEMPLATE"):
                 raise errors.unsupported(f"{word} in CREATE TABLE or CREATE VIEW")
             else:
                 return
@@ -188,19 +213,20 @@ class Tables(Family):
         return insert_sql(compiler, table, table.columns, relation)
 
     def _store(self, statement: Statement, table: Table, fill: str | None) -> None:
-        columns = ", ".join(f"{column.slot} {column.type.storage}" for column in table.columns)
         with statement.unlocked(), statement.writing(locks=[table]) as run:
-            run(f"CREATE {'TEMP ' * (table.kind == 'TEMPORARY')}TABLE {table.id} ({columns})")
+            for sql in history.creation(table):
+                run(sql)
             if fill:
                 statement.record.rows_inserted = run(fill)[0][0]
 
     def _erase(self, statement: Statement, table: Table) -> None:
         with statement.writing(locks=[table]) as run:
-            run(f"DROP TABLE IF EXISTS {table.id}")
+            run(self.account.history.erasure(table))
 
     def drop(self, statement: Statement, table: Table, successor: Table | None = None) -> None:
         """Remove a table once its writers have finished, putting ``successor`` in its place in the same step."""
-        tables = home(statement, table.kind)
+        tables, catalog = home(statement, table.kind), self.account.catalog
+        days = catalog.retention(table) if table.has_history else 0
         with statement.writing(locks=[table]) as run:
             if tables.get(table.name) is not table:
                 return
@@ -208,8 +234,11 @@ class Tables(Family):
                 tables[table.name] = successor
             else:
                 del tables[table.name]
+            if days:
+                catalog.dropped[table] = self.account.now() + timedelta(days=days)
+                return
             self.account.save()
-            run(f"DROP TABLE IF EXISTS {table.id}")
+            run(self.account.history.erasure(table))
         for family in self.account.families:
             family.dropped(table)
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from .. import datatypes as t
-from .. import errors
+from .. import errors, past
 from ..catalog import Name, Table
 from ..tokens import Tokens, name_of, parse_name
 from . import fallback, queries
@@ -39,6 +40,9 @@ class Compiler(Casts):
         self.views: list[Table] = []
         # Whether evaluating the SQL twice is cheap and sure to give the same rows.
         self.repeatable = True
+        # The point in time at which tables are being read, and the tables that were read at one.
+        self.moment: datetime | None = None
+        self.travelled: set[Table] = set()
         self._serial = itertools.count()
 
     def alias(self) -> str:
@@ -178,7 +182,7 @@ class Compiler(Casts):
         """A table or view as this statement may see it."""
         self.statement.authorize("SELECT", table)
         self.reads.append(table)
-        relation = Relation(table.id, table.columns)
+        relation = Relation(past.rows(self, table), table.columns)
         if table.query is not None:
             if table in self.views:
                 raise errors.compilation(2037, f"View definition for '{table.name}' is recursive.", "42601")

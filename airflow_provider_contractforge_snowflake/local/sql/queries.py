@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from .. import datatypes as t
-from .. import errors
+from .. import errors, past
 from ..catalog import Column, shown
 from ..tokens import name_of
 from .casts import comparable
@@ -369,8 +369,13 @@ def _table(compiler: Compiler, node: exp.Table, scope: Scope) -> tuple[Relation,
             if relation := family.location(compiler, node):
                 return relation, ()
         raise errors.unsupported(f"selecting from {node.sql('snowflake')[:80]}")
-    only(node, {"this", "db", "catalog", "alias"} | (set() if isinstance(node.parent, exp.Subquery) else {"joins"}))
+    only(
+        node,
+        {"this", "db", "catalog", "alias", "when"} | (set() if isinstance(node.parent, exp.Subquery) else {"joins"}),
+    )
     parts = compiler.parts(node)
+    if node.args.get("when"):
+        return past.read(compiler, node, scope)
     if len(parts) == 1 and (relation := scope.cte(parts[0])):
         return relation, parts
     if parts == ["DUAL"]:

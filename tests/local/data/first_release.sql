@@ -1,0 +1,24 @@
+-- Release 0.1.0 ran these statements in the account of first_release.tar.xz.
+CREATE TABLE people (id INT PRIMARY KEY, name VARCHAR(20) DEFAULT 'nobody' COMMENT 'kept', facts VARIANT);
+INSERT INTO people SELECT 1, 'Ada', PARSE_JSON('{"born": 1815}');
+CREATE VIEW names AS SELECT name FROM people;
+CREATE STREAM arrivals ON TABLE people;
+INSERT INTO people (id) VALUES (2);
+CREATE ROLE reader;
+GRANT USAGE ON DATABASE local TO ROLE reader;
+GRANT USAGE ON SCHEMA public TO ROLE reader;
+GRANT USAGE ON WAREHOUSE compute_wh TO ROLE reader;
+GRANT SELECT ON people TO ROLE reader;
+CREATE MASKING POLICY hide AS (v VARCHAR) RETURNS VARCHAR -> IFF(CURRENT_ROLE() = 'READER', '***', v);
+CREATE TAG pii;
+ALTER TAG pii SET MASKING POLICY hide;
+ALTER TABLE people MODIFY COLUMN name SET TAG pii = 'yes';
+CREATE ROW ACCESS POLICY first_only AS (n INT) RETURNS BOOLEAN -> n = 1 OR CURRENT_ROLE() <> 'READER';
+ALTER TABLE people ADD ROW ACCESS POLICY first_only ON (id);
+CREATE FILE FORMAT commas TYPE = CSV;
+CREATE STAGE files FILE_FORMAT = commas;
+CREATE TABLE numbers (n INT);
+PUT file://numbers.csv @files;
+COPY INTO numbers FROM @files;
+CREATE TASK yearly SCHEDULE = 'USING CRON 0 6 1 1 * Europe/Paris' AS SELECT 1;
+ALTER TASK yearly RESUME;
