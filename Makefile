@@ -6,22 +6,32 @@ export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 # The tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-airflow2 format bench
+PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=worksteal
+# What `make check` runs. A folder that does not exist is left out.
+QUICK := $(wildcard $(addprefix tests/,contracts planning runtime state local test_package.py))
+
+.PHONY: demo check test test-lowest test-installs lint format bench
 
 demo: .venv/installed
 	$(BIN)/contractforge-snowflake demo
 
-test: lint test-airflow2
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
+check: lint
+	$(BIN)/pytest $(PARALLEL) --no-sqlfluff -m 'not airflow' $(QUICK)
+
+test: lint test-lowest
+	$(BIN)/pytest $(PARALLEL)
+
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest $(PARALLEL) --no-sqlfluff -m 'airflow or lowest'
+
+test-installs: .venv/installed
+	$(BIN)/pytest -m installs integration_test
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-test-airflow2: .venv-airflow2/installed
-	.venv-airflow2/bin/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal -m airflow
 
 format: .venv/installed
 	$(BIN)/ruff check --fix-only .
@@ -35,17 +45,17 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 
-INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)
+INSTALL = $(BIN)/uv pip install --quiet --python $(@D)
 
 .venv/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-# Airflow 2.11 needs Python 3.12 or older, and cannot read a connection's password with cryptography 47 or later.
+# Airflow 2.11 needs Python 3.12 or older.
 AIRFLOW2_PYTHON ?= $(PYTHON)
-.venv-airflow2/installed: pyproject.toml | $(BIN)/uv
+.venv-lowest/installed: pyproject.toml tests/lowest-versions.txt | $(BIN)/uv
 	test -d $(@D) || $(AIRFLOW2_PYTHON) -m venv --without-pip $(@D)
-	$(INSTALL) --editable '.[dev]' 'apache-airflow==2.11.2' 'cryptography<47'
+	$(INSTALL) --editable '.[dev]' --constraint tests/lowest-versions.txt
 	touch $@
 
 # The products that the benchmarks compare with stay out of our own environment.

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from integration_test.building import source, wheel  # noqa: F401
 from tests.helpers import Account
 
 REAL = os.environ.get("CONTRACTFORGE_TEST_CONNECTION")

@@ -9,13 +9,9 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PACKAGE = "airflow_provider_contractforge_snowflake"
+from integration_test.building import PACKAGE, call
+
 OFFLINE = ("--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir")
-
-
-def call(*command, **arguments):
-    subprocess.run(list(map(str, command)), check=True, **arguments)
 
 
 def install(what, folder):
@@ -35,20 +31,8 @@ def demo(installed, folder, **variables):
 
 
 @pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
-    for name in (PACKAGE, "dags_examples"):
-        shutil.copytree(ROOT / name, folder / name)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(ROOT / name, folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def installed(source, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    call(sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder, cwd=source)
-    return install(*folder.glob("*.whl"), folder / "site")
+def installed(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("site"))
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -61,7 +45,6 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(source, installed, tmp_p
     assert {Path(PACKAGE, "cli/starter/dag.py.template"), Path(PACKAGE, "dags_examples/flights_dag.py")} <= files.keys()
 
 
-@pytest.mark.airflow
 def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed, tmp_path):
     mine = {"AIRFLOW_HOME": f"{tmp_path}/home", "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db"}
     ran = demo(installed, tmp_path, **mine)
@@ -91,7 +74,6 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
     assert "CC0" in page
 
 
-@pytest.mark.airflow
 def test_a_failed_dag_run_fails_the_demo(installed, tmp_path):
     broken = shutil.copytree(installed, tmp_path / "site")
     for file in (broken / PACKAGE / "dags_examples/flights/contracts").glob("bronze_*"):

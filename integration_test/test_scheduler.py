@@ -14,8 +14,6 @@ from airflow_provider_contractforge_snowflake.local import LocalSnowflake
 from integration_test.cluster import Cluster
 from tests.helpers import Account, contract
 
-pytestmark = pytest.mark.airflow
-
 EXAMPLES = Path(__file__).parents[1] / "dags_examples"
 KILLED = contract(watermark_columns=["ID"], quality_rules={"not_null": ["NAME"]}, on_quality_fail="quarantine")
 KILLED_DAG = f"""

@@ -1,12 +1,13 @@
 """Has sqlfluff's Snowflake dialect, a grammar that we did not write, parse what the product sends during the tests.
 
 Parsing is slow, so a statement is parsed only if it is of a new kind: its outline or one of its words has not been
-seen in this process.
+seen in this run of the suite.
 """
 
 import logging
 import re
 from functools import cache
+from hashlib import sha256
 
 _NOISE = re.compile(r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"]|"")*"|\$\$.*?\$\$|--[^\n]*|\b_\w*|\b\w*\d\w*""", re.DOTALL)
 
@@ -27,7 +28,6 @@ GAPS = {
     r"(ADD|DROP) DATA METRIC FUNCTION .*": 'ADD DATA METRIC FUNCTION SNOWFLAKE.CORE.NULL_COUNT ON ("A")',
 }
 _LONGEST = 30_000
-_seen = set()
 
 
 def is_ours(statement):
@@ -60,11 +60,18 @@ def faults(sql):
     return [violation.desc() for violation in _linter().parse_string(sql + "\n").violations]
 
 
-def unparsable(statements):
-    """The statements of new kinds that sqlfluff rejects, each with its first complaint."""
+def unparsable(statements, seen):
+    """The statements of new kinds that sqlfluff rejects, each with its first complaint.
+
+    `seen` is a folder, so that workers can share it. It gets a file for each word and outline.
+    """
     found = []
     for sql in sorted({statement.sql for statement in statements if is_ours(statement)}, key=len):
-        if len(sql) < _LONGEST and not (kind := _kind(sql)) <= _seen:
-            _seen.update(kind)
+        if len(sql) >= _LONGEST:
+            continue
+        marks = [seen / sha256(str(part).encode()).hexdigest() for part in _kind(sql)]
+        if new := [mark for mark in marks if not mark.exists()]:
+            for mark in new:
+                mark.touch()
             found += [f"{fault}\n{sql}" for fault in faults(sql)[:1]]
     return found

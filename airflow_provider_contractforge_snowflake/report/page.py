@@ -8,9 +8,9 @@ from hashlib import sha256
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from .. import __version__
+from ..errors import TerminalError
 from . import lineage
 from .charts import figures, shortened
 from .facts import Facts
@@ -27,8 +27,7 @@ def render_page(facts: Facts, *, title: str = "Snowflake loads", note: str | Non
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "moment": _moment, "shortened": shortened, "percent": _percent}
-    # Browsers hash a script as they parsed it, with CRLF turned into LF.
-    scripts = [get_plotlyjs().replace("\r\n", "\n"), (files(__package__) / "assets" / "charts.js").read_text("utf-8")]
+    scripts = [_chart_library(), (files(__package__) / "assets" / "charts.js").read_text("utf-8")]
     return templates.get_template("page.html").render(
         facts=facts,
         title=title,
@@ -42,6 +41,16 @@ def render_page(facts: Facts, *, title: str = "Snowflake loads", note: str | Non
         allowed=" ".join(f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'" for script in scripts),
         **facts.sections,
     )
+
+
+def _chart_library() -> str:
+    try:
+        from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
+    except ModuleNotFoundError as error:
+        advice = "pip install 'airflow-provider-contractforge-snowflake[report]'"
+        raise TerminalError(f"The report needs the package plotly: {advice}") from error
+    # Browsers hash a script as they parsed it, with CRLF turned into LF.
+    return str(get_plotlyjs()).replace("\r\n", "\n")
 
 
 def _number(value: float | None) -> str:
