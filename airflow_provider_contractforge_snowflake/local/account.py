@@ -23,6 +23,7 @@ from .history import History
 from .locks import Locks
 from .session import Session
 from .sql.values import quote
+from .staging.transfers import Transfers
 from .statement import Record, Statement
 
 F = TypeVar("F", bound=Family)
@@ -48,6 +49,7 @@ class Account:
         self._stamping = threading.Lock()
         self._last_stamp: datetime | None = None
         self.locks = Locks()
+        self.transfers = Transfers()
         self.ddl = threading.RLock()
         self.sessions: dict[int, Session] = {}
         self.queries: dict[str, Statement] = {}

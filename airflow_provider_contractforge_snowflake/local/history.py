@@ -30,6 +30,10 @@ def _micros(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
 
 
+def _moment(micros: int) -> datetime:
+    return EPOCH + timedelta(microseconds=micros)
+
+
 def _unset_bits(bitmap: bytes, size: int) -> Any:
     """The positions of the zeros among a DuckDB bit string's first bits, as an Arrow table."""
     import pyarrow as pa
@@ -77,6 +81,8 @@ class History:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._query("CREATE TABLE IF NOT EXISTS commits (writer BIGINT, id VARCHAR, micros BIGINT, retired BOOLEAN)")
+        latest = self._query("SELECT id, max(micros) FROM commits GROUP BY id")
+        self.last_commits = {table_id: _moment(micros) for table_id, micros in latest}
         for table in account.catalog.tables.values():
             if table.has_history and table.history_since is None:
                 self._adopt(table)
@@ -152,14 +158,11 @@ class History:
         return f"(SELECT {table.slots} FROM ({union}) WHERE born NOT IN {later})"
 
     def committed_at(self, writer: int) -> datetime | None:
-        return self._latest(f"writer = {writer}")
+        found = self._query(f"SELECT micros FROM commits WHERE writer = {writer} LIMIT 1")
+        return _moment(found[0][0]) if found else None
 
     def changed_at(self, table: Table) -> datetime:
-        return self._latest(f"id = '{table.id}'") or table.created
-
-    def _latest(self, condition: str) -> datetime | None:
-        micros = self._query(f"SELECT max(micros) FROM commits WHERE {condition}")[0][0]
-        return None if micros is None else EPOCH + timedelta(microseconds=micros)
+        return self.last_commits.get(table.id, table.created)
 
     def expire(self, tables: Iterable[Table]) -> None:
         """Give up for good what is beyond retention, so that a longer period cannot bring it back."""

@@ -78,7 +78,9 @@ class LocalSnowflake:
         """The variables with which a process reaches this account as the Airflow connection ``snowflake_default``."""
         login = {"login": catalog.USER, "password": self._server.password, "schema": catalog.SCHEMA}
         connection = json.dumps({"conn_type": "snowflake", **login, "extra": self._address()})
-        return {"AIRFLOW_CONN_SNOWFLAKE_DEFAULT": connection, "REQUESTS_CA_BUNDLE": str(tls.bundle()), **_NO_DETECTION}
+        # Version 4 of the connector reads the first, and version 5 the second.
+        trust = dict.fromkeys(("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"), str(tls.bundle()))
+        return {"AIRFLOW_CONN_SNOWFLAKE_DEFAULT": connection, **trust, **_NO_DETECTION}
 
     def _address(self) -> dict[str, Any]:
         defaults = {"database": catalog.DATABASE, "warehouse": catalog.WAREHOUSE, "role": catalog.ROLE}

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import gzip
 import json
+import re
 import secrets
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from . import bindings, parameters, tls
 from .account import Account
 from .catalog import USER, VERSION
 from .errors import SqlError
 from .session import Session
+from .staging.transfers import BUCKET
 from .statement import Statement
 from .tokens import parse_name
 
@@ -26,6 +29,8 @@ HOST = "127.0.0.1"
 # Like Snowflake, answer "still running" before the connector's socket times out.
 _PATIENCE_SECONDS = 45
 _TLS_HANDSHAKE = b"\x16"
+# The clients that can copy files to and from a stage's folder themselves.
+_COPIES_FILES = re.compile(r"PythonConnector [34]\.|PythonSnowpark ")
 Json = dict[str, Any]
 
 
@@ -85,7 +90,7 @@ class Server(ThreadingHTTPServer):
         session = self._sessions.get(token)
         if session is None or session.closed:
             return failure(SqlError(390111, "Session no longer exists. New login required to access the service."))
-        parts = path.strip("/").split("/")
+        parts = [part for part in path.split("/") if part]
         match parts:
             case ["session"]:
                 session.close()
@@ -112,9 +117,13 @@ class Server(ThreadingHTTPServer):
         keys = {"databaseName": "database", "schemaName": "schema", "warehouse": "warehouse", "roleName": "role"}
         try:
             names = {name: parse_name(query[key])[-1] for key, name in keys.items() if query.get(key)}
-            session = self.account.open_session(parameters=data.get("SESSION_PARAMETERS"), **names)
+            # Version 5 of the connector passes on arguments that it does not know, such as Airflow's empty region.
+            given = {name: value for name, value in (data.get("SESSION_PARAMETERS") or {}).items() if value != ""}
+            session = self.account.open_session(parameters=given, **names)
         except SqlError as error:
             return failure(error)
+        if not _COPIES_FILES.match(f"{data.get('CLIENT_APP_ID')} {data.get('CLIENT_APP_VERSION')}"):
+            session.endpoint = f"http://{HOST}:{self.server_address[1]}"
         token = secrets.token_urlsafe()
         self._sessions[token] = session
         tokens = {"token": token, "masterToken": token, "validityInSeconds": 3600, "masterValidityInSeconds": 14400}
@@ -181,6 +190,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         url = urlsplit(self.path)
+        if url.path.startswith(f"/{BUCKET}/"):
+            key = unquote(url.path.removeprefix(f"/{BUCKET}/"))
+            token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+            self._send(*self.server.account.transfers.answer(self.command, key, token, raw), "application/octet-stream")
+            return
         token = self.headers.get("Authorization", "").partition('"')[2].rstrip('"')
         try:
             body = json.loads((gzip.decompress(raw) if self.headers.get("Content-Encoding") == "gzip" else raw) or "{}")
@@ -188,15 +202,17 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception as error:
             # Always 200: the connector would send the request again after a 500.
             reply = failure(SqlError(603, f"The local Snowflake could not answer: {error!r}", "XX000"))
-        payload = json.dumps(reply).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
+        self._send(HTTPStatus.OK, json.dumps(reply).encode(), "application/json")
+
+    do_GET = do_HEAD = do_PUT = do_POST
+
+    def _send(self, status: HTTPStatus, payload: bytes, kind: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(payload)))
         self.end_headers()
-        self.wfile.write(payload)
-
-    def do_GET(self) -> None:
-        self.do_POST()
+        if self.command != "HEAD":
+            self.wfile.write(payload)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged; statements are."""

@@ -32,6 +32,8 @@ class Session:
         self.active: set[Statement] = set()
         self.last_active = account.now()
         self.closed = False
+        # The server's URL, if the client must send and fetch staged files through it.
+        self.endpoint: str | None = None
         self.transaction = Transaction(self)
 
     @property

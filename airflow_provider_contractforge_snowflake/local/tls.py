@@ -38,7 +38,8 @@ def _generate() -> tuple[ssl.SSLContext, TemporaryDirectory[str]]:
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(secret)
     secret.unlink()
-    trusted = Path(os.environ.get("REQUESTS_CA_BUNDLE") or certifi.where()).read_bytes()
+    files = {os.environ.get(name) or certifi.where() for name in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")}
+    trusted = b"\n".join(Path(file).read_bytes() for file in files if Path(file).is_file())
     Path(folder.name, "bundle.pem").write_bytes(certificate + trusted)
     return server, folder
 

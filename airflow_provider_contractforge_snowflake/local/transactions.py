@@ -272,10 +272,11 @@ class Transaction:
             return
         self._archive_changes()
         with self._locks.commit:
+            now = self.session.account.now()
             if tables := [table for table in self._written if table.has_history]:
-                now = self.session.account.now()
                 self._execute(self._zone, history.commit_entry(self.writer, now, tables, self.retired))
             self._execute(self._zone, "COMMIT")
+            self._history.last_commits.update((table.id, now) for table in tables)
             self._locks.version += 1
             for table, mode in self._written.items():
                 self._locks.changed[table] = self._locks.version

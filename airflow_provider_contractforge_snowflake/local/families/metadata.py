@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 _NUMBERS = (
-    "rows ROW_COUNT RETENTION_TIME ORDINAL_POSITION CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE "
+    "rows ROW_COUNT BYTES RETENTION_TIME ORDINAL_POSITION CHARACTER_MAXIMUM_LENGTH NUMERIC_PRECISION NUMERIC_SCALE "
     "DATETIME_PRECISION"
 )
 _TYPES = dict.fromkeys(_NUMBERS.split(), t.NUMBER) | dict.fromkeys(
-    ("created_on", "CREATED"), t.named("TIMESTAMP_LTZ", [3])
+    ("created_on", "CREATED", "LAST_ALTERED"), t.named("TIMESTAMP_LTZ", [3])
 )
 _DESCRIBED = "name,type,kind,null?,default,primary key,unique key,check,expression,comment,policy name,privacy domain"
 _TERSE = "created_on,name,kind,database_name,schema_name"
@@ -47,7 +47,7 @@ _SHOWN = {
 _VIEWS = {
     "SCHEMATA": "CATALOG_NAME,SCHEMA_NAME,SCHEMA_OWNER,CREATED,COMMENT",
     "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,"
-    "ROW_COUNT,RETENTION_TIME,CREATED,COMMENT,IS_TEMPORARY",
+    "ROW_COUNT,BYTES,RETENTION_TIME,CREATED,LAST_ALTERED,COMMENT,IS_TEMPORARY,IS_ICEBERG,IS_DYNAMIC,IS_HYBRID",
     "VIEWS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,VIEW_DEFINITION,CREATED,COMMENT",
     "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,"
     "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,COMMENT",
@@ -200,6 +200,8 @@ class Metadata(Family):
                 "TABLE_OWNER": table.owner,
                 "TABLE_TYPE": "VIEW" if is_view else _flag(table.kind == "TEMPORARY", "TEMPORARY TABLE", "BASE TABLE"),
                 **{f"IS_{word}": _flag(table.kind == word, "YES", "NO") for word in ("TRANSIENT", "TEMPORARY")},
+                **dict.fromkeys(("IS_ICEBERG", "IS_DYNAMIC", "IS_HYBRID"), "NO"),
+                "LAST_ALTERED": self.account.history.changed_at(table),
                 "CLUSTERING_KEY": table.cluster_by or None,
                 "ROW_COUNT": count,
                 "CREATED": table.created,

@@ -210,6 +210,8 @@ def _link_packages(folder: Path, specifiers: list[str]) -> None:
 
 
 def _run_sandbox(statement: Statement, call: dict[str, Any], packages: list[str]) -> dict[str, Any]:
+    if not metadata.version("snowflake-connector-python").startswith(("3.", "4.")):
+        raise errors.unsupported("procedures under version 5 of the connector, which Snowpark does not support")
     with tempfile.TemporaryDirectory(prefix="procedure-") as folder:
         _link_packages(Path(folder, "packages"), packages)
         variables = {"HOME": folder, "TMPDIR": folder, "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true"}

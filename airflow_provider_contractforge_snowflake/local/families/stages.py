@@ -201,6 +201,7 @@ class Stages(Family):
                 self._discard(holder.pop(key))
 
     def session_closed(self, session: Session) -> None:
+        self.account.transfers.withdraw(session.id)
         for found in self._temporary.pop(session.id, {}).values():
             self._discard(found)
 
@@ -278,7 +279,7 @@ class Stages(Family):
 
     @claims("PUT")
     def put(self, statement: Statement) -> Result:
-        """The connector copies the files itself, to the folder that the reply names."""
+        """The connector copies or sends the files itself, to the place that the reply names."""
         tokens = statement.tokens
         source, location = _local_path(tokens.location()), self._internal(statement, tokens.location())
         options = tokens.options()
@@ -287,8 +288,9 @@ class Stages(Family):
         folder, compress = location.folder(), options.get("AUTO_COMPRESS", True)
         folder.mkdir(parents=True, exist_ok=True)
         sources = [source]
-        if not options.get("OVERWRITE"):
-            # In this mode the connector never skips a file that is there, so it is not told of those.
+        overwrite = bool(options.get("OVERWRITE"))
+        if not overwrite and not statement.session.endpoint:
+            # A connector that copies never skips a file that is there, so it is not told of those.
             paths = sorted(glob.glob(str(Path(source).expanduser()))) if re.search(r"[*?]", source) else []  # noqa: PTH207
             targets = {
                 glob.escape(path) if paths else path: Path(path).name
@@ -303,7 +305,13 @@ class Stages(Family):
                 )
         compression = str(options.get("SOURCE_COMPRESSION", "AUTO_DETECT"))
         return _transfer(
-            "UPLOAD", sources, folder, autoCompress=compress, sourceCompression=compression, overwrite=True
+            statement.session,
+            "UPLOAD",
+            sources,
+            folder,
+            autoCompress=compress,
+            sourceCompression=compression,
+            overwrite=overwrite,
         )
 
     @claims("GET")
@@ -314,7 +322,7 @@ class Stages(Family):
         tokens.end()
         only_options(options, "PARALLEL PATTERN", "GET")
         paths = [file.path for file in location.files(options.get("PATTERN"))]
-        return _transfer("DOWNLOAD", paths, location.root, localLocation=unquote(target))
+        return _transfer(statement.session, "DOWNLOAD", paths, location.root, localLocation=unquote(target))
 
 
 def _local_path(url: str) -> str:
@@ -323,8 +331,12 @@ def _local_path(url: str) -> str:
     return url[len("file://") :]
 
 
-def _transfer(command: str, sources: list[str], folder: Path, **more: object) -> Result:
+def _transfer(session: Session, command: str, sources: list[str], folder: Path, **more: object) -> Result:
     stage = {"locationType": "LOCAL_FS", "location": str(folder), "creds": {}}
     result = Result.status()
     result.protocol = {"command": command, "src_locations": sources, "stageInfo": stage, "parallel": 1, **more}
+    if session.endpoint:
+        result.protocol |= session.account.transfers.offer(
+            session.id, session.endpoint, folder, writes=command == "UPLOAD"
+        )
     return result
