@@ -22,6 +22,7 @@ from .faults import Trigger
 from .history import History
 from .locks import Locks
 from .session import Session
+from .sql.python import install
 from .sql.values import quote
 from .staging.transfers import Transfers
 from .statement import Record, Statement
@@ -75,6 +76,7 @@ class Account:
             "SET enable_external_access = false; SET GLOBAL ieee_floating_point_ops = false; "
             "SET GLOBAL python_enable_replacements = false; SET GLOBAL max_expression_depth = 10000"
         )
+        install(storage)
         return storage
 
     def now(self) -> datetime:

@@ -13,6 +13,7 @@ from .datatypes import Type
 
 DATABASE, SCHEMA, WAREHOUSE, ROLE, USER, ACCOUNT = "LOCAL", "PUBLIC", "COMPUTE_WH", "ACCOUNTADMIN", "LOCAL", "LOCAL"
 VERSION = "9.0.0"
+COLLATION = "DEFAULT_DDL_COLLATION"
 RETENTION = "DATA_RETENTION_TIME_IN_DAYS"
 _PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")
 
@@ -96,6 +97,7 @@ class Container:
     owner: str = ROLE
     comment: str | None = None
     retention: int | None = None
+    collation: str | None = None
 
 
 @dataclass

@@ -6,6 +6,7 @@ import re
 
 import duckdb
 
+NOT_GROUPED = 979
 _RAISED_IN_SQL = re.compile(r"SF(\d+)\|(\w+)\|(.*?)\|FS", re.DOTALL)
 
 
@@ -49,6 +50,15 @@ def unsupported(feature: str) -> SqlError:
     return SqlError(2, f"Unsupported feature: the local Snowflake does not emulate {feature}.", "0A000")
 
 
+def not_convertible(source: object, target: object) -> SqlError:
+    return compilation(1007, f"invalid type: can not convert a value of type '{source}' to '{target}'", "22023")
+
+
+def invalid_arguments(function: str, *types: object) -> SqlError:
+    listed = ", ".join(map(str, types))
+    return compilation(1044, f"Invalid argument types for function '{function}': ({listed})", "42P13")
+
+
 def cancelled() -> SqlError:
     return SqlError(604, "SQL execution canceled", "57014")
 
@@ -57,6 +67,11 @@ def raising(errno: int, state: str, message: str, value: str = "''") -> str:
     """DuckDB SQL that fails its statement; ``{}`` in the message stands for the SQL text ``value``."""
     before, _, after = message.replace("'", "''").partition("{}")
     return f"error('SF{errno}|{state}|{before}' || {value} || '{after}|FS')"
+
+
+def encoded(error: SqlError) -> str:
+    """Text that carries an error through DuckDB."""
+    return f"SF{error.errno}|{error.state}|{error.message}|FS"
 
 
 def from_duckdb(error: duckdb.Error) -> SqlError:
@@ -69,7 +84,10 @@ def from_duckdb(error: duckdb.Error) -> SqlError:
     known = {
         "Division by zero": SqlError(100051, "Division by zero", "22012"),
         "More than one row returned": SqlError(90150, "Single-row subquery returns more than one row.", "22000"),
-        "GROUP BY": compilation(979, "a selected column is not a valid group by expression", "42601"),
+        "cannot contain aggregates": compilation(2035, "Invalid aggregate function in this clause", "42601"),
+        "aggregate function calls cannot be nested": compilation(2035, "Aggregate functions cannot be nested", "42601"),
+        "cannot contain window functions": compilation(2034, "Window function appears outside of SELECT", "42601"),
+        "GROUP BY": compilation(NOT_GROUPED, "a selected column is not a valid group by expression", "42601"),
         "has side effects": unsupported("referring to a random value by its alias in the same SELECT"),
     }
     if found := next((known[words] for words in known if words in text), None):
@@ -77,5 +95,8 @@ def from_duckdb(error: duckdb.Error) -> SqlError:
     if isinstance(error, duckdb.OutOfRangeException) or re.search("out of range|cast value .* to DECIMAL", text):
         return SqlError(100046, f"Number out of representable range: {text}", "22003")
     if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):
-        return compilation(1044, text, "42P13")
+        # DuckDB's objection says nothing about whether Snowflake would have one.
+        return unsupported(f"this statement, if it is valid. DuckDB says: {text}")
+    if isinstance(error, duckdb.NotImplementedException):
+        return unsupported(f"this statement. DuckDB says: {text}")
     return SqlError(100000, text, "22000")

@@ -9,7 +9,9 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from .catalog import Column
-from .datatypes import EPOCH, NULL, TEXT, Type, number
+from .datatypes import DECFLOAT, EPOCH, INTERVALS, NULL, TEXT, UUID, Type, number, varchar
+from .display import DEFAULT, Display
+from .variants import json_text
 
 SELECT, DML, OTHER = 0x1000, 0x3000, 0x6000
 _JSON_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|\[\]|\{\}|[\[\]{},:]|[^\s\[\]{},:"]+""")
@@ -23,6 +25,7 @@ class Result:
     rows: Sequence[Sequence[Any]]
     statement_type: int = OTHER
     protocol: dict[str, Any] = field(default_factory=dict)
+    display: Display = DEFAULT
 
     @classmethod
     def status(cls, message: str = "Statement executed successfully.") -> Result:
@@ -39,7 +42,7 @@ class Result:
         return cls([Column(name, number(19), False) for name in counts], [list(counts.values())], DML)
 
     def reply(self) -> dict[str, Any]:
-        encoders = [_encoder(column.type) for column in self.columns]
+        encoders = [_encoder(column.type, self.display) for column in self.columns]
         return {
             "rowtype": [_row_type(column) for column in self.columns],
             "rowset": [
@@ -55,17 +58,27 @@ class Result:
 
 
 def _row_type(column: Column) -> dict[str, Any]:
-    kind = TEXT if column.type == NULL else column.type
+    # Drivers see a UUID as text, and a structured type as the semi-structured one.
+    kind = {NULL: TEXT, UUID: varchar(36)}.get(column.type, column.type)
     scaled = kind.kind == "NUMBER" or kind.kind.startswith("TIME")
-    return {
+    described = {
         "name": column.name,
-        "type": kind.family.lower(),
+        "type": "object" if kind.kind == "MAP" else kind.family.lower(),
         "nullable": column.nullable,
         "precision": kind.precision if scaled else None,
         "scale": kind.scale if scaled else None,
         "length": kind.length or None,
         "byteLength": kind.length or None,
     }
+    if kind == DECFLOAT:
+        described["precision"] = kind.precision
+    elif kind.is_interval:
+        described |= {"precision": kind.scale << 4 | kind.precision, "scale": INTERVALS.index(kind.kind)}
+    elif kind.kind == "VECTOR":
+        described |= {"vectorDimension": kind.precision, "fields": [_row_type(Column("", *kind.fields[0][1:]))]}
+    elif kind.collation:
+        described["collation"] = kind.collation
+    return described
 
 
 def _seconds(value: datetime | time, scale: int) -> str:
@@ -88,14 +101,14 @@ def _indented(text: str) -> str:
     return "".join(pieces)
 
 
-def _encoder(kind: Type) -> Callable[[Any], str]:
-    if kind.is_json:
-        return _indented
+def _encoder(kind: Type, display: Display) -> Callable[[Any], str]:
+    if kind.is_json or kind.is_structured:
+        return lambda value: _indented(json_text(value, display))
     if kind.kind == "TIMESTAMP_TZ":
         return lambda value: f"{_seconds(value, kind.scale)} {value.utcoffset() // timedelta(minutes=1) + 1440}"
     if kind.kind.startswith("TIME"):
         return lambda value: _seconds(value, kind.scale)
-    if kind.scale:
+    if kind.kind == "NUMBER" and kind.scale:
         return lambda value: f"{value:.{kind.scale}f}"
     simple: dict[str, Callable[[Any], str]] = {
         "BOOLEAN": lambda value: "1" if value else "0",

@@ -302,7 +302,7 @@ class Statement:
     def fetch(self, sql: str, types: Sequence[t.Type] = ()) -> Rows:
         """The rows of a DuckDB query, as Python values of these types."""
         rows = self.session.transaction.read(self, sql)
-        if not any(kind.is_json or kind.kind == "TIMESTAMP_TZ" for kind in types):
+        if not any(kind.kind == "TIMESTAMP_TZ" for kind in types):
             return rows
         return [tuple(map(t.unpack, row, types)) for row in rows]
 

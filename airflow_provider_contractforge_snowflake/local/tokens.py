@@ -14,6 +14,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from . import datatypes, errors
 from .catalog import shown
+from .type_syntax import INTERVAL_FIELDS, read_interval, read_type
 
 T = TypeVar("T")
 DIALECT = Snowflake()
@@ -40,6 +41,40 @@ class _Parser(SnowflakeParser):
     FUNCTION_PARSERS = {k: SnowflakeParser.FUNCTION_PARSERS[k] for k in ("CAST", "TRY_CAST", "EXTRACT", "POSITION")}  # noqa: RUF012
     PLACEHOLDER_PARSERS = {**SnowflakeParser.PLACEHOLDER_PARSERS, TokenType.PLACEHOLDER: _question_mark}  # noqa: RUF012
     TYPE_CONVERTERS = {}  # noqa: RUF012
+
+    def _cursor(self) -> Tokens:
+        tokens = Tokens(self.sql, self._tokens)
+        tokens.position = self._index
+        return tokens
+
+    def _type_read(self, tokens: Tokens, text: str) -> exp.DataType:
+        self._advance(tokens.position - self._index)
+        return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=text)
+
+    def _parse_types(self, *arguments: Any, **options: Any) -> exp.Expr | None:
+        """The type of a cast stays as it is written."""
+        if not (self._prev and self._prev.token_type in (TokenType.DCOLON, TokenType.ALIAS)):
+            return super()._parse_types(*arguments, **options)
+        tokens = self._cursor()
+        if not tokens.peek("INTERVAL", "VECTOR", "ARRAY (", "OBJECT (", "MAP (", "DECFLOAT"):
+            return super()._parse_types(*arguments, **options)
+        tokens.data_type()
+        if clause := tokens.peek("RENAME FIELDS", "ADD FIELDS"):
+            raise errors.unsupported(f"CAST with {clause}")
+        return self._type_read(tokens, tokens.text(self._index))
+
+    def _parse_interval(self, *arguments: Any, **options: Any) -> Any:
+        """``INTERVAL '1' DAY`` is a value of an interval type, while ``INTERVAL '1 day'`` is a constant."""
+        if self._curr and self._curr.token_type == TokenType.INTERVAL:
+            tokens = self._cursor()
+            tokens.position += 1
+            if tokens.at_string:
+                text = exp.Literal.string(tokens.string())
+                if tokens.peek(*INTERVAL_FIELDS):
+                    return exp.Cast(this=text, to=self._type_read(tokens, str(read_interval(tokens))))
+                self._advance(2)
+                return exp.Interval(this=text)
+        return super()._parse_interval(*arguments, **options)
 
 
 def tokenize(sql: str) -> list[Token]:
@@ -133,6 +168,8 @@ class Tokens:
     def name(self) -> list[str]:
         """The parts of a dotted name, or of ``IDENTIFIER('...')``."""
         if self.accept("IDENTIFIER ("):
+            if self.peek("$", "?", ":"):
+                raise errors.unsupported("a variable inside IDENTIFIER in this statement")
             parts = parse_name(self.string())
             self.expect(")")
             return parts
@@ -205,11 +242,7 @@ class Tokens:
         return found
 
     def data_type(self, timestamp: str = "TIMESTAMP_NTZ") -> datatypes.Type:
-        name = self.accept("DOUBLE PRECISION", "CHAR VARYING", "CHARACTER VARYING") or self.identifier()
-        sizes = self.items(self.integer) if self.peek("(") else []
-        if zone := self.accept("WITH TIME ZONE", "WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE"):
-            name = f"{name} {zone}"
-        return datatypes.named(name, sizes, timestamp)
+        return read_type(self, timestamp)
 
     def text(self, start: int = 0) -> str:
         """The source from the token at ``start`` up to the cursor."""

@@ -6,8 +6,6 @@ from decimal import Decimal
 import pytest
 from snowflake.connector import ProgrammingError
 
-from airflow_provider_contractforge_snowflake.local import LocalSnowflake
-
 TWO_OFFSETS = "(SELECT '2020-01-01 02:00:00+02:00'::TIMESTAMP_TZ z UNION ALL SELECT '2020-01-01 00:00Z'::TIMESTAMP_TZ)"
 NUMBERS = "(VALUES (1, 'a'), (10, 'b'), (2, 'b'), (NULL, 'c')) v(n, s)"
 VALUES = {
@@ -130,12 +128,6 @@ VALUES = {
 }
 
 
-@pytest.fixture(scope="module")
-def cursor():
-    with LocalSnowflake() as snowflake:
-        yield snowflake.connect().cursor()
-
-
 @pytest.mark.parametrize(
     ("select", "row"),
     [pytest.param(*case, id=f"{page}-{n}") for page, cases in VALUES.items() for n, case in enumerate(cases.items())],
@@ -163,11 +155,12 @@ def test_timestamp_tz_keeps_its_offset(cursor):
         ("TRY_CAST(1 AS VARCHAR)", 1065, "TRY_CAST"),
         ('"id" FROM (SELECT 1 AS id)', 904, """invalid identifier '"id"'"""),
         ("a FROM (SELECT 1 a) l, (SELECT 2 a) r", 2028, "ambiguous column name 'A'"),
-        ("a FROM (SELECT 1 a, 2 b) GROUP BY b", 979, "group by"),
+        ("a FROM (SELECT 1 a, 2 b) GROUP BY b", 1104, "neither an aggregate nor in the group by"),
+        ("a, MAX(b) FROM (SELECT 1 a, 2 b)", 979, "not a valid group by expression"),
         ("* FROM nope", 2003, "does not exist or not authorized"),
         ("1 FROM", 1003, "syntax error"),
         ("* FROM VALUES (PARSE_JSON('1'))", 2014, "VALUES clause"),
-        ("READ_TEXT('a.txt')", 2140, "Unknown function READ_TEXT"),
+        ("READ_TEXT('a.txt')", 2, "does not emulate the function READ_TEXT"),
         ("'2020-01-01 00:00:00.123456789'::TIMESTAMP", 2, "fractions of a microsecond"),
         ("UUID_STRING() u, u FROM (SELECT 1)", 2, "a random value by its alias"),
         ("* FROM (SELECT 1) SAMPLE (10)", 2, "does not emulate SAMPLE"),

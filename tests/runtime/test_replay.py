@@ -101,11 +101,7 @@ def test_a_float_comes_back_whole_from_json_of_sixteen_digits(sf):
     sf.run(checked())
     payloads = [json.loads(text) for (text,) in sf.evidence("quarantine", "record_payload") if "2.5" in text]
     assert payloads == [{"V": "x", "F": 2.5}]
-    # Snowflake's TO_JSON rounds like this.
-    table = 'CONTRACTFORGE.CF_EVIDENCE."ctrl_ingestion_quarantine"'
-    for whole, cut in (("0.30000000000000004", "0.3"), ("1.2345678901234567e-200", "1.234567890123457e-200")):
-        edit = f"""SET "record_payload" = REPLACE("record_payload", '{whole}', '{cut}')"""
-        assert sf.sql(f"""UPDATE {table} {edit} WHERE CONTAINS("record_payload", '{whole}')""")[0][0] == 1
+    assert any("3.000000000000000e-01" in text for (text,) in sf.evidence("quarantine", "record_payload"))
     replay(sf, contract())
     assert sorted(map(repr, sf.rows())) == sorted(map(repr, sf.rows("SRC")))
 

@@ -15,13 +15,18 @@ from ..sql.values import Expr
 from ..statement import Statement
 from ..tokens import Tokens
 from .inserts import default_of
-from .tables import add_key, cluster_keys, column_definition, constraint, home, set_options
+from .tables import add_key, cluster_keys, column_definition, constraint, home, set_options, settle_collation
 
 _COLUMN_FORMS = ("ALTER", "MODIFY", "RENAME COLUMN", "DROP", "ADD")
 
 
 def _check_type_change(column: Column, new: t.Type) -> None:
     old, reason = column.type, ""
+    if old.kind == new.kind == "VARCHAR" and old.collation != new.collation:
+        change = f'cannot change column {shown(column.name)} from type "{old}" to "{new}"'
+        raise errors.compilation(40053, f"{change} because they have incompatible collations.", "22000")
+    if old != new and old.kind == new.kind and old.is_structured:
+        raise errors.unsupported("changing a structured type")
     if old.kind == new.kind == "NUMBER" and old.scale != new.scale:
         reason = " because changing the scale of a number is not supported."
     elif old.kind == new.kind == "VARCHAR" and new.length < old.length:
@@ -146,6 +151,7 @@ class Alterations(Family):
                 "unless it has a non-null default value."
             )
             raise errors.compilation(1140, message, "42601")
+        settle_collation(statement, table, column)
         table.columns.append(column)
         step = f"ADD COLUMN {column.slot} {column.type.storage}"
         value = statement.compiler.cast(default_of(statement.compiler, column), column.type)
@@ -196,7 +202,7 @@ class Alterations(Family):
         return []
 
     def _retype(self, statement: Statement, table: Table, column: Column) -> list[str]:
-        new = statement.tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+        new = replace(statement.tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"]), explicit=False)
         _check_type_change(column, new)
         converted = statement.compiler.cast(Expr(column.slot, column.type), new).sql
         column.type = new

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import errors
-from ..catalog import RETENTION, Container, shown
+from ..catalog import COLLATION, RETENTION, Container, shown
 from ..family import Family, claims
 from ..results import Result
 from ..statement import Statement
@@ -18,6 +18,8 @@ class Containers(Family):
     def _locate(self, statement: Statement, noun: str) -> tuple[dict[Any, Container], Any, str]:
         """Read a name: where such objects are kept, its key there, and its last part."""
         catalog, parts = self.account.catalog, statement.tokens.name()
+        if noun == "DATABASE" and parts == ["ROLE"] and not statement.tokens.done:
+            raise errors.unsupported("database roles")
         if noun != "SCHEMA":
             if len(parts) > 1:
                 raise errors.syntax(".")
@@ -35,6 +37,7 @@ class Containers(Family):
         options = tokens.options()
         check_retention(statement, options)
         container = Container(self.account.now(), session.role, options.get("COMMENT"), options.get(RETENTION))
+        container.collation = options.get(COLLATION)
         if not tokens.done:
             return None
         if key in registry:
@@ -59,9 +62,10 @@ class Containers(Family):
         tokens = statement.tokens
         noun, optional = tokens.word(-1), tokens.accept("IF EXISTS")
         registry, key, name = self._locate(statement, noun)
-        if not (action := tokens.accept(f"SET {RETENTION} =", f"UNSET {RETENTION}")):
+        action, option = tokens.accept("SET", "UNSET"), tokens.accept(RETENTION, COLLATION)
+        if not (action and option):
             return None
-        options = {RETENTION: tokens.value()} if action.startswith("SET") else {}
+        options = {option: tokens.value()} if action == "SET" and tokens.expect("=") else {}
         tokens.end()
         check_retention(statement, options)
         if key in registry:
@@ -69,7 +73,7 @@ class Containers(Family):
             if not self.account.family(Privileges).holds(statement.session, "MODIFY", securable):
                 raise denied(noun, name)
             self.account.history.expire(self.account.catalog.tables.values())
-            registry[key].retention = options.get(RETENTION)
+            setattr(registry[key], "retention" if option == RETENTION else "collation", options.get(option))
         elif not optional:
             raise errors.missing(noun.title(), shown(*key) if noun == "SCHEMA" else shown(name))
         return Result.status()

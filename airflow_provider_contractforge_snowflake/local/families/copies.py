@@ -119,7 +119,7 @@ class Copies(Family):
     def parse(self, statement: Statement, tokens: Tokens) -> Copy:
         """``tokens`` stand just past COPY INTO."""
         session, stages = statement.session, self.account.family(Stages)
-        if tokens.peek("@") or tokens.at_string:
+        if tokens.word().startswith("@") or tokens.at_string:
             raise errors.unsupported("unloading with COPY")
         table = session.table(session.qualify(tokens.name()))
         if table.query is not None:

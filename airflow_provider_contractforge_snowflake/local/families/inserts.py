@@ -12,7 +12,7 @@ from ..catalog import Column, Table, generated, shown
 from ..family import Family, claims
 from ..results import DML, Result
 from ..sql.compiler import Compiler
-from ..sql.queries import only, values_cell
+from ..sql.queries import only, require_one_type, values_cell
 from ..sql.scope import Scope
 from ..sql.values import NULL, Expr, Relation, volatile
 from ..statement import Statement
@@ -121,8 +121,11 @@ class Inserts(Family):
         for compiler.bindings in statement.bindings or [{}]:
             for row in node.expressions:
                 cells = [None if is_default(cell) else values_cell(compiler, cell, scope) for cell in row.expressions]
-                rows.append(f"({stored(compiler, table, columns, cells)})")
-        return ", ".join(rows)
+                rows.append(cells)
+        listed_rows = ", ".join(f"({stored(compiler, table, columns, cells)})" for cells in rows)
+        for column in zip(*rows, strict=True):
+            require_one_type(compiler, [cell for cell in column if cell])
+        return listed_rows
 
     def _insert_many(self, statement: Statement, node: exp.MultitableInserts, overwrite: bool) -> Result:
         compiler = statement.compiler

@@ -146,6 +146,8 @@ class Procedures(Family):
         written = tokens.items(lambda: tokens.until(","))
         tokens.end()
         procedure = self._procedures.get(name)
+        if name.name.startswith("SYSTEM$"):
+            raise errors.unsupported(f"CALL {name.name}")
         if procedure is None or len(written) != len(procedure.arguments):
             raise errors.compilation(2141, f"Unknown user-defined function {name}", "42601")
         statement.require_warehouse()

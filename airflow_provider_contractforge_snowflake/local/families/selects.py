@@ -28,13 +28,21 @@ class Selects(Family):
     @claims("SELECT", "WITH", "(", describes=True)
     def select(self, statement: Statement) -> Result:
         statement.tokens.position -= 1
-        relation = statement.compiler.query(statement.tokens.parse())
-        if statement.describe_only:
-            statement.fetch(f"DESCRIBE {relation.sql}")
-            return Result(relation.columns, [], SELECT)
+        tree = statement.tokens.parse()
+        relation = statement.compiler.query(tree)
         if statement.compiler.reads:
             statement.require_warehouse()
-        return Result(relation.columns, statement.fetch(relation.sql, [c.type for c in relation.columns]), SELECT)
+        try:
+            if statement.describe_only:
+                statement.fetch(f"DESCRIBE {relation.sql}")
+                return Result(relation.columns, [], SELECT)
+            rows = statement.fetch(relation.sql, [column.type for column in relation.columns])
+        except errors.SqlError as error:
+            if error.errno == errors.NOT_GROUPED and tree.args.get("group"):
+                message = "a column in select clause is neither an aggregate nor in the group by clause."
+                raise errors.compilation(1104, message, "42601") from error
+            raise
+        return Result(relation.columns, rows, SELECT, display=statement.compiler.display)
 
     def table_function(self, call: Call) -> Relation | None:
         if call.name != "RESULT_SCAN":

@@ -11,6 +11,7 @@ from ..results import Result
 from ..sql.calls import Call
 from ..sql.values import Expr, constant
 from ..statement import Statement
+from ..tokens import Tokens
 
 _FACTS = {
     **dict.fromkeys(("CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME", "CURRENT_ORGANIZATION_NAME"), catalog.ACCOUNT),
@@ -86,10 +87,20 @@ class Sessions(Family):
 
     @claims("SET")
     def set_variable(self, statement: Statement) -> Result:
-        name = statement.tokens.identifier()
-        statement.tokens.expect("=")
-        value = statement.compiler.snippet(statement.tokens.rest())
-        statement.session.variables[name] = constant(statement.compiler.evaluate(value), value.type)
+        tokens, compiler = statement.tokens, statement.compiler
+        names = tokens.items(tokens.identifier) if tokens.peek("(") else [tokens.identifier()]
+        tokens.expect("=")
+        if len(names) > 1 and tokens.peek("( SELECT"):
+            raise errors.unsupported("setting several variables from a query")
+        written = tokens.items(lambda: tokens.until(",")) if len(names) > 1 else [tokens.rest()]
+        row = compiler.query(Tokens(f"SELECT {', '.join(written)}").parse())
+        if len(row.columns) != len(names):
+            raise errors.syntax("=")
+        values = statement.fetch(row.sql, [column.type for column in row.columns])[0]
+        for name, value, column in zip(names, values, row.columns, strict=True):
+            # A number is kept like a literal, without trailing zeros.
+            exact = column.type.kind == "NUMBER" and value is not None
+            statement.session.variables[name] = constant(value, None if exact else column.type)
         return Result.status()
 
     @claims("CALL SYSTEM$ADVANCE_LOCAL_CLOCK")

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from .. import datatypes as t
 from .. import errors, history, past
-from ..catalog import RETENTION, Column, Name, Table, generated, shown
+from ..catalog import COLLATION, RETENTION, Column, Name, Table, generated, shown
 from ..family import Family, claims
 from ..results import Result
 from ..sql.queries import renamed
@@ -19,7 +19,7 @@ from ..statement import Statement
 from ..tokens import Tokens
 from .inserts import insert_sql
 
-TABLE_OPTIONS = {"COMMENT", RETENTION, "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
+TABLE_OPTIONS = {"COMMENT", COLLATION, RETENTION, "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
 _AFTER_DEFAULT = (",", "NOT NULL", "COMMENT", "PRIMARY KEY", "UNIQUE", "CONSTRAINT")
 _KEY_PROPERTIES = ("NOT ENFORCED", "RELY", "NORELY")
 
@@ -35,7 +35,11 @@ def column_definition(statement: Statement) -> Column:
             column.nullable = word == "NULL"
         elif tokens.accept("DEFAULT"):
             column.default = tokens.until(*_AFTER_DEFAULT)
+            if Tokens(column.default).parse().find(exp.Column):
+                raise errors.unsupported("a default that uses a column or a sequence")
             statement.compiler.snippet(column.default)
+        elif tokens.accept("COLLATE"):
+            column.type = t.collated(column.type, tokens.string())
         elif tokens.accept("COMMENT"):
             column.comment = tokens.string()
         elif key := tokens.accept("PRIMARY KEY", "UNIQUE"):
@@ -45,6 +49,16 @@ def column_definition(statement: Statement) -> Column:
         elif not tokens.accept(*_KEY_PROPERTIES):
             raise errors.unsupported(f"{tokens.word()} in a column's definition")
     return column
+
+
+def settle_collation(statement: Statement, table: Table, column: Column) -> None:
+    """A new text column that names no collation takes the default of its table, schema or database."""
+    kind, known = column.type, statement.account.catalog
+    if kind.kind == "VARCHAR" and not (kind.explicit or kind.collation):
+        containers = known.schemas[table.name[:2]], known.databases[table.name.database]
+        defaults = table.options.get(COLLATION), *(container.collation for container in containers)
+        kind = t.collated(kind, next((default for default in defaults if default is not None), ""))
+    column.type = replace(kind, explicit=False)
 
 
 def _references(tokens: Tokens) -> None:
@@ -145,7 +159,7 @@ class Tables(Family):
 
     def _define(self, statement: Statement, table: Table, noun: str) -> str | None:
         """Read the rest of the statement into the table; returns the DuckDB statement that fills it."""
-        tokens, fill = statement.tokens, None
+        tokens, fill, way = statement.tokens, None, None
         self._properties(statement, table)
         if tokens.peek("("):
             items = tokens.items(lambda: constraint(tokens) or column_definition(statement))
@@ -161,6 +175,8 @@ class Tables(Family):
         if noun == "View" or not tokens.done:
             tokens.expect("AS")
             fill = self._from_query(statement, table, noun)
+        for column in table.columns if noun == "Table" and not way else ():
+            settle_collation(statement, table, column)
         if not table.columns or any(column.type == t.NULL for column in table.columns):
             raise errors.compilation(1003, "every column needs a data type.")
         name, count = Counter(column.name for column in table.columns).most_common(1)[0]

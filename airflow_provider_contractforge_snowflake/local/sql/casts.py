@@ -10,10 +10,13 @@ from datetime import datetime
 from typing import Any
 
 from .. import datatypes as t
-from .. import errors
+from .. import errors, variants
 from ..catalog import Column, Table, shown
-from . import formats
-from .values import Expr, constant, let
+from ..display import Display
+from . import decfloats, formats, intervals, structured
+from .keys import if_marked
+from .python import python
+from .values import Expr, constant, let, marked
 
 _UNRECOGNIZED = {
     "NUMBER": (100038, "22018", "Numeric value '{}' is not recognized"),
@@ -21,9 +24,12 @@ _UNRECOGNIZED = {
     "BOOLEAN": (100037, "22018", "Boolean value '{}' is not recognized"),
     "DATE": (100040, "22007", "Date '{}' is not recognized"),
     "TIME": (100108, "22007", "Time '{}' is not recognized"),
+    "DECFLOAT": (100038, "22018", "Numeric value '{}' is not recognized"),
+    "UUID": (100000, "22000", "UUID '{}' is invalid, expected format is xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"),
     "BINARY": (100115, "22000", "The following string is not a legal hex-encoded value: '{}'"),
 }
 _BAD_TIMESTAMP = (100035, "22007", "Timestamp '{}' is not recognized")
+_UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ISO_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:([T ]\d\d:\d\d:\d\d(?:\.\d{1,6}0{0,3})?) ?(Z|[+-]\d\d:?\d\d)?)?")
 
 
@@ -32,32 +38,7 @@ def or_fail(attempt: str, source: str, failure: str) -> str:
     return f"coalesce({attempt}, CASE WHEN {source} IS NOT NULL THEN {failure} END)"
 
 
-def comparable(value: Expr) -> str:
-    """SQL that is equal for equal values: a TIMESTAMP_TZ compares by its instant alone."""
-    return f"({value.sql} >> 12)" if value.type.kind == "TIMESTAMP_TZ" else value.sql
-
-
-def exact_json(text: str) -> str:
-    """JSON text with its long fractions marked, so that they keep their digits."""
-    start, end = t.EXACT_START, t.EXACT_END
-    long = "|".join(rf"\d{{{whole},}}\.\d{{{16 - whole},}}" for whole in range(1, 16))
-    # Strings are matched too, so that the digits in them are passed over.
-    token = rf"""("(?:[^"\\]|\\.)*")|(-?(?:{long})(?:[eE][-+]?\d+)?)"""
-    marked = rf"""regexp_replace({text}, '{token}', '\1"{start}\2{end}"', 'g')"""
-    return f"""if(regexp_matches({text}, '[0-9.]{{17}}'), replace({marked}, '"{start}{end}"', ''), {text})"""
-
-
-def unmarked(text: str) -> str:
-    return f"regexp_replace({text}, '{t.EXACT_MARKS}', '', 'g')"
-
-
-def _json_text(sql: str) -> str:
-    if sql.startswith("json_extract(") and sql.endswith("')::VARCHAR"):
-        return unmarked(f"json_extract_string{sql.removeprefix('json_extract').removesuffix('::VARCHAR')}")
-    return unmarked(f"json_extract_string({sql}, '$')")
-
-
-def _plain_number(value: Expr) -> str:
+def plain_number(value: Expr) -> str:
     """A number as text, without trailing zeros."""
     return f"rtrim(rtrim({_number_text(value)}, '0'), '.')" if value.type.scale else f"{value.sql}::VARCHAR"
 
@@ -78,15 +59,32 @@ class Casts:
     """Converts expressions under one statement's session parameters."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        self._parameters = parameters
+        self.parameters = parameters
+        self.display = Display.of(parameters)
+
+    def convert(self, value: Expr, target: t.Type, lenient: bool = False) -> Expr:
+        """CAST, or TRY_CAST, which takes only text."""
+        source = value.type
+        if lenient and source.kind not in {"VARCHAR", "NULL", target.kind}:
+            message = f"Function TRY_CAST cannot be used with arguments of types {source} and {target}"
+            raise errors.compilation(1065, message, "22023")
+        if (source.is_container or target.is_container) and source not in (target, t.NULL):
+            return structured.cast(self, value, target)
+        if target.kind == "VARCHAR" and not target.explicit:
+            target = t.with_collation_of(target, [source])
+        return self.cast(value, target, lenient=lenient)
 
     def cast(self, value: Expr, target: t.Type, *, lenient: bool = False, pattern: str | None = None) -> Expr:
-        """``value::target``. With ``lenient``, text that does not convert gives NULL."""
+        """The value coerced to ``target``. With ``lenient``, text that does not convert gives NULL."""
         source = value.type
         if target in (source, t.NULL):
             return value
         if source == t.NULL:
             return Expr(f"{value.sql}::{target.storage}", target)
+        if source.is_container or target.is_container:
+            if not structured.coercible(source, target):
+                raise errors.unsupported(f"using {source} as {target} without a cast, which Snowflake mostly refuses")
+            return structured.cast(self, value, target)
         if target.is_json:
             sql = self._to_json(value, target)
         elif target.kind == "VARCHAR":
@@ -112,6 +110,8 @@ class Casts:
             (target.is_json and not source.is_json)
             or (source.kind in {"OBJECT", "ARRAY"} and not target.is_json)
             or (target.is_timestamp and source.kind == "NUMBER")
+            or ((source.is_container or target.is_container) and not structured.coercible(source, target))
+            or ((source.is_interval or target.is_interval) and len({source.family, target.family} - {"TEXT"}) > 1)
             or (source.kind == "TIMESTAMP_TZ" and target.kind in {"TIMESTAMP_NTZ", "TIMESTAMP_LTZ"})
         ):
             detail = f"expecting {target} but got {source} for column {shown(column.name)}"
@@ -131,17 +131,34 @@ class Casts:
         if kind.kind == "VARCHAR":
             return value
         if kind.is_json:
-            return Expr(_json_text(value.sql), t.TEXT)
+            return Expr(self._extracted(value.sql, t.TEXT), t.TEXT)
+        if kind.is_container:
+            raise errors.unsupported(f"using {kind} as text, which Snowflake mostly refuses")
         if kind.kind == "DATE" or kind.kind.startswith("TIME"):
-            pattern = self._parameters[f"{kind.kind}_OUTPUT_FORMAT"] or self._parameters["TIMESTAMP_OUTPUT_FORMAT"]
-            sql = formats.render(value, pattern)
+            sql = formats.render(value, self.display.pattern(kind.kind))
+        elif kind.is_interval:
+            sql = python(intervals.written, value.sql, kind=kind)
         elif kind.kind == "BINARY":
-            sql = f"{'base64' if self._parameters['BINARY_OUTPUT_FORMAT'].upper() == 'BASE64' else 'hex'}({value.sql})"
+            sql = f"{'base64' if self.display.pattern('BINARY').upper() == 'BASE64' else 'hex'}({value.sql})"
         elif kind.kind == "FLOAT":
             sql = let(_float_text, value.sql)
         else:
             sql = _number_text(value) if kind.scale else f"{value.sql}::VARCHAR"
         return Expr(sql, t.TEXT, value.nullable)
+
+    def json_text(self, held: str) -> str:
+        """TO_JSON."""
+        return let(lambda v: if_marked(v, python(variants.json_text, v, display=self.display)), held)
+
+    def _extracted(self, held: str, target: t.Type) -> str:
+        """A VARIANT as the text from which ``target`` is read."""
+        if held.startswith("json_extract(") and held.endswith("')::VARCHAR"):
+            text = f"json_extract_string{held.removeprefix('json_extract').removesuffix('::VARCHAR')}"
+        else:
+            text = f"json_extract_string({held}, '$')"
+        return let(
+            lambda v: if_marked(v, python(variants.cast_text, v, target=target.kind, display=self.display)), text
+        )
 
     def _fit(self, value: Expr, target: t.Type, lenient: bool) -> Expr:
         if value.type.length <= target.length or target.length >= t.TEXT_LENGTH:
@@ -154,19 +171,7 @@ class Casts:
         return Expr(let(body, value.sql), target, value.nullable or lenient)
 
     def _to_json(self, value: Expr, target: t.Type) -> str:
-        kind = value.type
-        if kind.is_json:
-            sql = value.sql
-        elif kind.kind == "NUMBER":
-            sql = _plain_number(value)
-        else:
-            sql = f"to_json({(value if kind in (t.FLOAT, t.BOOLEAN) else self.text(value)).sql})::VARCHAR"
-        if kind == t.FLOAT or (kind.kind == "NUMBER" and kind.scale and kind.precision > 15):
-            marked = f"""'"{t.EXACT_START}' || {{0}} || '{t.EXACT_END}"'"""
-            sql = let(
-                f"if(regexp_matches({{0}}, '^-?[0-9.]{{{{17}}}}') AND contains({{0}}, '.'), {marked}, {{0}})".format,
-                sql,
-            )
+        sql = _variant(value)
         if target == t.VARIANT:
             return sql
         opening = "{" if target == t.OBJECT else "["
@@ -178,22 +183,39 @@ class Casts:
         return let(body, sql)
 
     def _from_json(self, value: Expr, target: t.Type) -> str:
-        def body(text: str) -> str:
-            attempt = _parse(text, target, self._input_format(target, None))
+        if target.is_interval:
+            raise errors.not_convertible(value.type, target)
+
+        pattern = self._input_format(target, None)
+
+        def body(text: str, held: str = "") -> str:
+            attempt = _parse(text, target, pattern)
+            if pattern:
+                # The input format is for strings, not for the dates and times that a VARIANT holds.
+                attempt += f", CASE WHEN contains({held}, '{t.EXACT_START}') THEN {_parse(text, target, None)} END"
             if target.kind in {"NUMBER", "FLOAT"}:
                 attempt += f", (CASE {text} WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)::{target.storage}"
+            elif target == t.BOOLEAN:
+                attempt += f", CASE WHEN NOT starts_with({held}, '\"') THEN try_cast({text} AS DOUBLE) <> 0 END"
+            elif target.kind == t.NTZ.kind:
+                # A number, unlike a string of digits, is an instant that is then shown in the session's zone.
+                local = f"{formats.from_integer(text, t.LTZ)}::TIMESTAMP"
+                attempt = f"CASE WHEN try_cast({held} AS BIGINT) IS NOT NULL THEN {local} END, {attempt}"
             return or_fail(attempt, text, _variant_failure(text, target))
 
-        return let(body, _json_text(value.sql))
+        needs_json = pattern or target.kind in {"BOOLEAN", t.NTZ.kind}
+        return let(body, self._extracted(value.sql, target), *([value.sql] if needs_json else []))
 
     def _input_format(self, target: t.Type, given: str | None) -> str | None:
-        pattern = given or self._parameters.get(f"{target.kind.partition('_')[0]}_INPUT_FORMAT")
+        pattern = given or self.parameters.get(f"{target.kind.partition('_')[0]}_INPUT_FORMAT")
         return None if not pattern or pattern.upper() == "AUTO" else pattern
 
     def _from_text(self, value: Expr, target: t.Type, lenient: bool, pattern: str | None) -> str:
         pattern = self._input_format(target, pattern)
         if pattern is None and (known := _known_moment(value.value, target)):
             return known.sql
+        if target.is_interval:
+            return f"{python(_interval, value.sql, kind=target, lenient=lenient)}::{target.storage}"
 
         def body(text: str) -> str:
             attempt = _parse(text, target, pattern)
@@ -208,8 +230,64 @@ class Casts:
         return let(body, value.sql)
 
 
+def _variant(value: Expr) -> str:
+    kind = value.type
+    if kind.is_json:
+        return value.sql
+    if kind.is_interval:
+        raise errors.not_convertible(kind, t.VARIANT)
+    if kind.kind in {"VARCHAR", "BOOLEAN"}:
+        return f"to_json({value.sql})::VARCHAR"
+    if kind.kind != "NUMBER":
+        return marked(value)
+    if not kind.scale or (kind.precision < 15 and kind.scale < 5):
+        return plain_number(value)
+
+    def body(text: str) -> str:
+        fragile = rf"regexp_matches({text}, '^-?([0-9.]{{17}}|0\.0000)') AND contains({text}, '.')"
+        return f"""CASE WHEN {fragile} THEN '"{t.EXACT_START}' || {text} || '{t.EXACT_END}"' ELSE {text} END"""
+
+    return let(body, plain_number(value))
+
+
+def _interval(text: str, kind: t.Type, lenient: bool) -> int | None:
+    try:
+        return intervals.parse(text, kind)
+    except errors.SqlError:
+        if lenient:
+            return None
+        raise
+
+
+def _with_interval(value: Expr, target: t.Type) -> str:
+    source = value.type
+    if source.family == target.family:
+        return python(intervals.fit, value.sql, kind=target)
+    if source.kind == "NUMBER" and " TO " not in target.kind:
+        return python(intervals.from_number, value.sql, kind=target)
+    if target.kind == "NUMBER" and " TO " not in source.kind:
+        return python(decfloats.to_number, python(intervals.to_number, value.sql, kind=source), target=target)
+    raise errors.not_convertible(source, target)
+
+
+def _with_decfloat(value: Expr, target: t.Type) -> str:
+    source = value.type
+    if source.kind in {"NUMBER", "FLOAT", "BOOLEAN"}:
+        operand = f"{value.sql}::INTEGER" if source == t.BOOLEAN else value.sql
+        return python(decfloats.parse, operand, binary=source == t.FLOAT)
+    if target.kind == "NUMBER":
+        return python(decfloats.to_number, value.sql, target=target)
+    if target in (t.FLOAT, t.BOOLEAN):
+        return value.sql if target == t.FLOAT else f"({value.sql} <> '0')"
+    raise errors.not_convertible(source, target)
+
+
 def _between_scalars(value: Expr, target: t.Type) -> str:
     source = value.type
+    if source.is_interval or target.is_interval:
+        return f"{_with_interval(value, target)}::{target.storage}"
+    if t.DECFLOAT in (source, target):
+        return f"{_with_decfloat(value, target)}::{target.storage}"
     if source.kind in {"NUMBER", "FLOAT"} and target.kind == "NUMBER":
         return _to_number(value, target)
     if {source.kind, target.kind} <= {"NUMBER", "FLOAT", "BOOLEAN"}:
@@ -227,7 +305,7 @@ def _between_scalars(value: Expr, target: t.Type) -> str:
             )
         if target.kind in {"TIMESTAMP_NTZ", "DATE", "TIME"}:
             return f"{formats.wall(value)}::{target.storage}"
-    raise errors.compilation(1007, f"invalid type: can not convert a value of type '{source}' to '{target}'", "22023")
+    raise errors.not_convertible(source, target)
 
 
 def _variant_failure(value: str, target: t.Type) -> str:
@@ -261,6 +339,10 @@ def _parse(text: str, target: t.Type, pattern: str | None) -> str:
             f"CASE WHEN lower(trim({text})) IN ('true', 't', 'yes', 'y', 'on', '1') THEN true "
             f"WHEN lower(trim({text})) IN ('false', 'f', 'no', 'n', 'off', '0') THEN false END"
         )
+    if target == t.DECFLOAT:
+        return f"CASE WHEN regexp_full_match({text}, '{decfloats.SPELLING}') THEN {python(decfloats.parse, text)} END"
+    if target == t.UUID:
+        return f"CASE WHEN regexp_full_match(lower({text}), '{_UUID}') THEN lower({text}) END"
     if target.kind == "BINARY":
         return f"CASE WHEN regexp_full_match({text}, '([0-9a-fA-F]{{2}})*') THEN unhex({text}) END"
     return formats.parse(text, target, pattern)
@@ -279,6 +361,9 @@ def _to_number(value: Expr, target: t.Type) -> str:
             return f"CASE WHEN abs({v}) >= {10**target.precision} THEN {failure} ELSE {v}::{target.storage} END"
 
         return let(body, value.sql)
+    if source == t.FLOAT and target.scale > 12:
+        # DuckDB scales in floating point, which spoils the last of so many digits.
+        return f"{python(decfloats.to_number, value.sql, target=target, binary=True)}::{target.storage}"
     return f"{value.sql}::DECIMAL({target.precision},{target.scale})::{target.storage}"
 
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from .. import datatypes as t
-from .. import errors, past
+from .. import errors, past, variants
 from ..catalog import Name, Table
 from ..tokens import Tokens, name_of, parse_name
-from . import fallback, queries
+from . import collations, queries
 from .arithmetic import numeric
 from .calls import AGGREGATES, FUNCTIONS, Call
-from .casts import Casts, comparable
+from .casts import Casts
 from .expressions import HANDLERS
+from .keys import equatable, sortable
 from .scope import Named, Scope, Source
 from .values import Expr, Relation
 
@@ -73,10 +73,7 @@ class Compiler(Casts):
         handler = HANDLERS.get(type(node))
         if handler is None:
             raise errors.unsupported(f"the expression {node.sql('snowflake')[:80]}")
-        value = handler(self, node, scope)
-        if scope.zoned_keys and value.sql in scope.zoned_keys:
-            return replace(value, sql=f"min({value.sql})")
-        return value
+        return scope.grouped(handler(self, node, scope))
 
     def snippet(self, sql: str, names: Mapping[str, Expr] | None = None) -> Expr:
         """A Snowflake expression given as text, such as a default or a policy's body, over these names."""
@@ -89,25 +86,21 @@ class Compiler(Casts):
         """The Python value of an expression that refers to no column."""
         if value.value is not None or value.type == t.NULL:
             return value.value
-        return self.statement.fetch(f"SELECT {value.sql}", [value.type])[0][0]
-
-    def convert(self, value: Expr, target: t.Type, lenient: bool) -> Expr:
-        """CAST, or TRY_CAST, which takes only text."""
-        if lenient and value.type.kind not in {"VARCHAR", "NULL", target.kind}:
-            message = f"Function TRY_CAST cannot be used with arguments of types {value.type} and {target}"
-            raise errors.compilation(1065, message, "22023")
-        return self.cast(value, target, lenient=lenient)
+        result = self.statement.fetch(f"SELECT {value.sql}", [value.type])[0][0]
+        return variants.json_text(result, self.display) if result and value.type.is_json else result
 
     def align(self, *values: Expr) -> list[Expr]:
         """The values in types that compare as Snowflake compares them."""
         kinds = {value.type.kind for value in values} - {"NULL"}
         if kinds == {"NUMBER", "VARCHAR"} and all(v.value is not None for v in values if v.type.kind == "VARCHAR"):
             return [numeric(self, value) for value in values]
-        return list(values) if len(kinds) == 1 else self.unify(*values)
+        alike = len(kinds) == 1 and not any(value.type.collation or value.type.fields for value in values)
+        return list(values) if alike else self.unify(*values)
 
     def compare(self, operator: str, left: Expr, right: Expr) -> Expr:
         a, b = self.align(left, right)
-        return Expr(f"({comparable(a)} {operator} {comparable(b)})", t.BOOLEAN, a.nullable or b.nullable)
+        key = sortable if operator in {"<", "<=", ">", ">="} else equatable
+        return Expr(f"({key(a)} {operator} {key(b)})", t.BOOLEAN, a.nullable or b.nullable)
 
     def case(self, branches: Sequence[tuple[str, Expr]], default: Expr) -> Expr:
         *results, default = self.unify(*(result for _, result in branches), default)
@@ -120,6 +113,7 @@ class Compiler(Casts):
             return Expr(f"({' || '.join(value.sql for value in values)})", t.BINARY)
         texts = [self.text(value) for value in values]
         kind = t.varchar(min(sum(text.type.length for text in texts), t.TEXT_LENGTH))
+        kind = t.with_collation_of(kind, (text.type for text in texts))
         parts = [text.sql for text in texts]
         # A balanced tree: DuckDB copies the text once per level.
         while len(parts) > 1:
@@ -142,14 +136,17 @@ class Compiler(Casts):
         for family in self.statement.account.families:
             if value := family.function(call):
                 return value
-        keys = call.scope.zoned_keys
+        if call.name not in FUNCTIONS:
+            # A misspelling cannot be told from one of Snowflake's many other functions.
+            raise errors.unsupported(f"the function {call.name}, if Snowflake has one of that name")
+        keys = call.scope.indirect_keys
         if call.name in AGGREGATES:
             self.repeatable = False
-            call.scope.zoned_keys = keys if call.over else set()
+            call.scope.indirect_keys = keys if call.over else set()
         try:
-            return FUNCTIONS.get(call.name, fallback.translate)(call)
+            return collations.applied(call, FUNCTIONS[call.name](call))
         finally:
-            call.scope.zoned_keys = keys
+            call.scope.indirect_keys = keys
 
     def expand(self, node: exp.Expr, scope: Scope, *, named: bool = True) -> list[Named]:
         """One item of a select list as its columns."""
@@ -158,7 +155,7 @@ class Compiler(Casts):
     def order_by(self, node: exp.Expr | None, scope: Scope) -> str:
         if node is None:
             return ""
-        keys = [queries.ordered(key, comparable(self.expression(key.this, scope))) for key in node.expressions]
+        keys = [queries.ordered(key, sortable(self.expression(key.this, scope))) for key in node.expressions]
         return f" ORDER BY {', '.join(keys)}"
 
     def query(self, node: exp.Expr, parent: Scope | None = None) -> Relation:

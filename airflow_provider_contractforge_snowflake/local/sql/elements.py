@@ -1,4 +1,4 @@
-"""Functions over the elements of a VARIANT: strict casts, ranges and lambdas."""
+"""Functions over the elements of a VARIANT: ranges and lambdas."""
 
 from __future__ import annotations
 
@@ -7,16 +7,11 @@ from sqlglot import exp
 from .. import datatypes as t
 from .. import errors
 from ..tokens import name_of
+from ..variants import UNDEFINED
 from .calls import Call, function
 from .scope import Scope
-from .semistructured import _array, _items
-from .values import Expr, let
-
-
-@function("AS_ARRAY AS_OBJECT")
-def _as_nested(call: Call) -> Expr:
-    opening, kind = ("[", t.ARRAY) if call.name == "AS_ARRAY" else ("{", t.OBJECT)
-    return Expr(let(lambda v: f"CASE WHEN starts_with({v}, '{opening}') THEN {v} END", call.cast(0, t.VARIANT)), kind)
+from .semistructured import array_from, as_variant, defined, items_of
+from .values import Expr
 
 
 @function("ARRAY_GENERATE_RANGE")
@@ -37,11 +32,12 @@ def _higher_order(call: Call) -> Expr:
         return exp.Column(this=part.copy()) if bare and name_of(part) == name else part
 
     body = exp.Paren(this=node.this.copy()).transform(as_column)
-    value = call.compiler.expression(body, Scope(call.scope, {name: Expr(item, t.VARIANT)}))
+    value = call.compiler.expression(body, Scope(call.scope, {name: Expr(defined(item), t.VARIANT)}))
     # DuckDB cannot bind a lambda to a constant NULL.
-    items = _items(f"coalesce({call.cast(0, t.ARRAY)}, '[]')")
+    items = items_of(f"coalesce({call.cast(0, t.ARRAY)}, '[]')")
     if call.name == "FILTER":
         result = f"list_filter({items}, lambda {item}: {call.compiler.cast(value, t.BOOLEAN).sql})"
     else:
-        result = f"list_transform({items}, lambda {item}: coalesce({call.compiler.cast(value, t.VARIANT).sql}, 'null'))"
-    return Expr(f"(CASE WHEN {call[0].sql} IS NOT NULL THEN {_array(result).sql} END)", t.ARRAY)
+        element = as_variant(call.compiler, value, call.name)
+        result = f"list_transform({items}, lambda {item}: coalesce({element}, '{UNDEFINED}'))"
+    return Expr(f"(CASE WHEN {call[0].sql} IS NOT NULL THEN {array_from(result).sql} END)", t.ARRAY)

@@ -12,12 +12,25 @@ from sqlglot import exp
 
 from .. import datatypes as t
 from .. import errors
-from ..tokens import name_of, parse_name
-from . import aggregates, elements, scalars, semistructured, stored_types, temporal  # noqa: F401 (they register their functions)
+from ..tokens import Tokens, name_of, parse_name
+from . import (  # noqa: F401 (they register their functions)
+    aggregates,
+    arrays,
+    calendar,
+    elements,
+    numbers,
+    regexes,
+    scalars,
+    semistructured,
+    stored_types,
+    temporal,
+    texts,
+)
 from .arithmetic import calculate, numeric
-from .calls import Call
-from .casts import comparable
+from .calls import Call, function
+from .keys import comparable, equatable, searchable, sortable
 from .scope import Scope
+from .subqueries import subquery
 from .values import NULL, Expr, constant
 
 if TYPE_CHECKING:
@@ -62,6 +75,8 @@ def _other_literal(_: Compiler, node: exp.Expr, scope: Scope) -> Expr:
 
 @_handles(exp.Column)
 def _column(compiler: Compiler, node: exp.Column, scope: Scope) -> Expr:
+    if node.is_star:
+        raise errors.unsupported("* in this place")
     *qualifier, name = compiler.parts(node)
     return scope.column(name, qualifier)
 
@@ -115,7 +130,10 @@ def _concatenation(compiler: Compiler, node: exp.DPipe, scope: Scope) -> Expr:
 
 @_handles(exp.Neg)
 def _negation(compiler: Compiler, node: exp.Neg, scope: Scope) -> Expr:
-    value = numeric(compiler, compiler.expression(node.this, scope))
+    value = compiler.expression(node.this, scope)
+    if value.type == t.DECFLOAT:
+        return calculate(compiler, "-", constant(0), value)
+    value = value if value.type.is_interval else numeric(compiler, value)
     if isinstance(value.value, int | Decimal):
         return constant(-value.value if isinstance(value.value, int) else value.value.copy_negate(), value.type)
     return Expr(f"(- {value.sql})", value.type, value.nullable)
@@ -135,12 +153,15 @@ def _arithmetic(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
         return terms[0]
     for operand in rest:
         if isinstance(operand, exp.Interval) and operator in "+-":
-            for count, unit in re.findall(r"([+-]?\d+)\s*([A-Za-z]*)", f"{operand.name} {operand.text('unit')}"):
+            for count, unit in re.findall(r"([+-]?\d+)\s*([A-Za-z]*)", operand.name):
                 result = temporal.add(
                     compiler, temporal.unit_of(unit or "SECOND"), f"({operator}({count}))::BIGINT", result
                 )
         else:
-            result = calculate(compiler, operator, result, compiler.expression(operand, scope))
+            right = compiler.expression(operand, scope)
+            result = temporal.calculate(compiler, operator, result, right) or calculate(
+                compiler, operator, result, right
+            )
     return result
 
 
@@ -148,17 +169,21 @@ def _row(compiler: Compiler, node: exp.Expr, scope: Scope) -> list[Expr]:
     return [compiler.expression(item, scope) for item in (node.expressions if isinstance(node, exp.Tuple) else [node])]
 
 
-def _packed(values: list[Expr]) -> str:
-    return f"({', '.join(map(comparable, values))})"
+def _rows_equal(compiler: Compiler, left: list[Expr], right: list[Expr]) -> str:
+    """Column by column, because DuckDB takes two NULLs in rows for equal."""
+    if len(left) != len(right):
+        raise errors.compilation(1044, "Invalid argument types for function '=': the numbers of columns differ")
+    return f"({' AND '.join(compiler.compare('=', a, b).sql for a, b in zip(left, right, strict=True))})"
 
 
 def _against_query(compiler: Compiler, left: list[Expr], operator: str, query: exp.Expr, scope: Scope) -> Expr:
-    source = compiler.source_of(compiler.query(query, scope))
+    source = compiler.source_of(subquery(compiler, query, scope))
     if len(source.columns) != len(left):
         raise errors.compilation(1044, "Invalid argument types for function 'IN': the numbers of columns differ")
     pairs = [compiler.align(value, column) for value, (_, column) in zip(left, source.columns, strict=True)]
-    selected = ", ".join(comparable(pair[1]) for pair in pairs)
-    return Expr(f"({_packed([pair[0] for pair in pairs])} {operator} (SELECT {selected} FROM {source.sql}))", t.BOOLEAN)
+    key = equatable if operator.startswith(("IN", "=", "<>")) else sortable
+    subject, selected = (", ".join(map(key, side)) for side in zip(*pairs, strict=True))
+    return Expr(f"(({subject}) {operator} (SELECT {selected} FROM {source.sql}))", t.BOOLEAN)
 
 
 @_handles(*_COMPARISONS)
@@ -169,8 +194,11 @@ def _comparison(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     right = _row(compiler, node.expression, scope)
     if len(left) == len(right) == 1:
         return compiler.compare(operator, left[0], right[0])
+    if operator in {"=", "<>"}:
+        return Expr(f"({'' if operator == '=' else 'NOT '}{_rows_equal(compiler, left, right)})", t.BOOLEAN)
     pairs = [compiler.align(a, b) for a, b in zip(left, right, strict=True)]
-    return Expr(f"({_packed([a for a, _ in pairs])} {operator} {_packed([b for _, b in pairs])})", t.BOOLEAN)
+    first, second = (", ".join(map(sortable, side)) for side in zip(*pairs, strict=True))
+    return Expr(f"(({first}) {operator} ({second}))", t.BOOLEAN)
 
 
 @_handles(exp.In)
@@ -178,18 +206,19 @@ def _in(compiler: Compiler, node: exp.In, scope: Scope) -> Expr:
     left = _row(compiler, node.this, scope)
     if query := node.args.get("query"):
         return _against_query(compiler, left, "IN", query, scope)
-    rows = [left, *(_row(compiler, item, scope) for item in node.expressions)]
-    columns = [compiler.align(*column) for column in zip(*rows, strict=True)]
-    subject, *choices = (_packed(list(row)) for row in zip(*columns, strict=True))
-    if not choices:
+    rows = [_row(compiler, item, scope) for item in node.expressions]
+    if not rows:
         raise errors.syntax(")")
-    return Expr(f"({subject} IN ({', '.join(choices)}))", t.BOOLEAN)
+    if any(len(row) > 1 for row in (left, *rows)):
+        return Expr(f"({' OR '.join(_rows_equal(compiler, left, row) for row in rows)})", t.BOOLEAN)
+    subject, *choices = map(equatable, compiler.align(left[0], *(row[0] for row in rows)))
+    return Expr(f"(({subject}) IN ({', '.join(choices)}))", t.BOOLEAN)
 
 
 @_handles(exp.Between)
 def _between(compiler: Compiler, node: exp.Between, scope: Scope) -> Expr:
     operands = compiler.align(*(compiler.expression(node.args[key], scope) for key in ("this", "low", "high")))
-    return Expr("({} BETWEEN {} AND {})".format(*map(comparable, operands)), t.BOOLEAN)
+    return Expr("({} BETWEEN {} AND {})".format(*map(sortable, operands)), t.BOOLEAN)
 
 
 @_handles(exp.Is)
@@ -208,10 +237,12 @@ def _like(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     escape = ""
     if isinstance(node, exp.Escape):
         escape, node = f" ESCAPE {compiler.expression(node.expression, scope).sql}", node.this
-    subject = compiler.text(compiler.expression(node.this, scope)).sql
+    subject = compiler.text(compiler.expression(node.this, scope))
     right = node.expression
     patterns = _row(compiler, right.this if isinstance(right, exp.Any | exp.All) else right, scope)
-    tests = [f"{subject} {node.key} {compiler.text(pattern).sql}{escape}" for pattern in patterns]
+    operands = compiler.align(subject, *map(compiler.text, patterns))
+    text, *wanted = (searchable(operand, "LIKE") for operand in operands)
+    tests = [f"{text} {node.key} {pattern}{escape}" for pattern in wanted]
     matched = (" AND " if isinstance(right, exp.All) else " OR ").join(tests)
     return Expr(f"({'NOT ' * bool(node.args.get('negate'))}({matched}))", t.BOOLEAN)
 
@@ -219,6 +250,17 @@ def _like(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
 @_handles(exp.RegexpLike)
 def _rlike(compiler: Compiler, node: exp.RegexpLike, scope: Scope) -> Expr:
     return compiler.call(Call(compiler, scope, "REGEXP_LIKE", [node.this, node.expression]))
+
+
+@function("LIKE ILIKE")
+def _like_function(call: Call) -> Expr:
+    node: exp.Expr = (exp.Like if call.name == "LIKE" else exp.ILike)(this=call.node(0), expression=call.node(1))
+    return _like(call.compiler, exp.Escape(this=node, expression=call.node(2)) if len(call) > 2 else node, call.scope)
+
+
+@_handles(exp.Collate)
+def _collate(compiler: Compiler, node: exp.Collate, scope: Scope) -> Expr:
+    return compiler.call(Call(compiler, scope, "COLLATE", [node.this, node.expression]))
 
 
 @_handles(exp.Case)
@@ -240,10 +282,12 @@ def _case(compiler: Compiler, node: exp.Case, scope: Scope) -> Expr:
 @_handles(exp.Cast, exp.TryCast)
 def _cast(compiler: Compiler, node: exp.Cast, scope: Scope) -> Expr:
     written = node.to.this.name
-    if not all(size.name.isdigit() for size in node.to.expressions):
-        raise errors.unsupported("structured types")
-    name = node.to.sql().upper() if written == "USERDEFINED" else written
-    target = compiler.named_type(name, [int(size.name) for size in node.to.expressions])
+    if written == "USERDEFINED":
+        target = Tokens(node.to.sql()).data_type(compiler.statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+    elif all(size.name.isdigit() for size in node.to.expressions):
+        target = compiler.named_type(written, [int(size.name) for size in node.to.expressions])
+    else:
+        raise errors.unsupported(f"the type {node.to.sql('snowflake')}")
     return compiler.convert(compiler.expression(node.this, scope), target, isinstance(node, exp.TryCast))
 
 
@@ -254,13 +298,13 @@ def _boolean_cast(compiler: Compiler, node: exp.ToBoolean, scope: Scope) -> Expr
 
 @_handles(exp.Subquery, exp.Select, exp.Union, exp.Except, exp.Intersect)
 def _scalar_query(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
-    relation = compiler.query(node, scope)
+    relation = subquery(compiler, node, scope, scalar=True)
     return Expr(relation.sql, relation.columns[0].type)
 
 
 @_handles(exp.Exists)
 def _exists(compiler: Compiler, node: exp.Exists, scope: Scope) -> Expr:
-    return Expr(f"(EXISTS {compiler.query(node.this, scope).sql})", t.BOOLEAN, False)
+    return Expr(f"(EXISTS {subquery(compiler, node.this, scope).sql})", t.BOOLEAN, False)
 
 
 @_handles(exp.JSONExtract)
@@ -268,7 +312,7 @@ def _path(compiler: Compiler, node: exp.JSONExtract, scope: Scope) -> Expr:
     if not isinstance(node.expression, exp.JSONPath):
         raise errors.unsupported("this path")
     steps = [step.this for step in node.expression.expressions if not isinstance(step, exp.JSONPathRoot)]
-    return semistructured.descend(compiler.expression(node.this, scope), steps)
+    return semistructured.descend(compiler, compiler.expression(node.this, scope), steps)
 
 
 @_handles(exp.Bracket)
@@ -284,7 +328,7 @@ def _dot(compiler: Compiler, node: exp.Dot, scope: Scope) -> Expr:
         return compiler.call(compiler.call_of(node, scope))
     if isinstance(node.expression, exp.Parameter):
         return scope.column(f"${node.expression.name}", [name_of(part) for part in node.this.find_all(exp.Identifier)])
-    return semistructured.descend(compiler.expression(node.this, scope), [node.expression.name])
+    return semistructured.descend(compiler, compiler.expression(node.this, scope), [node.expression.name])
 
 
 @_handles(exp.Array)
@@ -294,6 +338,8 @@ def _array(compiler: Compiler, node: exp.Array, scope: Scope) -> Expr:
 
 @_handles(exp.Struct)
 def _object(compiler: Compiler, node: exp.Struct, scope: Scope) -> Expr:
+    if not all(isinstance(pair, exp.PropertyEQ) for pair in node.expressions):
+        raise errors.unsupported("* in an object constant")
     pairs = [(constant(pair.this.name), compiler.expression(pair.expression, scope)) for pair in node.expressions]
     return semistructured.build_object(compiler, pairs)
 
@@ -325,24 +371,25 @@ def _bare_call(compiler: Compiler, node: exp.Func, scope: Scope) -> Expr:
 @_handles(exp.Anonymous, exp.Window, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 def _call(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     over = order = nulls = ""
+    within = None
     while not isinstance(node, exp.Anonymous):
         if isinstance(node, exp.Window):
             over = _over(compiler, node, scope)
         elif isinstance(node, exp.WithinGroup):
-            order = compiler.order_by(node.expression, scope)
+            order, within = compiler.order_by(node.expression, scope), node.expression
         elif isinstance(node, exp.IgnoreNulls):
             nulls = " IGNORE NULLS"
         elif not isinstance(node, exp.RespectNulls):
-            raise errors.syntax(node.key.upper())
+            raise errors.unsupported(f"{node.key.upper()} around a function")
         node = node.this
     call = compiler.call_of(node, scope)
     if call.nodes and isinstance(call.nodes[-1], exp.IgnoreNulls):
         call.nodes[-1], nulls = call.nodes[-1].this, " IGNORE NULLS"
-    return compiler.call(replace(call, over=over, order=order, nulls=nulls))
+    return compiler.call(replace(call, over=over, order=order, nulls=nulls, within=within))
 
 
 def _over(compiler: Compiler, node: exp.Window, scope: Scope) -> str:
-    if node.args.get("alias"):
+    if node.args.get("alias") or node.args.get("first") is not None:
         raise errors.unsupported("named windows")
     compiler.repeatable = False
     keys = [comparable(compiler.expression(key, scope)) for key in node.args.get("partition_by") or ()]

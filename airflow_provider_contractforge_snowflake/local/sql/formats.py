@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import re
-
 from .. import datatypes as t
 from .. import errors
+from ..display import ELEMENTS, PIECE
 from .values import Expr, let, quote
 
-_ELEMENTS = {
-    "YYYY": "%Y",
-    "YY": "%y",
-    "MMMM": "%B",
-    "MON": "%b",
-    "MM": "%m",
-    "DD": "%d",
-    "DY": "%a",
-    "HH24": "%H",
-    "HH12": "%I",
-    "HH": "%H",
-    "AM": "%p",
-    "PM": "%p",
-    "MI": "%M",
-    "SS": "%S",
-}
-_PIECE = re.compile(rf'"[^"]*"|FF\d?|TZH:?TZM|TZH|{"|".join(_ELEMENTS)}|.', re.IGNORECASE | re.DOTALL)
 _OFFSET = r"'(:\d\d\.?|\.\d+|[T ]\d\d) ?(Z|[+-]\d\d?(?::?\d\d)?)$'"
 _ISO = r"'\d{4}-\d\d?-\d\d?([T ]([01]?\d|2[0-3]):\d\d?(:\d\d?(\.\d{0,9})?)?)?'"
-_OTHER_FORMATS = "['%Y-%m-%d %H', '%Y-%m-%dT%H', '%d-%b-%Y', '%m/%d/%Y', '%m/%d/%Y %H:%M:%S', '%a, %d %b %Y %H:%M:%S']"
+_OTHER_FORMATS = [
+    *("%Y-%m-%d %H", "%Y-%m-%dT%H", "%d-%b-%Y", "%d-%B-%Y", "%m/%d/%Y", "%m/%d/%Y %H:%M:%S"),
+    *("%a, %d %b %Y %H:%M:%S", "%a, %d %b %Y %H:%M:%S.%f", "%a, %d %b %Y %I:%M:%S %p"),
+]
 
 
 def refuse_nanoseconds(value: str) -> str:
@@ -72,7 +57,7 @@ def render(value: Expr, pattern: str) -> str:
     def body(sql: str) -> str:
         moment = Expr(sql, value.type)
         parts, pending = [], ""
-        for piece in [*_PIECE.findall(pattern), ""]:
+        for piece in [*PIECE.findall(pattern), ""]:
             if piece.upper() in {"FF6", "FF9"}:
                 pending += "%f" + "000" * (piece[2] == "9")
                 continue
@@ -90,7 +75,7 @@ def render(value: Expr, pattern: str) -> str:
 
 
 def _directive(piece: str) -> str:
-    return _ELEMENTS.get(piece.upper()) or piece.strip('"').replace("%", "%%")
+    return ELEMENTS.get(piece.upper()) or piece.strip('"').replace("%", "%%")
 
 
 def _computed(moment: Expr, element: str) -> str:
@@ -119,7 +104,7 @@ def _parse_wall(text: str, pattern: str | None) -> str:
             f"WHEN regexp_full_match({bare}, {_ISO}) THEN try_cast({bare} AS TIMESTAMP) "
             f"WHEN regexp_matches({text}, '[0-9]') THEN try_strptime({bare}, {_OTHER_FORMATS}) END"
         )
-    pieces = _PIECE.findall(pattern)
+    pieces = PIECE.findall(pattern)
     source = f"trim({text})"
     if pieces and pieces[-1].upper().startswith("TZH"):
         pieces, source = pieces[:-1], bare
@@ -130,6 +115,8 @@ def _parse_wall(text: str, pattern: str | None) -> str:
         source = rf"regexp_replace({source}, '(\.\d{{6}})0{{1,3}}', '\1')"
     # A fraction may be absent.
     choices = dict.fromkeys([directives, directives.replace(".%f", "")])
+    # Either spelling of a month is read under either element.
+    choices |= dict.fromkeys(d.replace(a, b) for d in list(choices) for a, b in (("%b", "%B"), ("%B", "%b")))
     # DuckDB takes "infinity" and "epoch" under any format.
     return f"if(regexp_matches({text}, '[0-9]'), try_strptime({source}, [{', '.join(map(quote, choices))}]), NULL)"
 
@@ -143,25 +130,27 @@ def from_epoch(micros: str, kind: t.Type) -> str:
     )
 
 
+def from_integer(text: str, kind: t.Type) -> str:
+    """The size of an integer says whether it counts seconds, milliseconds, microseconds or nanoseconds."""
+    n = f"try_cast({text} AS BIGINT)"
+    micros = (
+        f"CASE WHEN abs({n}) < 31536000000 THEN {n} * 1000000 WHEN abs({n}) < 31536000000000 THEN {n} * 1000 "
+        f"WHEN abs({n}) < 31536000000000000 THEN {n} ELSE {n} // 1000 END"
+    )
+    return from_epoch(micros, kind)
+
+
 def parse(text: str, kind: t.Type, pattern: str | None = None) -> str:
     """Text as a date, time or timestamp, or NULL. It repeats ``text``; without a pattern it is Snowflake's AUTO."""
-    if kind.kind == "TIME" and pattern is None:
-        return _whole_microseconds(
-            text, f"coalesce(try_strptime({text}, '%I:%M:%S %p')::TIME, try_cast({text} AS TIME))"
-        )
     parsed = f"({_parse_wall(text, pattern)})"
-    if kind.kind in {"TIMESTAMP_LTZ", "TIMESTAMP_TZ"}:
+    if kind.kind == "TIME" and pattern is None:
+        parsed = f"coalesce(try_strptime({text}, ['%I:%M:%S %p', '%I:%M %p'])::TIME, try_cast({text} AS TIME))"
+    elif kind.kind in {"TIMESTAMP_LTZ", "TIMESTAMP_TZ"}:
         parsed = _in_written_zone(parsed, text, kind)
     else:
         parsed = f"{parsed}::{kind.storage}"
     if pattern is None:
-        # The size of an integer says whether it counts seconds, milliseconds, microseconds or nanoseconds.
-        n = f"try_cast({text} AS BIGINT)"
-        micros = (
-            f"CASE WHEN abs({n}) < 31536000000 THEN {n} * 1000000 WHEN abs({n}) < 31536000000000 THEN {n} * 1000 "
-            f"WHEN abs({n}) < 31536000000000000 THEN {n} ELSE {n} // 1000 END"
-        )
-        parsed = rf"CASE WHEN regexp_full_match({text}, '-?\d+') THEN {from_epoch(micros, kind)} ELSE {parsed} END"
+        parsed = rf"CASE WHEN regexp_full_match({text}, '-?\d+') THEN {from_integer(text, kind)} ELSE {parsed} END"
     return parsed if kind.kind == "DATE" else _whole_microseconds(text, parsed)
 
 

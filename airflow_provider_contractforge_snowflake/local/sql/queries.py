@@ -12,9 +12,11 @@ from .. import datatypes as t
 from .. import errors, past
 from ..catalog import Column, shown
 from ..tokens import name_of
-from .casts import comparable
+from .arithmetic import numeric
+from .keys import comparable, sortable, sorts_itself
 from .scope import Named, Scope, Source
-from .semistructured import flatten
+from .subqueries import subquery
+from .table_functions import ROW, flatten, split_to_table
 from .values import NULL, Expr, Relation, volatile
 
 if TYPE_CHECKING:
@@ -44,7 +46,10 @@ def _slot(index: int, value: Expr) -> str:
 
 
 def project(columns: Sequence[Named], rest: str, start: str = "SELECT") -> Relation:
-    outputs = [Column(name, value.type, value.nullable, _slot(i, value)) for i, (name, value) in enumerate(columns)]
+    outputs = [
+        Column(name, replace(v.type, explicit=False) if v.type.explicit else v.type, v.nullable, _slot(index, v))
+        for index, (name, v) in enumerate(columns)
+    ]
     selected = ", ".join(f"{value.sql} AS {output.slot}" for (_, value), output in zip(columns, outputs, strict=True))
     return Relation(f"({start} {selected}{rest})", outputs)
 
@@ -52,12 +57,12 @@ def project(columns: Sequence[Named], rest: str, start: str = "SELECT") -> Relat
 def renamed(relation: Relation, names: Sequence[str], owner: str) -> Relation:
     if not names:
         return relation
-    if len(names) != len(relation.columns):
-        message = (
-            f"'{owner}' declared {len(names)} column(s), but its query produces {len(relation.columns)} column(s)."
-        )
+    visible = [column for column in relation.columns if not column.hidden]
+    if len(names) != len(visible):
+        message = f"'{owner}' declared {len(names)} column(s), but its query produces {len(visible)} column(s)."
         raise errors.compilation(2057, message, "42601")
-    return Relation(relation.sql, [replace(c, name=name) for c, name in zip(relation.columns, names, strict=True)])
+    columns = [replace(column, name=name) for column, name in zip(visible, names, strict=True)]
+    return Relation(relation.sql, columns + [column for column in relation.columns if column.hidden])
 
 
 def _aliased(relation: Relation, node: exp.Expr) -> Relation:
@@ -130,12 +135,18 @@ def _set_operation(compiler: Compiler, node: exp.SetOperation, scope: Scope) -> 
         for group in zip(*(relation.columns for relation in relations), strict=True)
     ]
     kinds = [column.type for column in columns]
+    if any(kind.collation for kind in kinds) and any(operator != " union ALL " for operator in operators):
+        raise errors.unsupported("UNION, INTERSECT and EXCEPT of collated text")
     sql = ""
     for relation, operator in zip(relations, ["", *reversed(operators)], strict=True):
         pairs = zip(relation.columns, kinds, strict=True)
-        fits = all(c.type == t.NULL or (c.type.kind, c.type.storage) == (kind.kind, kind.storage) for c, kind in pairs)
+        fits = all(c.type == t.NULL or _held_alike(c.type, kind) for c, kind in pairs)
         sql += operator + (relation if fits else _converted(compiler, compiler.source_of(relation), kinds)).sql
     return Relation(f"({sql})", columns)
+
+
+def _held_alike(a: t.Type, b: t.Type) -> bool:
+    return (a.kind, a.storage, a.fields) == (b.kind, b.storage, b.fields)
 
 
 def values(compiler: Compiler, node: exp.Values, scope: Scope) -> Relation:
@@ -151,9 +162,17 @@ def values(compiler: Compiler, node: exp.Values, scope: Scope) -> Relation:
     return Relation(f"(SELECT * FROM (VALUES {listed}) AS v({', '.join(c.slot for c in columns)}))", columns)
 
 
+def require_one_type(compiler: Compiler, cells: Sequence[Expr]) -> None:
+    """A column of VALUES has one type before it meets its table's, so text among numbers must be a number."""
+    if any(cell.type.kind == "NUMBER" for cell in cells):
+        for cell in cells:
+            if cell.type.kind == "VARCHAR":
+                numeric(compiler, cell)
+
+
 def values_cell(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     cell = compiler.expression(node, scope)
-    if cell.type.is_json and not cell.sql.startswith("NULL::"):
+    if (cell.type.is_json or cell.type.is_container) and not cell.sql.startswith("NULL::"):
         raise errors.compilation(2014, f"Invalid expression [{node.sql('snowflake')}] in VALUES clause", "22000")
     return cell
 
@@ -175,6 +194,7 @@ def _star(compiler: Compiler, star: exp.Star, qualifier: list[str], scope: Scope
     columns = scope.columns_of(qualifier) if qualifier else scope.star
     if not columns:
         raise errors.missing("Object", shown(*qualifier) or "*")
+    columns = [(name, scope.grouped(value)) for name, value in columns]
     excluded = {compiler.parts(node)[-1] for node in star.args.get("except_") or ()}
     replaced = {
         name_of(node.args["alias"]): compiler.expression(node, scope) for node in star.args.get("replace") or ()
@@ -210,7 +230,7 @@ def _select(compiler: Compiler, node: exp.Select, scope: Scope) -> Relation:
         rest += f" WHERE {compiler.condition(where.this, scope)}"
     if group := node.args.get("group"):
         rest += _group_by(compiler, group, scope, outputs)
-        if scope.zoned_keys:
+        if scope.indirect_keys:
             scope.aliases.clear()
             outputs = _outputs(compiler, node, scope)
     for clause in ("having", "qualify"):
@@ -219,8 +239,8 @@ def _select(compiler: Compiler, node: exp.Select, scope: Scope) -> Relation:
     start = "SELECT"
     if distinct := node.args.get("distinct"):
         only(distinct, set())
-        zoned = any(value.type.kind == "TIMESTAMP_TZ" for _, value in outputs)
-        start += f" DISTINCT ON ({', '.join(comparable(value) for _, value in outputs)})" if zoned else " DISTINCT"
+        indirect = any(comparable(value) != value.sql for _, value in outputs)
+        start += f" DISTINCT ON ({', '.join(comparable(value) for _, value in outputs)})" if indirect else " DISTINCT"
     return project(outputs, rest + _tail(compiler, node, scope, outputs), start)
 
 
@@ -235,20 +255,24 @@ def _ordinal(node: exp.Expr, outputs: Sequence[Named]) -> int | None:
 def _group_by(compiler: Compiler, group: exp.Group, scope: Scope, outputs: Sequence[Named]) -> str:
     compiler.repeatable = False
     if group.args.get("all"):
+        if any(value.type.collation for _, value in outputs):
+            raise errors.unsupported("GROUP BY ALL with collated text")
         return " GROUP BY ALL"
-    zoned = set()
+    indirect = set()
 
     def key(node: exp.Expr) -> str:
         if type(node) in _GROUPINGS:
             return f"{_GROUPINGS[type(node)]} ({', '.join(map(key, node.expressions))})"
         position = _ordinal(node, outputs)
         value = outputs[position - 1][1] if position else compiler.expression(node, scope)
-        if value.type.kind == "TIMESTAMP_TZ":
-            zoned.add(value.sql)
+        if comparable(value) != value.sql:
+            if group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
+                raise errors.unsupported(f"grouping sets over {value.type}")
+            indirect.add(value.sql)
         return _not_literal(comparable(value))
 
     keys = ", ".join(key(node) for node in group.iter_expressions())
-    scope.zoned_keys = zoned
+    scope.indirect_keys = indirect
     return f" GROUP BY {keys}"
 
 
@@ -274,7 +298,8 @@ def _tail(compiler: Compiler, node: exp.Expr, scope: Scope, outputs: Sequence[Na
             position = _ordinal(key.this, outputs)
             if isinstance(key.this, exp.Column) and not key.this.table:
                 position = positions.get(compiler.parts(key.this)[-1])
-            keys.append(ordered(key, str(position or comparable(compiler.expression(key.this, scope)))))
+            value = outputs[position - 1][1] if position else compiler.expression(key.this, scope)
+            keys.append(ordered(key, str(position) if position and sorts_itself(value) else sortable(value)))
         sql = f" ORDER BY {', '.join(keys)}"
     for clause in ("limit", "offset"):
         if found := node.args.get(clause):
@@ -338,7 +363,7 @@ def source_for(compiler: Compiler, node: exp.Expr, scope: Scope) -> Source:
     if isinstance(node, exp.Table):
         relation, name = _table(compiler, node, scope)
     elif isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery):
-        inner = query(compiler, node.this, scope)
+        inner = subquery(compiler, node.this, scope)
         relation, node = Relation(f"LATERAL {inner.sql}", inner.columns), node if node.alias else node.this
     elif isinstance(node, exp.Lateral | exp.TableFromRows):
         only(node, {"this", "alias", "joins"})
@@ -357,7 +382,22 @@ def source_for(compiler: Compiler, node: exp.Expr, scope: Scope) -> Source:
     else:
         relation = query(compiler, node, scope.parent)
     alias = node.args.get("alias")
-    return compiler.source_of(_aliased(relation, node), [name_of(alias.this)] if alias and alias.this else name)
+    relation = _aliased(relation, node)
+    if not relation.sql.startswith("LATERAL") and _needs_numbers(node.parent_select):
+        numbered = f"(SELECT *, row_number() OVER () AS {ROW.slot} FROM {relation.sql})"
+        relation = Relation(numbered, [*relation.columns, ROW])
+    return compiler.source_of(relation, [name_of(alias.this)] if alias and alias.this else name)
+
+
+def _needs_numbers(select: exp.Select | None) -> bool:
+    """Whether a query may show the SEQ of a table function that it joins."""
+    joined = [join.this for join in (select and select.args.get("joins")) or ()]
+    functions = {node.alias.upper() for node in joined if isinstance(node, exp.Lateral | exp.TableFromRows)}
+    if select is None or not functions:
+        return False
+    stars = (item for item in select.expressions if item.is_star)
+    named = any(column.name.upper() == "SEQ" for column in select.find_all(exp.Column))
+    return named or any(star.text("table").upper() in {"", *functions} for star in stars)
 
 
 def _table(compiler: Compiler, node: exp.Table, scope: Scope) -> tuple[Relation, Sequence[str]]:
@@ -396,6 +436,8 @@ def _table_function(compiler: Compiler, node: exp.Expr, scope: Scope) -> Relatio
             return relation
     if call.name == "FLATTEN":
         return flatten(call)
+    if call.name in {"SPLIT_TO_TABLE", "STRTOK_SPLIT_TO_TABLE"}:
+        return split_to_table(call)
     if call.name == "GENERATOR" and set(options := call.options()) == {"ROWCOUNT"}:
         return Relation(f"range({int(options['ROWCOUNT'])})", [Column("SEQ$", t.COUNT, False, "range", hidden=True)])
     raise errors.unsupported(f"the table function {call.name}")

@@ -48,8 +48,12 @@ class Scope:
         self.aliases: dict[str, Expr] = dict(names or {})
         self.aliases_first = False
         self.ctes: dict[str, Relation] = {}
-        # Grouping keys of type TIMESTAMP_TZ, which DuckDB sees grouped by their instant only.
-        self.zoned_keys: set[str] = set()
+        # Grouping keys that DuckDB sees only through their stand-ins, such as the instant of a TIMESTAMP_TZ.
+        self.indirect_keys: set[str] = set()
+        # The scopes from which a name was looked for through this one, and found further out.
+        self.passed: list[Scope] = []
+        self.flattens_outer = False
+        self._outer: list[str] = []
         self._index: dict[str, list[tuple[Source, Expr]]] = defaultdict(list)
         self._merged: dict[str, Expr] = {}
 
@@ -72,6 +76,12 @@ class Scope:
         self._merged.update(columns)
         self.star = [*columns.items(), *(item for item in self.star if item[0] not in columns)]
 
+    def grouped(self, value: Expr) -> Expr:
+        """A value as it can be selected after GROUP BY."""
+        return (
+            replace(value, sql=f"min({value.sql})") if self.indirect_keys and value.sql in self.indirect_keys else value
+        )
+
     def cte(self, name: str) -> Relation | None:
         return self.ctes.get(name) or (self.parent.cte(name) if self.parent else None)
 
@@ -79,6 +89,22 @@ class Scope:
         return [column for source in self.sources if source.answers_to(qualifier) for column in source.columns]
 
     def find(self, name: str, qualifier: Sequence[str] = ()) -> Expr | None:
+        passed: list[Scope] = []
+        scope: Scope | None = self
+        while scope and not (found := scope.own(name, qualifier)):
+            passed.append(scope)
+            scope = scope.parent
+        if found and passed:
+            self._outer.append(found.sql)
+            for between in passed:
+                between.passed.append(self)
+        return found
+
+    def is_outer(self, value: Expr) -> bool:
+        """Whether an expression of this scope uses a column of a query around it."""
+        return any(sql in value.sql for sql in self._outer)
+
+    def own(self, name: str, qualifier: Sequence[str] = ()) -> Expr | None:
         if not qualifier and self.aliases_first and name in self.aliases:
             return self.aliases[name]
         if not qualifier and name in self._merged:
@@ -92,7 +118,7 @@ class Scope:
             return self.aliases[name]
         if name[:1] == "$" and name[1:].isdigit() and 0 < int(name[1:]) <= len(columns := self.columns_of(qualifier)):
             return columns[int(name[1:]) - 1][1]
-        return self.parent.find(name, qualifier) if self.parent else None
+        return None
 
     def column(self, name: str, qualifier: Sequence[str] = ()) -> Expr:
         if found := self.find(name, qualifier):

@@ -15,8 +15,8 @@ from .calls import Call, function
 from .casts import Casts
 from .values import Expr, constant, let
 
-_CALENDAR = {"YEAR": "to_years", "QUARTER": "to_quarters", "MONTH": "to_months", "WEEK": "to_weeks", "DAY": "to_days"}
-_MICROSECONDS = {
+CALENDAR = {"YEAR": "to_years", "QUARTER": "to_quarters", "MONTH": "to_months", "WEEK": "to_weeks", "DAY": "to_days"}
+MICROSECONDS = {
     "HOUR": 3_600_000_000,
     "MINUTE": 60_000_000,
     "SECOND": 1_000_000,
@@ -41,37 +41,69 @@ def unit_of(node: exp.Expr | str) -> str:
     return str(DIALECT.DATE_PART_MAPPING.get(name, name))
 
 
-def _bad_unit(unit: str) -> errors.SqlError:
+def bad_unit(unit: str) -> errors.SqlError:
     return errors.compilation(2151, f"['{unit}'] is not a valid date/time component for this function.", "22023")
 
 
-def _moment(casts: Casts, value: Expr) -> Expr:
+def moment(casts: Casts, value: Expr) -> Expr:
+    if value.type.is_interval:
+        raise errors.unsupported(f"this function of {value.type}")
     return value if value.type == t.DATE or value.type.kind.startswith("TIME") else casts.cast(value, t.NTZ)
 
 
-def _on_wall(value: Expr, change: Callable[..., str], *operands: str) -> Expr:
+def on_wall(value: Expr, change: Callable[..., str], *operands: str) -> Expr:
     """Change what the value's clock shows, keeping its type and offset."""
     if value.type.kind != "TIMESTAMP_TZ":
         return Expr(f"({change(formats.wall(value), *operands)})::{value.type.storage}", value.type)
 
     def body(v: str, *rest: str) -> str:
-        moment = Expr(v, value.type)
-        return formats.zoned(change(formats.wall(moment), *rest), formats.offset(moment))
+        held = Expr(v, value.type)
+        return formats.zoned(change(formats.wall(held), *rest), formats.offset(held))
 
     return Expr(let(body, value.sql, *operands), value.type)
 
 
+def microseconds_of(unit: str, count: str) -> str:
+    if unit == "NANOSECOND":
+        return let(lambda n: f"if({n} % 1000 <> 0, {formats.refuse_nanoseconds(n)}, {n} // 1000)::BIGINT", count)
+    if unit not in MICROSECONDS:
+        raise bad_unit(unit)
+    return f"({count} * {MICROSECONDS[unit]})"
+
+
+def start_of(casts: Casts, unit: str, wall: str) -> str:
+    """DATE_TRUNC of a wall time. A week starts on the session's WEEK_START, where 0 is Monday too."""
+    days = max(casts.parameters["WEEK_START"] - 1, 0) if unit == "WEEK" else 0
+    if days:
+        return f"(date_trunc('week', {wall} - to_days({days})) + to_days({days}))"
+    return f"date_trunc('{unit}', {wall})"
+
+
+def calculate(casts: Casts, operator: str, left: Expr, right: Expr) -> Expr | None:
+    """Arithmetic that takes or gives an interval, or None for any other."""
+    if operator == "-" and left.type.is_timestamp and right.type.is_timestamp:
+        end, start = map(_since_epoch, casts.unify(left, right))
+        return Expr(f"(({end} - {start})::HUGEINT * 1000)", t.DAY_TO_SECOND)
+    if operator == "+" and left.type.is_interval and not right.type.is_interval:
+        left, right = right, left
+    if operator not in "+-" or not right.type.is_interval:
+        return None
+    if left.type.is_interval:
+        a, b = casts.unify(left, right)
+        return Expr(f"({a.sql} {operator} {b.sql})", t.DAY_TO_SECOND if _timed(a) else t.YEAR_TO_MONTH)
+    return add(casts, "NANOSECOND" if _timed(right) else "MONTH", f"({operator} {right.sql})", left)
+
+
+def _timed(interval: Expr) -> bool:
+    return interval.type.family == t.DAY_TO_SECOND.family
+
+
 def add(casts: Casts, unit: str, count: str, value: Expr) -> Expr:
     """DATEADD: calendar units move the wall clock, smaller ones the instant."""
-    value = _moment(casts, value)
-    if unit in _CALENDAR:
-        return _on_wall(value, lambda wall, n: f"{wall} + {_CALENDAR[unit]}({n}::INTEGER)", count)
-    if unit == "NANOSECOND":
-        micros = let(lambda n: f"if({n} % 1000 <> 0, {formats.refuse_nanoseconds(n)}, {n} // 1000)", count)
-    elif unit in _MICROSECONDS:
-        micros = f"({count} * {_MICROSECONDS[unit]})"
-    else:
-        raise _bad_unit(unit)
+    value = moment(casts, value)
+    if unit in CALENDAR:
+        return on_wall(value, lambda wall, n: f"{wall} + {CALENDAR[unit]}({n}::INTEGER)", count)
+    micros = microseconds_of(unit, count)
     if value.type.kind == "TIMESTAMP_TZ":
         return Expr(f"({value.sql} + {micros}::HUGEINT * 4096)", t.TZ)
     value = casts.cast(value, t.NTZ) if value.type == t.DATE else value
@@ -96,20 +128,35 @@ def _since_epoch(value: Expr, size: int = 1) -> str:
 @function("DATEDIFF TIMEDIFF TIMESTAMPDIFF")
 def _datediff(call: Call) -> Expr:
     unit = unit_of(call.node(0))
-    start, end = call.compiler.unify(_moment(call.compiler, call[1]), _moment(call.compiler, call[2]))
-    if unit in _CALENDAR:
-        first, last = (f"date_trunc('{unit}', {formats.wall(value)})" for value in (start, end))
+    start, end = call.compiler.unify(moment(call.compiler, call[1]), moment(call.compiler, call[2]))
+    if unit in CALENDAR:
+        first, last = (start_of(call.compiler, unit, formats.wall(value)) for value in (start, end))
         return Expr(f"date_diff('{unit}', {first}, {last})", t.number(9))
     if unit == "NANOSECOND":
         return Expr(f"(({_since_epoch(end)} - {_since_epoch(start)})::HUGEINT * 1000)", t.NUMBER)
-    if unit not in _MICROSECONDS:
-        raise _bad_unit(unit)
-    return Expr(f"({_since_epoch(end, _MICROSECONDS[unit])} - {_since_epoch(start, _MICROSECONDS[unit])})", t.COUNT)
+    if unit not in MICROSECONDS:
+        raise bad_unit(unit)
+    return Expr(f"({_since_epoch(end, MICROSECONDS[unit])} - {_since_epoch(start, MICROSECONDS[unit])})", t.COUNT)
+
+
+def _of_week(casts: Casts, unit: str, wall: str) -> str:
+    """The parts that depend on WEEK_START and WEEK_OF_YEAR_POLICY."""
+    start = start_of(casts, "WEEK", wall)
+    if unit == "DAYOFWEEK":
+        return f"date_diff('day', {start}, {wall}) + 1" if casts.parameters["WEEK_START"] else f"dayofweek({wall})"
+    if casts.parameters["WEEK_OF_YEAR_POLICY"]:
+        first = start_of(casts, "WEEK", f"date_trunc('year', {wall})")
+        return f"year({wall})" if unit == "YEAROFWEEK" else f"date_diff('day', {first}, {start}) // 7 + 1"
+    # A week belongs to the year that has its fourth day.
+    middle = f"{start} + to_days(3)"
+    return f"year({middle})" if unit == "YEAROFWEEK" else f"(dayofyear({middle}) - 1) // 7 + 1"
 
 
 def part(casts: Casts, unit: str, value: Expr) -> Expr:
     """DATE_PART."""
-    value = _moment(casts, value)
+    value = moment(casts, value)
+    if unit in {"DAYOFWEEK", "WEEK", "WEEKOFYEAR", "YEAROFWEEK"}:
+        return Expr(let(lambda wall: f"({_of_week(casts, unit, wall)})::BIGINT", formats.wall(value)), t.number(4))
     if unit in _PARTS:
         return Expr(f"date_part('{_PARTS[unit]}', {formats.wall(value)})::BIGINT", t.number(4))
     if unit == "NANOSECOND":
@@ -118,9 +165,9 @@ def part(casts: Casts, unit: str, value: Expr) -> Expr:
         return Expr(f"({formats.offset(value)} {'//' if unit == 'TIMEZONE_HOUR' else '%'} 60)", t.number(9))
     if unit == "EPOCH_NANOSECOND":
         return Expr(f"({_since_epoch(value)}::HUGEINT * 1000)", t.NUMBER)
-    size = _MICROSECONDS.get("SECOND" if unit == "EPOCH" else unit.removeprefix("EPOCH_"))
+    size = MICROSECONDS.get("SECOND" if unit == "EPOCH" else unit.removeprefix("EPOCH_"))
     if not size or not unit.startswith("EPOCH"):
-        raise _bad_unit(unit)
+        raise bad_unit(unit)
     return Expr(_since_epoch(value, size), t.COUNT)
 
 
@@ -134,29 +181,35 @@ def _named_part(call: Call) -> Expr:
     return part(call.compiler, call.name, call[0])
 
 
+def truncated(casts: Casts, unit: str, value: Expr) -> Expr:
+    if unit not in CALENDAR and unit not in MICROSECONDS and unit != "NANOSECOND":
+        raise bad_unit(unit)
+    value = moment(casts, value)
+    return value if unit == "NANOSECOND" else on_wall(value, lambda wall: start_of(casts, unit, wall))
+
+
 @function("DATE_TRUNC")
 def _date_trunc(call: Call) -> Expr:
-    unit = unit_of(call.node(0))
-    if unit not in _CALENDAR and unit not in _MICROSECONDS:
-        raise _bad_unit(unit)
-    return _on_wall(_moment(call.compiler, call[1]), lambda wall: f"date_trunc('{unit}', {wall})")
+    return truncated(call.compiler, unit_of(call.node(0)), call[1])
 
 
 @function("CONVERT_TIMEZONE")
 def _convert_timezone(call: Call) -> Expr:
     if len(call) > 2:
+        if call[2].type.kind == t.TZ.kind:
+            raise errors.invalid_arguments(call.name, *(call[index].type for index in range(3)))
         return Expr(f"timezone({call.text(1)}, timezone({call.text(0)}, {call.cast(2, t.NTZ)}))", t.NTZ)
     value = call[1]
-    moment = formats.instant(value if value.type.is_timestamp else call.compiler.cast(value, t.LTZ))
+    instant = formats.instant(value if value.type.is_timestamp else call.compiler.cast(value, t.LTZ))
     if call[0].value == "UTC":
-        return Expr(formats.zoned(moment, "0"), t.TZ, value.nullable)
+        return Expr(formats.zoned(instant, "0"), t.TZ, value.nullable)
 
     def body(zone: str, v: str) -> str:
         return formats.zoned(
             f"timezone({zone}, {v})", f"((epoch_us(timezone({zone}, {v})) - epoch_us({v})) // 60000000)"
         )
 
-    return Expr(let(body, call.text(0), moment), t.TZ)
+    return Expr(let(body, call.text(0), instant), t.TZ)
 
 
 @function("SYSDATE CURRENT_TIMESTAMP LOCALTIMESTAMP GETDATE SYSTIMESTAMP CURRENT_DATE CURRENT_TIME LOCALTIME")

@@ -15,6 +15,15 @@ from ..catalog import Column
 from ..results import Result
 
 _VOLATILE = re.compile(r"random\(\)|uuid\(\)")
+# How each type is written between the marks in a VARIANT, and how it is read again.
+_PLAIN_PAYLOAD = ("{}::VARCHAR", "{}")
+_PAYLOADS = {
+    "BINARY": ("hex({})", "unhex({})"),
+    "DATE": ("({} - DATE '1970-01-01')", "(DATE '1970-01-01' + {}::INTEGER)"),
+    "TIME": ("epoch_us({})", "make_timestamp({}::BIGINT)"),
+    "TIMESTAMP_NTZ": ("epoch_us({})", "make_timestamp({}::BIGINT)"),
+    "TIMESTAMP_LTZ": ("epoch_us({})", "make_timestamptz({}::BIGINT)"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +70,27 @@ def let(body: Callable[..., str], *operands: str) -> str:
     v = f"w{len(fields)}"
     inner = body(*(f"{v}.a{index}" for index in range(len(operands))))
     return f"(list_transform([struct_pack({fields})], lambda {v}: {inner})[1])"
+
+
+def signed(unsigned: str) -> Expr:
+    """A hash of DuckDB's in the range of Snowflake's."""
+    return Expr(f"({unsigned}::HUGEINT - {2**63})", t.number(19), False)
+
+
+def _tag(kind: t.Type) -> str:
+    return f'"{t.EXACT_START}{"DOUBLE" if kind == t.FLOAT else kind.kind}:'
+
+
+def marked(value: Expr) -> str:
+    """The VARIANT of a value that JSON lacks, as ``variants.typed`` makes it."""
+    payload = _PAYLOADS.get(value.type.kind, _PLAIN_PAYLOAD)[0].format(value.sql)
+    return f"""('{_tag(value.type)}' || {payload} || '{t.EXACT_END}"')"""
+
+
+def unmarked(held: str, kind: t.Type) -> str:
+    """The value in a VARIANT that ``marked`` made of this type, or else NULL. It repeats ``held``."""
+    payload = _PAYLOADS.get(kind.kind, _PLAIN_PAYLOAD)[1].format(f"({held})[{len(_tag(kind)) + 1}:-3]")
+    return f"CASE WHEN starts_with({held}, '{_tag(kind)}') THEN {payload}::{kind.storage} END"
 
 
 def _stored_text(value: Any, kind: t.Type) -> str:
