@@ -2,13 +2,61 @@
 
 from __future__ import annotations
 
-from typing import Any
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Field(NamedTuple):
+    """A contract's field that a message names, and the value that it advises, if any."""
+
+    path: str
+    value: bool | str | None = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return self.path
+        plain = isinstance(self.value, str) and self.value.isprintable()
+        return f"{self.path}: {repr(self.value) if plain else json.dumps(self.value)}"
+
+
+def option(name: str, value: bool | str | None = None) -> Field:
+    return Field(f"source.options.{name}", value)
+
+
+class Message:
+    """Text in which the fields stay apart, for a caller whose users do not write contracts."""
+
+    def __init__(self, *parts: str | Field | Message) -> None:
+        self.parts: list[str | Field] = []
+        for part in parts:
+            self.parts += part.parts if isinstance(part, Message) else [part]
+
+    def spelled(self, spell: Callable[[Field], str]) -> str:
+        return "".join(spell(part) if isinstance(part, Field) else part for part in self.parts)
+
+    def __str__(self) -> str:
+        return self.spelled(str)
 
 
 class ContractForgeError(Exception):
     """Base of every error here. One that ended a run carries that run's plain-JSON result."""
 
     result: dict[str, Any] | None = None
+
+    def __init__(self, *parts: str | Field | Message) -> None:
+        self.text = Message(*parts)
+        super().__init__(str(self.text))
+
+    @property
+    def fields(self) -> list[str]:
+        """The paths of the contract's fields that the message names."""
+        return [part.path for part in self.text.parts if isinstance(part, Field)]
+
+    def reword(self, *parts: str | Field | Message) -> None:
+        """Change the message, and keep the error's kind and traceback."""
+        self.text = Message(*parts)
+        self.args = (str(self.text),)
 
 
 class TerminalError(ContractForgeError):

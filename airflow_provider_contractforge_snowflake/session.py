@@ -26,6 +26,7 @@ B = TypeVar("B")
 MAX_TAG_LENGTH = 2000
 LOCK_WAIT_ERRNO = 625
 _MISSING_ERRNOS = {2003, 2043}
+_MAX_QUEUE_SECONDS = 3600
 _NO_FILE_ERRNO = 253006
 _FILES_PER_GET = 200
 # An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
@@ -70,6 +71,11 @@ def translated_errors() -> Iterator[None]:
             kind = SnowflakeUnavailableError
         # No chaining: a run masks sensitive values in this message, and the cause would print them again.
         raise kind(str(error), errno=error.errno, query_id=error.sfqid) from None
+
+
+def _queue_is_full(error: BaseException) -> bool:
+    """Snowflake lets 20 statements wait for one table's lock. A wait that times out has the same number."""
+    return isinstance(error, SnowflakeError) and error.errno == LOCK_WAIT_ERRNO and "waiters" in str(error)
 
 
 def query_tag(**fields: object) -> str:
@@ -125,7 +131,7 @@ class Session:
             yield cursor
 
     @contextmanager
-    def lent_cursor(self) -> Iterator[Any]:
+    def user_cursor(self) -> Iterator[Any]:
         """A cursor for the user's own code. Its statements are tagged and counted like ours, and its errors are raw."""
         with self.connection.cursor() as cursor:
             send = cursor.execute
@@ -142,6 +148,18 @@ class Session:
             yield cursor
 
     def execute(self, sql: str, **options: Any) -> Result:
+        """A statement that a full lock queue turns away has done nothing, and is sent again in its transaction."""
+        from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+
+        resending = Retrying(
+            retry=retry_if_exception(_queue_is_full),
+            stop=stop_after_delay(_MAX_QUEUE_SECONDS),
+            wait=wait_random_exponential(0.1, 10),
+            reraise=True,
+        )
+        return resending(self._send, sql, **options)
+
+    def _send(self, sql: str, **options: Any) -> Result:
         try:
             with self._cursor() as cursor:
                 cursor.execute(sql, _statement_params={"QUERY_TAG": self.tag}, **options)
@@ -203,7 +221,7 @@ class Session:
             if created and not all(chosen):
                 vars(self.connection)[_DISPLACED] = (self._current("database"), self._current("schema")), chosen
 
-    def together(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    def concurrently(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""
         if self._snowpark is not None:
             return first(), second()
@@ -226,7 +244,7 @@ class Session:
         except BaseException as error:
             if not isinstance(error, Exception):
                 self.cancel()
-            self.tidy("ROLLBACK")
+            self.try_execute("ROLLBACK")
             raise
 
     def execute_committed(self, sql: str) -> Result:
@@ -249,10 +267,10 @@ class Session:
                         )
                     self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")
                     if current:
-                        undo.callback(self.tidy, f"USE {kind.upper()} {quote(current)}")
+                        undo.callback(self.try_execute, f"USE {kind.upper()} {quote(current)}")
             yield
 
-    def tidy(self, sql: str) -> None:
+    def try_execute(self, sql: str) -> None:
         """Send a statement that tidies up, whose failure must not hide how the work itself ended."""
         try:
             self.execute(sql)
@@ -261,7 +279,7 @@ class Session:
 
     def cancel(self) -> None:
         """Stop whatever this session is running. Safe to call from a signal handler or another thread."""
-        self.tidy(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(self.connection.session_id)})")
+        self.try_execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(self.connection.session_id)})")
 
     def put(self, content: IO[bytes], location: str) -> None:
         """Upload a stream, uncompressed, as the file `@stage/path/name`, replacing one that is there."""

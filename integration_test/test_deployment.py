@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_contractforge_snowflake import deploy_snowflake_project
-from airflow_provider_contractforge_snowflake.deployment.smoke import Smoke
+from airflow_provider_contractforge_snowflake.maintenance.smoke import Smoke
 from airflow_provider_contractforge_snowflake.session import Session
 from tests.deployment.projects import eventually, write_project
 

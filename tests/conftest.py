@@ -10,9 +10,9 @@ from tests.helpers import EVIDENCE, Account
 
 @pytest.fixture(scope="session")
 def evidence_ddl():
-    """The statements with which an account's first run defines the evidence schema."""
+    """The statements with which an account's first run defines the evidence schema, less its target's guard."""
     database = EVIDENCE.partition(".")[0]
-    defines = re.compile(rf'(CREATE|ALTER) (?!TEMPORARY)[A-Z ]+"{database}"')
+    defines = re.compile(rf'(CREATE|ALTER) (?!TEMPORARY)[A-Z ]+"{database}"(?!.*cf_guard_)')
     with LocalSnowflake() as server:
         first = {"source": {"type": "sql", "query": "SELECT 1 AS ID"}, "target": {"table": "T"}}
         run_snowflake_contract(contract=first, session=server.connect())

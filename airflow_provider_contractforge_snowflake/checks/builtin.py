@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import ContractError
 from .base import BaseCheck, CheckResult
+
+if TYPE_CHECKING:
+    from .rules import BuiltIn
 
 
 class BuiltInCheck(BaseCheck):
     """The operator answers all of these with one query, and calls `validate` only where a subclass overrides it."""
 
+    # The function of `rules` that says what the check means, and the attributes that it takes.
+    _definition: ClassVar[tuple[str, ...]]
+
     def validate(self, cursor: Any, staging_table: str) -> CheckResult:
         from .rules import evaluate_alone
 
-        return evaluate_alone(self, cursor, staging_table)
+        return evaluate_alone(self, self._meaning(), cursor, staging_table)
+
+    def as_rule(self) -> BuiltIn | None:
+        """Its part in that query, or None where a subclass has a `validate` of its own."""
+        return self._meaning() if getattr(self.validate, "__func__", None) is BuiltInCheck.validate else None
+
+    def _meaning(self) -> BuiltIn:
+        from . import rules
+
+        function, *arguments = self._definition
+        return partial(getattr(rules, function), self.name, *(getattr(self, name) for name in arguments))
 
     def _require(self, holds: object, problem: str) -> None:
         if not holds:
@@ -38,6 +55,8 @@ class RowCountCheck(BuiltInCheck):
     :param max: The most rows.
     """
 
+    _definition = ("row_count", "min", "max")
+
     def __init__(self, min: int | None = None, max: int | None = None) -> None:
         bounds = [bound for bound in (min, max) if bound is not None]
         self._require(bounds and all(map(_is_amount, bounds)), "give min, max or both, as numbers of 0 or more")
@@ -53,6 +72,8 @@ class NullCheck(BuiltInCheck):
     :param max_fraction: The largest share that passes, from 0 to 1.
     """
 
+    _definition = ("nulls", "column", "max_fraction")
+
     def __init__(self, column: str, max_fraction: float = 0.0) -> None:
         self._require(_is_amount(max_fraction) and max_fraction <= 1, "max_fraction should be a number from 0 to 1")
         self.column = self._column(column)
@@ -64,6 +85,8 @@ class UniquenessCheck(BuiltInCheck):
 
     :param columns: The columns that together form the key.
     """
+
+    _definition = ("uniqueness", "columns")
 
     def __init__(self, columns: Iterable[str]) -> None:
         self.columns = [self._column(name) for name in ([columns] if isinstance(columns, str) else columns or ())]
@@ -77,6 +100,8 @@ class FreshnessCheck(BuiltInCheck):
     :param max_age_hours: The greatest age that passes.
     :param timezone: The zone of values that have none.
     """
+
+    _definition = ("freshness", "column", "max_age_hours", "timezone")
 
     def __init__(self, column: str, max_age_hours: float = 24.0, timezone: str = "UTC") -> None:
         self._require(_is_amount(max_age_hours), "max_age_hours should be a number of 0 or more")
@@ -93,6 +118,8 @@ class AcceptedValuesCheck(BuiltInCheck):
     :param values: Texts, numbers, booleans or dates.
     """
 
+    _definition = ("accepted_values", "column", "values")
+
     def __init__(self, column: str, values: Iterable[object]) -> None:
         listed = isinstance(values, Iterable) and not isinstance(values, str | bytes)
         self._require(listed, f"values should be a list, such as [{values!r}]")
@@ -107,6 +134,8 @@ class CustomSQLCheck(BuiltInCheck):
     :param sql: One SELECT of the offending rows. `{staging_table}` is replaced, and other braces are left alone.
     :param name: What the report calls the check.
     """
+
+    _definition = ("custom_sql", "sql")
 
     def __init__(self, sql: str, name: str | None = None) -> None:
         self._require(isinstance(sql, str) and sql.strip(), "sql should be the text of a query")

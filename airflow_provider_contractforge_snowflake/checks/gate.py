@@ -2,73 +2,75 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..context import RunContext, RunOptions
 from ..contracts import Contract
-from ..errors import SchemaError
-from ..runtime.context import Run, RunOptions
+from ..errors import Field, SchemaError
 from ..runtime.gate import sample_keys
 from ..sql.file_options import FileOptions
-from ..sql.quoting import Names, quote, quote_all
+from ..sql.quoting import Names, literal, quote, quote_all
 from ..sql.relation import Relation
 from ..sql.rules import Rule
 from ..sql.types import Column
 from .base import BaseCheck, CheckStatus
+from .builtin import BuiltInCheck
 from .rules import rule_for
 
-_OPTION = re.compile(r"""source\.options\.(\w+)(?:: (?:"(\\\w)"|('[^']*'|true|false)))?""")
+_ARGUMENTS = {
+    "source.path": "source_path",
+    "source.format": "file_format",
+    "source.options": "copy_options",
+    "source.options.storage_integration": "storage_integration",
+    "transform.deduplicate": "a load that has one row for each key",
+}
 
 
-def in_gate_terms(message: str) -> str:
+def spell_field(field: Field) -> str:
     """The engine names a contract's fields, where the gate's user writes arguments and `copy_options`."""
+    if field.path in _ARGUMENTS or not field.path.startswith("source.options."):
+        return _ARGUMENTS.get(field.path, field.path)
+    name = field.path.rpartition(".")[2].upper()
+    value = literal(field.value).replace("\t", "\\t")
+    return f"{name} in copy_options" if field.value is None else f"{name} = {value} in copy_options"
 
-    def option(found: re.Match[str]) -> str:
-        value = f"'{found[2]}'" if found[2] else found[3] and found[3].upper()
-        return f"{found[1].upper()}{f' = {value}' if value else ''} in copy_options"
 
-    message = message.replace("In source.options, ", "").replace("source.options.storage_i", "storage_i")
-    message = _OPTION.sub(option, message).replace("source.options", "copy_options")
-    message = message.replace("use transform.deduplicate to keep one", "a merge needs one row for each key")
-    return message.replace("source.path", "source_path").replace("source.format", "file_format")
+def _file_options(contract: Contract, target: Sequence[Column] | None) -> dict[str, object]:
+    """Fields are columns, typed from the files if the target is new. A lone VARIANT column takes whole records."""
+    said = FileOptions.of(contract.source.options)
+    if said.expressions:
+        return {}
+    lone = target[0] if target and len(target) == 1 and target[0].type.family == "VARIANT" else None
+    by_name = said.by_name
+    if by_name is None:
+        by_name = not lone or contract.source.data_format in ("csv", "parquet")
+    added: dict[str, object] = {"by_name": by_name}
+    if by_name and target is None and "infer_schema" not in said.model_fields_set:
+        added["infer_schema"] = True
+    if lone and not by_name and not said.columns:
+        added["columns"] = [quote(lone.name)]
+    return added
 
 
 class CheckedLoad:
     """What the gate adds to a run: its checks, and a target whose columns the files never change."""
 
     def __init__(self, checks: Sequence[BaseCheck]) -> None:
-        self._target: Sequence[Column] | None = None
         # By rule name, which is what the log and the evidence show.
-        self._checks: dict[str, BaseCheck] = {}
-        for position, check in enumerate(checks, 1):
-            self._checks[f"{position}. {check.name}"] = check
+        self._checks = {f"{position}. {check.name}": check for position, check in enumerate(checks, 1)}
 
     def added_to(self, options: RunOptions) -> RunOptions:
-        return replace(options, adapt=self._adapt, more_rules=self._rules)
+        return replace(options, file_options=_file_options, more_rules=self._rules, spell_field=spell_field)
 
-    def _adapt(self, contract: Contract, target: Sequence[Column] | None) -> Contract:
-        """Fields are columns, typed from the files if the target is new. A lone VARIANT column takes whole records."""
-        self._target, source = target, contract.source
-        said = FileOptions.of(source.options)
-        if said.expressions:
-            return contract
-        lone = target[0] if target and len(target) == 1 and target[0].type.family == "VARIANT" else None
-        by_name = said.by_name
-        if by_name is None:
-            by_name = not lone or source.data_format in ("csv", "parquet")
-        added: dict[str, object] = {"by_name": by_name}
-        if by_name and target is None and "infer_schema" not in said.model_fields_set:
-            added["infer_schema"] = True
-        if lone and not by_name and not said.columns:
-            added["columns"] = [quote(lone.name)]
-        return contract.model_copy(update={"source": source.model_copy(update={"options": source.options | added})})
-
-    def _rules(self, run: Run, relation: Relation) -> list[Rule]:
-        if self._target is not None:
-            _compare_columns(run, relation, self._target)
-        return [rule_for(check, label, run, relation) for label, check in self._checks.items()]
+    def _rules(self, run: RunContext, relation: Relation, target: Sequence[Column] | None) -> list[Rule]:
+        if target is not None:
+            _compare_columns(run, relation, target)
+        return [
+            rule_for(check, check.as_rule() if isinstance(check, BuiltInCheck) else None, label, run, relation)
+            for label, check in self._checks.items()
+        ]
 
     def report(self, result: Mapping[str, Any], source_path: str) -> dict[str, Any]:
         """Plain JSON, from the result alone, so that a retry of a committed run reports the same."""
@@ -82,7 +84,7 @@ class CheckedLoad:
         lists = {"failed_checks": failed, "all_checks": checks}
         if metrics["quality_status"] == "FAILED":
             return {"status": "quality_check_failed", **run, **lists}
-        return {"status": "failed", **run, "error": in_gate_terms(result["error_message"]), **lists}
+        return {"status": "failed", **run, "error": result["error_message"], **lists}
 
     def _entry(self, rule: Mapping[str, Any]) -> dict[str, Any]:
         status = CheckStatus.PASSED
@@ -104,7 +106,7 @@ class CheckedLoad:
         return {"check": name, "status": status.value, "message": message, "details": details}
 
 
-def _compare_columns(run: Run, relation: Relation, target: Sequence[Column]) -> None:
+def _compare_columns(run: RunContext, relation: Relation, target: Sequence[Column]) -> None:
     lookup = Names(column.name for column in target)
     receivers = {name: lookup.counterpart(name) for name in relation.names}
     if extra := [name for name, receiver in receivers.items() if receiver is None]:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_json
 
+from ..context import RunContext
 from ..errors import ContractError, StatementError, TerminalError, TransientError
-from ..runtime.context import Run
 from ..runtime.gate import freshness_reference
 from ..session import columns_of, translated_errors
 from ..sql import rules
@@ -24,15 +24,6 @@ from ..sql.relation import Relation, relation_of
 from ..sql.rules import Rule, Tally, Verdict
 from ..sql.types import as_text
 from .base import BaseCheck, CheckResult, CheckStatus
-from .builtin import (
-    AcceptedValuesCheck,
-    BuiltInCheck,
-    CustomSQLCheck,
-    FreshnessCheck,
-    NullCheck,
-    RowCountCheck,
-    UniquenessCheck,
-)
 
 log = logging.getLogger(__name__)
 
@@ -52,27 +43,29 @@ _run_clock: ContextVar[Clock] = ContextVar("run_clock")
 # A verdict, its message and its details.
 _Told = tuple[Verdict, str, Mapping[str, Any]]
 _Telling = Callable[[Any, Tally], _Told]
+# Gives a built-in check's rule, and how to report its value.
+BuiltIn = Callable[[Relation, Clock], tuple[Rule, _Telling]]
 
 
-def rule_for(check: BaseCheck, label: str, run: Run, relation: Relation) -> Rule:
+def rule_for(check: BaseCheck, built_in: BuiltIn | None, label: str, run: RunContext, relation: Relation) -> Rule:
     """A check that does not fit the files fails like any other, so that the rest are still reported."""
     now = run.now()
     clock = Clock(now, freshness_reference(run, now))
-    if not isinstance(check, BuiltInCheck) or getattr(check.validate, "__func__", None) is not BuiltInCheck.validate:
+    if built_in is None:
         return _rule(label, "check", call=lambda table: _call(check, run, clock, table), judge=lambda found, _: found)
     try:
-        return replace(_built_in(check, relation, clock), name=label)
+        return replace(_reporting(check, *built_in(relation, clock)), name=label)
     except TerminalError as error:
         verdict = _verdict_of(CheckResult(check.name, CheckStatus.FAILED, str(error)))
         return _rule(label, "check", judge=lambda *_: verdict)
 
 
-def evaluate_alone(check: BuiltInCheck, cursor: Any, staging_table: str) -> CheckResult:
+def evaluate_alone(check: BaseCheck, built_in: BuiltIn, cursor: Any, staging_table: str) -> CheckResult:
     """A built-in check over any table, through the caller's cursor."""
     everything = f"SELECT * FROM {staging_table}"
     cursor.execute(f"{everything} LIMIT 0")
     relation, now = relation_of(everything, columns_of(cursor.description)), datetime.now(UTC).replace(tzinfo=None)
-    rule = _built_in(check, relation, _run_clock.get(Clock(now, now)))
+    rule = _reporting(check, *built_in(relation, _run_clock.get(Clock(now, now))))
     # A batch only ever writes its table as text.
     sql, keys = Batch(cast(Table, staging_table), relation, [rule]).profile({"rows": "COUNT(*)"}, {})
     cursor.execute(sql)
@@ -86,10 +79,10 @@ def _rule(name: str, kind: str, *columns: str, **how: Any) -> Rule:
     return Rule(name, kind, "abort", "stop", columns, **how)
 
 
-def _call(check: BaseCheck, run: Run, clock: Clock, table: str) -> Verdict:
+def _call(check: BaseCheck, run: RunContext, clock: Clock, table: str) -> Verdict:
     token = _run_clock.set(clock)
     try:
-        with translated_errors(), run.session.lent_cursor() as cursor:
+        with translated_errors(), run.session.user_cursor() as cursor:
             result = check.validate(cursor, table)
         if not isinstance(result, CheckResult):
             raise ContractError(f"validate returned a {type(result).__name__}, not a CheckResult")
@@ -98,8 +91,8 @@ def _call(check: BaseCheck, run: Run, clock: Clock, table: str) -> Verdict:
         # A broken connection says nothing of the data, and a retry may pass.
         raise
     except Exception as error:
-        log.warning("The check %s raised %s.", check.name, type(error).__name__, exc_info=not run.private)
-        message = f"The check raised {type(error).__name__}" + ("." if run.private else f": {error}")
+        log.warning("The check %s raised %s.", check.name, type(error).__name__, exc_info=not run.journal.private)
+        message = f"The check raised {type(error).__name__}" + ("." if run.journal.private else f": {error}")
         return _verdict_of(CheckResult(check.name, CheckStatus.FAILED, message))
     finally:
         _run_clock.reset(token)
@@ -120,22 +113,7 @@ def _with_report(verdict: Verdict, name: str, message: str, details: Mapping[str
     return replace(verdict, details=report)
 
 
-def _built_in(check: BuiltInCheck, relation: Relation, clock: Clock) -> Rule:
-    match check:
-        case RowCountCheck():
-            rule, tell = _row_count(check)
-        case NullCheck():
-            rule, tell = _nulls(check, relation)
-        case UniquenessCheck():
-            rule, tell = _uniqueness(check, relation)
-        case FreshnessCheck():
-            rule, tell = _freshness(check, relation, clock)
-        case AcceptedValuesCheck():
-            rule, tell = _accepted_values(check, relation)
-        case _:
-            assert isinstance(check, CustomSQLCheck), "there is no other built-in check"
-            rule, tell = _custom_sql(check)
-
+def _reporting(check: BaseCheck, rule: Rule, tell: _Telling) -> Rule:
     def judge(value: Any, tally: Tally) -> Verdict:
         verdict, message, details = tell(value, tally)
         return _with_report(verdict, check.name, message, details)
@@ -143,45 +121,47 @@ def _built_in(check: BuiltInCheck, relation: Relation, clock: Clock) -> Rule:
     return replace(rule, judge=judge)
 
 
-def _row_count(check: RowCountCheck) -> tuple[Rule, _Telling]:
-    bounds = {"at least": check.min, "at most": check.max}
+def row_count(label: str, least: int | None, most: int | None, *_: object) -> tuple[Rule, _Telling]:
+    bounds = {"at least": least, "at most": most}
     expected = " and ".join(f"{words} {bound}" for words, bound in bounds.items() if bound is not None)
 
     def tell(value: Any, tally: Tally) -> _Told:
-        verdict = rules.row_count(check.min, check.max)(value, tally)
-        details = {"row_count": verdict.observed, "min": check.min, "max": check.max}
+        verdict = rules.row_count(least, most)(value, tally)
+        details = {"row_count": verdict.observed, "min": least, "max": most}
         return verdict, f"The row count is {verdict.observed}, and should be {expected}.", details
 
-    return _rule(check.name, "row_count"), tell
+    return _rule(label, "row_count"), tell
 
 
-def _nulls(check: NullCheck, relation: Relation) -> tuple[Rule, _Telling]:
-    name = relation.resolve(check.column, check.name)
+def nulls(label: str, column: str, limit: float, relation: Relation, _: Clock) -> tuple[Rule, _Telling]:
+    name = relation.resolve(column, label)
 
     def tell(value: Any, tally: Tally) -> _Told:
-        verdict, nulls, limit = rules.null_ratio(check.max_fraction)(value, tally), int(value or 0), check.max_fraction
-        details = {"column": check.column, "null_fraction": verdict.observed, "max_fraction": limit}
+        verdict, nulls = rules.null_ratio(limit)(value, tally), int(value or 0)
+        details = {"column": column, "null_fraction": verdict.observed, "max_fraction": limit}
         message = f"{name} is NULL in {nulls} of {tally.judged} rows, and may be in {100 * limit:g}%."
         return verdict, message, details | {"total": tally.judged, "nulls": nulls}
 
-    return _rule(check.name, "max_null_ratio", name, broken=rules.not_null(name, name, "stop").broken), tell
+    return _rule(label, "max_null_ratio", name, broken=rules.not_null(name, name, "stop").broken), tell
 
 
-def _uniqueness(check: UniquenessCheck, relation: Relation) -> tuple[Rule, _Telling]:
-    key = tuple(dict.fromkeys(relation.resolve_all(check.columns, check.name)))
-    rule = _rule(check.name, "unique_key", *key, repeated=key)
+def uniqueness(label: str, columns: list[str], relation: Relation, _: Clock) -> tuple[Rule, _Telling]:
+    key = tuple(dict.fromkeys(relation.resolve_all(columns, label)))
+    rule = _rule(label, "unique_key", *key, repeated=key)
 
     def tell(value: Any, tally: Tally) -> _Told:
         verdict = rule.judge(value, tally)
         message = f"Keys of ({', '.join(key)}) that occur more than once: {verdict.failed_count}."
-        return verdict, message, {"columns": check.columns, "duplicate_keys": verdict.failed_count}
+        return verdict, message, {"columns": columns, "duplicate_keys": verdict.failed_count}
 
     return rule, tell
 
 
-def _freshness(check: FreshnessCheck, relation: Relation, clock: Clock) -> tuple[Rule, _Telling]:
-    name, limit = relation.resolve(check.column, check.name), check.max_age_hours
-    measure = rules.age_seconds(name, relation.type_of(name), check.timezone, *clock)
+def freshness(
+    label: str, column: str, limit: float, zone: str, relation: Relation, clock: Clock
+) -> tuple[Rule, _Telling]:
+    name = relation.resolve(column, label)
+    measure = rules.age_seconds(name, relation.type_of(name), zone, *clock)
 
     def tell(seconds: Any, tally: Tally) -> _Told:
         verdict, as_of = rules.freshness(limit)(seconds, tally), clock.as_of.replace(microsecond=0, tzinfo=UTC)
@@ -190,17 +170,19 @@ def _freshness(check: FreshnessCheck, relation: Relation, clock: Clock) -> tuple
         else:
             newest = str(as_of - timedelta(seconds=int(seconds)))
             message = f"The newest {name} is {verdict.observed} hours old at {as_of}, and may be {limit:g}."
-        details = {"column": check.column, "max_value": newest, "age_hours": verdict.observed, "max_age_hours": limit}
+        details = {"column": column, "max_value": newest, "age_hours": verdict.observed, "max_age_hours": limit}
         return verdict, message, details
 
-    return _rule(check.name, "freshness", name, measure=measure), tell
+    return _rule(label, "freshness", name, measure=measure), tell
 
 
-def _accepted_values(check: AcceptedValuesCheck, relation: Relation) -> tuple[Rule, _Telling]:
-    name = relation.resolve(check.column, check.name)
+def accepted_values(
+    label: str, column: str, values: list[object], relation: Relation, _: Clock
+) -> tuple[Rule, _Telling]:
+    name = relation.resolve(column, label)
     type_ = relation.type_of(name)
     # With a NULL in its list, NOT IN is never true.
-    broken = rules.unlisted(name, type_, [value for value in check.values if value is not None])
+    broken = rules.unlisted(name, type_, [value for value in values if value is not None])
     # The two extremes cost the same however many values offend, which a list of them would not.
     example = f"IFF({broken}, LEFT({as_text(quote(name), type_)}, 100), NULL)"
     measure = f"TO_JSON(ARRAY_CONSTRUCT_COMPACT(COALESCE(COUNT_IF({broken}), 0), MIN({example}), MAX({example})))"
@@ -210,20 +192,20 @@ def _accepted_values(check: AcceptedValuesCheck, relation: Relation) -> tuple[Ru
         examples = list(dict.fromkeys(extremes))
         message = f"Rows whose {name} is not an accepted value: {count}"
         message += f", such as {' and '.join(map(repr, examples))}." if examples else "."
-        details = {"column": check.column, "unexpected_count": count, "unexpected_values": examples}
-        return Verdict(count, count), message, details | {"allowed_values": check.values}
+        details = {"column": column, "unexpected_count": count, "unexpected_values": examples}
+        return Verdict(count, count), message, details | {"allowed_values": values}
 
-    return _rule(check.name, "accepted_values", name, measure=measure), tell
+    return _rule(label, "accepted_values", name, measure=measure), tell
 
 
-def _custom_sql(check: CustomSQLCheck) -> tuple[Rule, _Telling]:
-    rule = _rule(check.name, "sql", query=check_query(check.sql), judges_refusal=True)
+def custom_sql(label: str, sql: str, *_: object) -> tuple[Rule, _Telling]:
+    rule = _rule(label, "sql", query=check_query(sql), judges_refusal=True)
 
     def tell(value: Any, tally: Tally) -> _Told:
         if isinstance(value, StatementError):
-            return Verdict(1), f"Snowflake refused the query: {value}", {"sql": check.sql}
+            return Verdict(1), f"Snowflake refused the query: {value}", {"sql": sql}
         verdict = rule.judge(value, tally)
-        details = {"sql": check.sql, "violating_row_count": verdict.failed_count}
+        details = {"sql": sql, "violating_row_count": verdict.failed_count}
         return verdict, f"Rows that the query found: {verdict.failed_count}.", details
 
     return rule, tell

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from .. import __version__
 from ..errors import ContractError, ContractForgeError, TransientError
+from ..version import __version__
 
 # Name: ("module:attribute", the line that `--help` shows).
 COMMANDS = {

@@ -13,7 +13,8 @@ import click
 from ..contracts import load_contract, load_environment
 from ..errors import ContractForgeError
 from ..planning import plan_contract
-from ..runtime.api import is_staged, load_inputs, run_snowflake_contract
+from ..runtime.api import run_snowflake_contract
+from ..runtime.inputs import is_staged, load_inputs
 from ..session import Session, query_tag
 from .connecting import Account, connection_options
 from .options import environment_secret, parameter_option

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from ..deployment.smoke import Smoke
 from ..errors import ContractForgeError
+from ..maintenance.smoke import Smoke
 from .connecting import Account, connection_options
 from .output import json_option, print_json, printable, progress, say
 

@@ -165,6 +165,11 @@ class Contract(Model):
         return read_watermark(self.watermark_columns, self.source)
 
     @property
+    def incremental(self) -> bool:
+        """Whether a run reads only what earlier runs have not."""
+        return self.source.traits.incremental or self.watermark is not None
+
+    @property
     def effective_shape(self) -> Shape | None:
         return self.shape or self.transform.shape
 

@@ -31,6 +31,7 @@ class SnowflakeExtension(Model):
     lock_owner: Text | None = None
     lock_ttl_minutes: Positive = 60
     state_key: Text | None = None
+    on_change: Annotated[Literal["stop", "continue"], AnyCase] = "stop"
     allow_empty_snapshot: bool = False
     max_delete_ratio: Ratio | None = None
     data_metric_functions: bool = False

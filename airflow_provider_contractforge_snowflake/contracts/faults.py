@@ -48,4 +48,4 @@ def dotted(path: FieldPath) -> str:
 def listing(messages: Iterable[str]) -> str:
     """The first ten messages, one on each line."""
     first = list(islice(messages, 11))
-    return "\n".join(first[:10] + ["and more"] * (len(first) > 10))
+    return "\n".join([*first[:10], "and more"] if len(first) > 10 else first)

@@ -14,10 +14,11 @@ from .assembly import Assembler, RawContract, require_all, text_of
 from .documents import as_document
 from .faults import nearest
 from .folders import find_project_file, split_stem
+from .kinds import declared_type, kind_of
 from .origin import Origin, Part
 from .project import Project, ProjectLike, Step, load_project
 from .schedule import Schedule
-from .vocabulary import OWNER_ROLES, SOURCE_KINDS, TABLE_KINDS, Reference, TableName, as_list, fold
+from .vocabulary import OWNER_ROLES, Reference, TableName, as_list
 
 
 class GraphStep(NamedTuple):
@@ -193,8 +194,8 @@ def _owner(operations: Any) -> str | None:
 
 
 def _source_table(source: dict[str, Any]) -> str | None:
-    kind = SOURCE_KINDS.get(fold(str(source.get("connector") or source.get("type"))))
-    return text_of(source.get("table")) if kind in TABLE_KINDS or kind == "stream" else None
+    kind = kind_of(declared_type(source.get("type") or "connector", source.get("connector")))
+    return text_of(source.get("table")) if kind.names_table else None
 
 
 class StepReader:

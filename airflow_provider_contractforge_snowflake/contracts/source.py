@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 
 from .base import AnyCase, Model, Names, OpenMap, Text, flag, require_distinct
 from .faults import FieldError
-from .vocabulary import FILE_FORMATS, SOURCE_KINDS, Reference, source_references
+from .kinds import TABLE_FIELDS, SourceKind, declared_type, kind_of
+from .vocabulary import FILE_FORMATS, Reference, source_references
 
 Word = Annotated[Text, AnyCase]
 Intent = Literal[
@@ -22,22 +23,6 @@ Intent = Literal[
     "object_files",
     "stream_replay",
 ]
-_NAMED = ("table", "ref", "table_ref")
-# For each kind, groups of fields of which one each must be present.
-_NEEDS: dict[str, tuple[tuple[str, ...], ...]] = {
-    "table": (_NAMED,),
-    "view": (_NAMED,),
-    "stream": (("table",),),
-    "sql": (("query",),),
-    "staged_files": (("path", "options.stage"),),
-    "delta": (("path",),),
-    "object_storage": (("path",), ("format",)),
-    "incremental_files": (("path", "options.stage"), ("format",)),
-    "rest_api": (("request.url", "url"),),
-    "http_file": (("request.url", "url"), ("format",)),
-    "jdbc": (("url", "options.url", "host"), ("table", "query", "options.dbtable", "options.query")),
-    "custom_transform": (("inputs",),),
-}
 _PROVIDERS = {"s3": ("s3", "aws"), "gcs": ("gcs", "gcp"), "adls": ("adls", "azure", "azure_blob")}
 _PROVIDERS["azure_blob"] = _PROVIDERS["adls"]
 
@@ -195,10 +180,10 @@ class Source(Model):
             raise ValueError("type connector needs the field connector, which names the kind of system")
         if self.type == "connection" or self.connection_path:
             raise ValueError("a shared connection needs connection_path, in a contract that is loaded from its file")
-        for group in _NEEDS.get(self.kind, ()):
+        for group in self.traits.needs:
             if not any(map(self._value, group)):
                 raise ValueError(f"type {self.declared_type} needs {' or '.join(group)}")
-        for group in (_NAMED, ("request.url", "url")):
+        for group in (TABLE_FIELDS, ("request.url", "url")):
             given = {name: self._value(name) for name in group if self._value(name)}
             if len(set(map(str, given.values()))) > 1:
                 raise ValueError(f"{' and '.join(given)} each name the source; keep one of them")
@@ -231,15 +216,16 @@ class Source(Model):
     @property
     def declared_type(self) -> str:
         """The type as written, or a connector's real type."""
-        return self.connector if self.type == "connector" and self.connector else self.type
+        return declared_type(self.type, self.connector)
+
+    @property
+    def traits(self) -> SourceKind:
+        return kind_of(self.declared_type, self.intent)
 
     @property
     def kind(self) -> str:
-        """The type with its aliases folded: a value of ``SOURCE_KINDS``, or an unknown type as written."""
-        kind = SOURCE_KINDS.get(self.declared_type, self.declared_type)
-        if self.intent == "file_stream" and kind in ("staged_files", "object_storage"):
-            return "incremental_files"
-        return kind
+        """The type with its aliases folded."""
+        return self.traits.name
 
     @property
     def data_format(self) -> str | None:

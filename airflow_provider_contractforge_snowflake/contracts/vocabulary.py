@@ -17,25 +17,6 @@ SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")
 _REFERENCE = re.compile(rf"({LAYER_NAME})\.({LAYER_NAME})")
 
 FILE_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "orc", "avro", "xml", "text")
-OBJECT_STORES = ("s3", "gcs", "adls", "azure_blob", "blob", "object_storage")
-HTTP_FILES = ("http_file", "http_csv", "http_json", "http_text")
-JDBC_TYPES = ("jdbc", "postgres", "sqlserver", "mysql", "mariadb", "oracle", "redshift", "db2")
-SOURCE_KINDS: Mapping[str, str] = {
-    **{name: name for name in ("table", "view", "sql", "stream", "rest_api", "incremental_files", "delta")},
-    **{name: name for name in ("iceberg_table", "delta_table", "delta_share", "native_passthrough")},
-    "custom_transform": "custom_transform",
-    **dict.fromkeys(("staged_files", "stage_files", "snowflake_stage", *FILE_FORMATS), "staged_files"),
-    **dict.fromkeys(OBJECT_STORES, "object_storage"),
-    **dict.fromkeys(HTTP_FILES, "http_file"),
-    **dict.fromkeys((*JDBC_TYPES, "snowflake_jdbc", "bigquery_jdbc"), "jdbc"),
-    **dict.fromkeys(("kafka_available_now", "kafka_bounded"), "kafka"),
-    **dict.fromkeys(("eventhubs_available_now", "eventhubs_bounded"), "eventhubs"),
-}
-# The kinds that Snowflake reads with SELECT * FROM a name, and those that it reads from a stage.
-TABLE_KINDS = frozenset({"table", "view", "iceberg_table", "delta_share", "native_passthrough"})
-FILE_KINDS = frozenset({"staged_files", "object_storage", "incremental_files"})
-HTTP_KINDS = frozenset({"http_file", "rest_api"})
-
 OWNER_ROLES = ("technical_owner", "business_owner", "steward", "support_group", "escalation_group")
 RESERVED_COLUMNS = frozenset(
     {"valid_from", "valid_to", "is_current", "row_hash", "changed_columns", "is_active", "deleted_at"}
@@ -73,22 +54,59 @@ def fold_operations(block: Any) -> Any:
     return {"ownership": ownership} | folded if ownership else folded
 
 
+class ModeTraits(NamedTuple):
+    """What the rest of the product must know of a write mode.
+
+    :param internal_name: The name that evidence tables use.
+    :param writer: Its class in `modes`.
+    :param keyed: Rows are matched by `merge_keys`.
+    :param replaces: The batch is the whole table, or the whole of a window.
+    :param versioned: A key has a row for each of its versions.
+    """
+
+    internal_name: str
+    writer: str = ""
+    keyed: bool = False
+    replaces: bool = False
+    versioned: bool = False
+
+    @property
+    def appends(self) -> bool:
+        """Whether a row that is read twice is there twice."""
+        return not (self.keyed or self.replaces)
+
+    @property
+    def merges(self) -> bool:
+        """Whether a key's row is updated in place, and keys that the batch lacks stay."""
+        return self.keyed and not (self.replaces or self.versioned)
+
+
 class Mode(StrEnum):
     """A write mode. ``Mode("custom:name")`` gives a value that is none of the members."""
 
-    APPEND = "append"
-    OVERWRITE = "overwrite"
-    UPSERT = "upsert"
-    HASH_DIFF_UPSERT = "hash_diff_upsert"
-    HISTORICAL = "historical"
-    SNAPSHOT = "snapshot_reconcile_soft_delete"
+    APPEND = "append", ModeTraits("scd0_append", "Append")
+    OVERWRITE = "overwrite", ModeTraits("scd0_overwrite", "Overwrite", replaces=True)
+    UPSERT = "upsert", ModeTraits("scd1_upsert", "Upsert", keyed=True)
+    HASH_DIFF_UPSERT = "hash_diff_upsert", ModeTraits("scd1_hash_diff", "HashDiff", keyed=True)
+    HISTORICAL = "historical", ModeTraits("scd2_historical", "Historical", keyed=True, versioned=True)
+    SNAPSHOT = (
+        "snapshot_reconcile_soft_delete",
+        ModeTraits("snapshot_soft_delete", "Snapshot", keyed=True, replaces=True),
+    )
+
+    traits: ModeTraits
+
+    def __new__(cls, value: str, traits: ModeTraits | None = None) -> Mode:
+        mode = str.__new__(cls, value)
+        mode._value_, mode.traits = value, traits or ModeTraits(value)
+        return mode
 
     @classmethod
     def _missing_(cls, value: object) -> Mode:
         text = str(value).strip()
         if re.fullmatch(r"(?i)custom:\S+", text):
             custom = str.__new__(cls, text)
-            custom._name_, custom._value_ = "CUSTOM", text
+            custom._name_, custom._value_, custom.traits = "CUSTOM", text, ModeTraits(text)
             return custom
         spellings = {mode.value: mode for mode in cls} | {"merge_current": cls.UPSERT}
         found = (spellings | {mode.internal_name: mode for mode in cls}).get(fold(text))
@@ -98,27 +116,15 @@ class Mode(StrEnum):
 
     @property
     def internal_name(self) -> str:
-        """The name that evidence tables use."""
-        return _INTERNAL_NAMES.get(self.value, self.value)
+        return self.traits.internal_name
 
     @property
     def custom(self) -> bool:
-        return self.value not in _INTERNAL_NAMES
+        return not self.traits.writer
 
     @property
     def keyed(self) -> bool:
-        """Whether rows are matched by ``merge_keys``."""
-        return self in (Mode.UPSERT, Mode.HASH_DIFF_UPSERT, Mode.HISTORICAL, Mode.SNAPSHOT)
-
-
-_INTERNAL_NAMES = {
-    "append": "scd0_append",
-    "overwrite": "scd0_overwrite",
-    "upsert": "scd1_upsert",
-    "hash_diff_upsert": "scd1_hash_diff",
-    "historical": "scd2_historical",
-    "snapshot_reconcile_soft_delete": "snapshot_soft_delete",
-}
+        return self.traits.keyed
 
 
 class TableName(NamedTuple):

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
 from ..evidence import EvidenceStore
 from ..planning import Plan, plan_contract
 from ..planning.subtargets import SUBTARGETS
 from ..runtime.api import run_snowflake_contract
-from ..runtime.staged import CONTRACT_SUFFIX, ENVIRONMENT_SUFFIX, tie
-from ..sql.quoting import quote
+from ..runtime.inputs import CONTRACT_SUFFIX, ENVIRONMENT_SUFFIX, tie
+from ..sql.quoting import Table, new_name, quote
+from ..state.store import guard_ddl
+from ..version import __version__
 from .credentials import public_contract, public_environment
 
 MANIFEST = "snowflake.publish_manifest.json"
@@ -76,7 +77,7 @@ def build_snowflake_publish_bundle(contract: ContractLike, *, environment: Envir
             {"adapter": "snowflake", "version": __version__, "subtargets": SUBTARGETS}
         ),
         "snowflake.planning.md": _planning_page(loaded, plan),
-        f"infrastructure/{stem}.evidence_ddl.sql": _evidence_ddl(settings),
+        f"infrastructure/{stem}.evidence_ddl.sql": _evidence_ddl(loaded, settings),
         f"runtime/{stem}.runner_invocation.json": _json(invocation),
         **runnable,
     }
@@ -124,13 +125,17 @@ def _planning_page(contract: Contract, plan: Plan) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _evidence_ddl(environment: Environment) -> str:
+def _evidence_ddl(contract: Contract, environment: Environment) -> str:
     store, settings = EvidenceStore.of(environment), environment.evidence
     containers = {
         f"CREATE DATABASE IF NOT EXISTS {quote(store.database)}": settings.create_database,
         f"CREATE SCHEMA IF NOT EXISTS {quote(store.database, store.schema)}": settings.create_schema,
     }
-    return "".join(f"{sql};\n" for sql in [*(sql for sql, wanted in containers.items() if wanted), *store.table_ddl()])
+    statements = [*(sql for sql, wanted in containers.items() if wanted), *store.table_ddl()]
+    # Where the session completes the target's name, the first run gives this statement.
+    if all(parts := contract.target.name):
+        statements.append(guard_ddl(store, Table(*(new_name(part or "") for part in parts))))
+    return "".join(f"{sql};\n" for sql in statements)
 
 
 def _manifest(artifacts: dict[str, str], plan: Plan) -> str:

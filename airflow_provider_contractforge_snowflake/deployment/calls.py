@@ -37,4 +37,4 @@ def value_of(session: Session, query_id: str) -> Any:
 
 
 def cancel(session: Session, query_id: str) -> None:
-    session.tidy(f"SELECT SYSTEM$CANCEL_QUERY({literal(query_id)})")
+    session.try_execute(f"SELECT SYSTEM$CANCEL_QUERY({literal(query_id)})")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..context import Journal, Request, RunOptions, locate
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
 from ..errors import ContractError, SourceError
 from ..planning import plan_contract
 from ..planning.subtargets import is_continuous, preference_obstacle
-from ..runtime.context import Run, RunOptions
 from ..session import Session, query_tag
 from ..sql.quoting import Table, literal, new_name, quote, split_name
+from ..state import Cache
 from .bundle import artifact_stem, runtime_files
 from .locations import artifact_folder
 from .pipes import Pipe, Unrecorded
@@ -43,7 +44,7 @@ def check_continuous(contract: Contract, environment: Environment, *, remove: bo
     if not (remove or is_continuous(contract)):
         reason = preference_obstacle(contract) or "Set execution.preferred: continuous."
         raise ContractError(f"{contract.locate('execution')}: this contract is not loaded continuously. {reason}")
-    if contract.source.kind not in ("stream", "incremental_files"):
+    if not contract.source.traits.incremental:
         raise ContractError(f"{contract.locate('source')}: only a stream or incremental files have a task or a pipe.")
     if remove:
         return
@@ -91,10 +92,10 @@ def _status(changed: object, remove: bool) -> str:
 
 def _task(session: Session, contract: Contract, environment: Environment, remove: bool) -> ContinuousResult:
     """The task is named after the stream, so a second contract cannot take the same stream's changes."""
-    run, source = Run(session, contract, environment, "", RunOptions()), contract.source
-    stream = run.referenced(source.reference) if source.reference else run.named(source.table or "")
+    request = Request(session, contract, environment, "deploy", RunOptions(), Journal())
+    stream = locate(session, request.source_parts(), Cache())
     task = Task(task_name("CF_STREAM", stream.database, stream.schema, stream.name))
-    owner = {"stream": stream.dotted, "target": run.target.dotted, "environment": environment.name}
+    owner = {"stream": stream.dotted, "target": request.declared_target.dotted, "environment": environment.name}
     graph = TaskGraph(task_schema(environment), owner, (task,))
     name = f"{graph.schema.database}.{graph.schema.name}.{task.name}"
     if remove:

@@ -1,7 +1,7 @@
 """A contract's pipe, and the passing of its files between the pipe's memory and the file ledger.
 
 A pipe cannot be altered and forgets its files when it is replaced. So at any time one side loads a contract's files:
-runs, or the pipe that the target's memory names. A run loads what is there before a pipe starts, and what a pipe has
+runs, or the pipe that the target's state names. A run loads what is there before a pipe starts, and what a pipe has
 loaded goes into the ledger before it is dropped.
 """
 
@@ -14,22 +14,23 @@ from datetime import UTC, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from ..context import Request, RunOptions, open_run
 from ..contracts import Contract, Environment, Source
 from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SourceError, StateError
 from ..evidence import EvidenceRows
-from ..evidence.state import advance_guard
 from ..reconciliation.pipes import HISTORY_DAYS, pipe_status, record_pipe, recorded_files, show_pipe, show_pipes
 from ..runtime.api import run_contract
-from ..runtime.context import Run, RunOptions, digest
-from ..runtime.files.ledger import Ledger
-from ..runtime.files.places import File, find_place, inherited_format, list_files
-from ..runtime.identity import Entry, own_entry
-from ..runtime.opening import forget_dropped_target, open_state, read_target
 from ..runtime.procedure import CONFIG_KEY
 from ..session import Session
-from ..sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ..sources.files.ledger import new_files, record_files
+from ..sources.files.places import File, find_place, list_files
+from ..sources.files.reading import settle_format
+from ..sql.file_options import FileOptions, declared_schema, options_of
 from ..sql.pipes import pipe_copy, unfit_options
 from ..sql.quoting import Table, literal, new_name
+from ..state import Feed
+from ..state.fingerprints import digest
+from ..state.models import PipeState
 from .credentials import public_contract
 
 Unrecorded = Literal["loaded", "new"]
@@ -40,37 +41,33 @@ class _Files:
     """One reading of a contract's state and of the place of its files."""
 
     def __init__(self, session: Session, contract: Contract, environment: Environment) -> None:
-        self.run = run = Run(session, contract, environment, str(uuid.uuid4()), RunOptions(entrypoint=__name__))
-        open_state(run)
-        self.columns = read_target(run)
-        forget_dropped_target(run, self.columns)
-        self.entry = own_entry(run)
-        self.pipe = self.pipe_of(self.entry)
+        options = RunOptions(entrypoint=__name__)
+        self.run = run = open_run(Request.of(session, contract, environment, str(uuid.uuid4()), options))
+        self.columns = run.target_columns()
+        self.pipe = self.pipe_of(run.feed)
         self.options = FileOptions.of(options_of(contract.source))
         self.place = find_place(run, self.options)
         self.folder = f"{self.place.path.rstrip('/')}/".lstrip("/")
 
-    def pipe_of(self, entry: Entry) -> Table:
+    def pipe_of(self, feed: Feed) -> Table:
         """Its name follows the contract's progress, and so outlasts a renamed file."""
         target = self.run.target
-        return target.sibling(f"CF_PIPE_{target.name[:200]}_{entry['id'][:_ID_LENGTH].upper()}")
+        return target.sibling(f"CF_PIPE_{target.name[:200]}_{feed.id[:_ID_LENGTH].upper()}")
 
     def outside_ledger(self) -> tuple[list[File], list[File]]:
         """The files that the ledger lacks, and all of them."""
         files = list_files(self.run, self.place, self.options)[0]
-        return Ledger(self.run).new_among(files, "ignore"), files
+        return new_files(self.run, files, "ignore"), files
 
     def relative(self, file: File) -> str:
         return file.path.removeprefix(self.folder)
 
     def settled_options(self) -> FileOptions:
         """With those of the stage's own file format, which a run would take too."""
-        source, options = self.run.contract.source, self.options
-        if options.by_name is None and (declared_schema(source) or options.typing or options.null_values):
+        source = self.run.contract.source
+        options = settle_format(self.run, self.place, source.data_format, self.options, for_pipe=True)[1]
+        if options.by_name is None and declared_schema(source):
             options = options.model_copy(update={"by_name": True})
-        inherited = inherited_format(self.run, self.place, options)
-        if str(inherited.get("TYPE")).upper() == FORMAT_TYPES[source.data_format or ""]:
-            options = options.over(inherited, with_columns=False)
         if unfit := unfit_options(options, source.data_format or ""):
             raise ContractError(f"The file format of {self.place.shown} sets {unfit[0]}, which a pipe cannot uphold.")
         return options
@@ -88,16 +85,15 @@ class _Files:
     def comment(self) -> str:
         return json.dumps({CONFIG_KEY: {"version": digest([self.definition(), self.place.url])}})
 
-    def commit(self, rows: EvidenceRows | None = None) -> None:
-        """Store the memory. A run that is under way loses its guard, starts again and finds it."""
+    def commit(self, pipe: PipeState | None, rows: EvidenceRows | None = None) -> None:
+        """Store which pipe loads the files, if any. A run that is under way loses its guard, and starts again."""
         run = self.run
+        run.stored.create_guard(run.session)
         with run.session.transaction():
-            if rows:
-                run.session.execute(rows.insert())
-            guard = advance_guard(run.store, run.target, run.state, run.run_id, run.now())
-            if not run.session.execute(guard).count("updated"):
+            if not run.stored.store(
+                run.session, run.state.with_feed(run.feed.but(pipe=pipe)), rows or run.evidence_rows()
+            ):
                 raise ConcurrentRunError(f"A run wrote to {run.target.dotted} meanwhile. Try again.")
-        run.state.commit += 1
 
 
 class Pipe:
@@ -128,9 +124,9 @@ class Pipe:
         files.settled_options()
         self._refuse_strays(files)
         shown = show_pipe(self._session, files.pipe)
-        noted = files.entry.get("pipe")
-        if noted and shown and shown["comment"] == files.comment():
-            if noted["governance"] != self._governance:
+        deployed = files.run.feed.pipe
+        if deployed and shown and shown["comment"] == files.comment():
+            if deployed.governance != self._governance:
                 self._govern(files.run.target)
             self._report(files.pipe, shown)
             return files.pipe
@@ -140,7 +136,7 @@ class Pipe:
         try:
             return self._start()
         except ContractForgeError as error:
-            error.args = (f"{error}\nNo pipe is complete. Files wait on the stage until a deployment succeeds.",)
+            error.reword(error.text, "\nNo pipe is complete. Files wait on the stage until a deployment succeeds.")
             raise
 
     def remove(self) -> Table:
@@ -149,8 +145,8 @@ class Pipe:
         return files.pipe
 
     def _refuse_strays(self, files: _Files) -> None:
-        """A dropped target loses its memory and not its pipes, which would load beside a new one."""
-        known = {files.pipe_of(entry).name for entry in files.run.state.memory["feeds"]}
+        """A dropped target loses its state and not its pipes, which would load beside a new one."""
+        known = {files.pipe_of(feed).name for feed in (*files.run.state.feeds, files.run.feed)}
         for row in show_pipes(self._session, files.pipe):
             if row["name"][:-_ID_LENGTH] == files.pipe.name[:-_ID_LENGTH] and row["name"] not in known:
                 raise StateError(
@@ -164,10 +160,11 @@ class Pipe:
         return digest([declared.get(section) for section in ("annotations", "access", "operations")])
 
     def _note(self, files: _Files) -> None:
-        source, private = public_contract(self._contract)["source"], files.run.private
-        files.entry["pipe"] = {"name": files.pipe.name, "source": source, "private": private}
-        files.entry["pipe"] |= {"governance": self._governance, "role": files.run.context["role"]}
-        files.commit()
+        run, source = files.run, public_contract(self._contract)["source"]
+        private, role = run.journal.private, run.account["role"]
+        files.commit(
+            PipeState(name=files.pipe.name, source=source, private=private, governance=self._governance, role=role)
+        )
 
     def _govern(self, target: Table) -> None:
         """Only a run applies comments, tags, grants and policies, so this is one that reads no row."""
@@ -197,8 +194,7 @@ class Pipe:
         except ContractForgeError:
             with suppress(ContractForgeError):
                 if show_pipe(self._session, pipe) is None:
-                    del files.entry["pipe"]
-                    files.commit()
+                    self._read().commit(None)
             raise
         self._queue_latecomers(files)
         # Last, so that a pipe whose deployment broke off never passes for unchanged.
@@ -222,32 +218,32 @@ class Pipe:
             self.notes.append(f"The storage must send its notifications of new files to {channel}.")
 
     def _retire(self, current: _Files) -> None:
-        pipe, noted = current.pipe, current.entry.get("pipe")
+        pipe, deployed = current.pipe, current.run.feed.pipe
         exists = show_pipe(self._session, pipe) is not None
-        if noted and not exists and noted["role"] != current.run.context["role"]:
-            raise StateError(f"{pipe.dotted} is gone or hidden from this role. Use {noted['role']}, which deployed it.")
-        if noted:
+        if deployed and not exists and deployed.role != current.run.account["role"]:
+            raise StateError(f"{pipe.dotted} is gone or hidden from this role. Use {deployed.role}, which deployed it.")
+        if deployed:
             pause = f"ALTER PIPE {pipe} SET PIPE_EXECUTION_PAUSED = "
             running = exists and pipe_status(self._session, pipe)[0] == "RUNNING"
             if running:
                 self._send(f"{pause}TRUE")
             try:
-                self._hand_over(noted, exists=exists, was_running=running)
+                self._hand_over(deployed, exists=exists, was_running=running)
             except ContractForgeError:
                 if running:
                     with suppress(ContractForgeError):
                         # A lost reply may hide a commit, after which the pipe must stay paused.
-                        if "pipe" in self._read().entry:
+                        if self._read().run.feed.pipe:
                             self._send(f"{pause}FALSE")
                 raise
         if exists:
             self._send(f"DROP PIPE {pipe}")
 
-    def _hand_over(self, noted: dict[str, Any], *, exists: bool, was_running: bool) -> None:
+    def _hand_over(self, deployed: PipeState, *, exists: bool, was_running: bool) -> None:
         """Put the files that the pipe has loaded into the ledger, and let runs load the others."""
-        files = self._read(self._contract.model_copy(update={"source": Source.model_validate(noted["source"])}))
+        files = self._read(self._contract.model_copy(update={"source": Source.model_validate(deployed.source)}))
         run = files.run
-        if record_pipe(self._session, run.store, run.target, noted).pending and was_running:
+        if record_pipe(self._session, run.store, run.target, deployed).pending and was_running:
             raise ConcurrentRunError(f"{files.pipe.dotted} is still loading files. Try again when it is idle.")
         recorded, outside = recorded_files(self._session, run.store, run.target, files.pipe), files.outside_ledger()[0]
         verdicts = {file: recorded.get(files.relative(file), recorded.get(file.path)) for file in outside}
@@ -263,9 +259,8 @@ class Pipe:
         loaded = [file for file, verdict in verdicts.items() if verdict]
         loaded += doubtful if self._unrecorded == "loaded" else []
         rows = run.evidence_rows()
-        Ledger(run).record(loaded, files.place.shown, {"files_from_pipe": len(loaded)}, rows)
-        del files.entry["pipe"]
-        files.commit(rows)
+        record_files(run, loaded, files.place.shown, {"files_from_pipe": len(loaded)}, rows)
+        files.commit(None, rows)
         self.notes.append(f"{len(loaded)} files that the pipe loaded are now in the file ledger.")
         self.changed = True
 

@@ -167,7 +167,7 @@ def install_graph(
         for statement in changes:
             session.execute(statement)
     except ContractForgeError as error:
-        error.args = (f"{error}\nThe root task stays suspended until a deployment succeeds.",)
+        error.reword(error.text, "\nThe root task stays suspended until a deployment succeeds.")
         raise
     return installed + stop + changes, files
 

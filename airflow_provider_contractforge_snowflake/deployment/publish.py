@@ -10,7 +10,7 @@ from typing import Any
 
 from ..contracts import ContractLike, EnvironmentLike, load_contract, load_environment, parse_contract
 from ..errors import ContractError, MissingObjectError, StateError
-from ..runtime.staged import CONTRACT_SUFFIX
+from ..runtime.inputs import CONTRACT_SUFFIX
 from ..session import Session, query_tag
 from .bundle import MANIFEST, build_snowflake_publish_bundle
 from .locations import Folder, artifact_folder

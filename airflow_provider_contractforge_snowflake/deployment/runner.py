@@ -14,34 +14,26 @@ from functools import cache
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 
-from .. import __version__
+from ..context import RunOptions
 from ..contracts import Contract, Environment
-from ..contracts.vocabulary import HTTP_KINDS, SECRET_REF
+from ..contracts.vocabulary import SECRET_REF
 from ..errors import ContractError, MissingObjectError
 from ..evidence import to_json
-from ..runtime.context import RunOptions, digest
 from ..runtime.procedure import HANDLER, SECRET_SCOPE, write_request
 from ..session import Session
 from ..sql import fragments
 from ..sql.quoting import Table, literal, new_name, object_name, split_name
 from ..sql.selection import INTERVAL_PARAMETERS
+from ..state.fingerprints import digest
+from ..version import __version__
 from .bundle import sha256
 from .credentials import public_contract, public_environment
 from .locations import DEFAULT_DATABASE, Folder, Schema
 
 SIGNATURE = "(VARCHAR, VARCHAR)"
 _PACKAGE = __name__.partition(".")[0]
-_ENGINE = (
-    "__init__.py",
-    "errors.py",
-    "session.py",
-    "contracts",
-    "evidence",
-    "governance",
-    "planning",
-    "runtime",
-    "sql",
-)
+_ENGINE = ["__init__.py", "context.py", "errors.py", "session.py", "version.py", "contracts", "evidence", "governance"]
+_ENGINE += ["modes", "planning", "runtime", "sources", "sql", "state"]
 _LIBRARIES = ("croniter", "ijson", "pydantic", "pyyaml", "requests", "sqlglot", "tenacity", "urllib3")
 _REPOSITORY = "snowflake.snowpark.pypi_shared_repository"
 _OLDEST_PYTHON = 11
@@ -176,7 +168,7 @@ class Runner:
                     f"{contract.locate('source')}: inside Snowflake there is no secret {reference}. Write "
                     f"{{{{ secret:{SECRET_SCOPE}/alias }}}}, and map the alias under parameters.snowflake.secrets."
                 )
-        if contract.source.kind in HTTP_KINDS and not self._settings.external_access_integrations:
+        if contract.source.traits.external and not self._settings.external_access_integrations:
             raise ContractError(
                 f"{contract.locate('source')}: a procedure reaches the network only through the environment's "
                 "parameters.snowflake.external_access_integrations. Name one there."

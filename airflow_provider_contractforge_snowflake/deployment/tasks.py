@@ -15,10 +15,10 @@ from croniter import croniter
 
 from ..contracts import Environment, Graph
 from ..errors import ContractError, MissingObjectError, StateError
-from ..runtime.context import digest
 from ..runtime.procedure import CONFIG_KEY
 from ..session import Session
 from ..sql.quoting import literal, new_name, quote, split_name
+from ..state.fingerprints import digest
 from .locations import DEFAULT_DATABASE, Schema
 
 MAX_TASKS = 1000

@@ -2,6 +2,6 @@
 
 from .rows import EvidenceRows, to_json
 from .store import EvidenceStore
-from .tables import FORMAT_VERSION, PRODUCER
+from .tables import FORMAT_VERSION, PRODUCER, refuse_newer
 
-__all__ = ["FORMAT_VERSION", "PRODUCER", "EvidenceRows", "EvidenceStore", "to_json"]
+__all__ = ["FORMAT_VERSION", "PRODUCER", "EvidenceRows", "EvidenceStore", "refuse_newer", "to_json"]

@@ -6,9 +6,9 @@ import json
 from collections.abc import Mapping
 from datetime import date, datetime
 
-from .. import __version__
 from ..sql.quoting import literal, quote_all
 from ..sql.types import DataType, from_text
+from ..version import __version__
 from .store import EvidenceStore
 from .tables import COLUMNS, FORMAT_VERSION, column_type
 

@@ -7,32 +7,37 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..errors import StateError, StatementError
+from ..errors import MissingObjectError, StateError, StatementError
 from ..sql.quoting import Names, Table, new_name, quote
-from .tables import COLUMNS, REQUIRED, TABLE_NAMES, column_type
+from .tables import COLUMNS, REQUIRED, TABLE_NAMES, column_type, refuse_newer
 
 if TYPE_CHECKING:
     from ..contracts import Environment
     from ..session import Session
 
+OPEN_TRANSACTION = "The session has an open transaction, which this would commit. Commit or roll it back first."
+
 
 @dataclass(frozen=True)
 class EvidenceStore:
-    """The evidence schema, by its exact names."""
+    """The evidence schema, by its exact names, and whether the environment lets tables be created in it."""
 
     database: str
     schema: str
+    may_create: bool = True
 
     @classmethod
     def of(cls, environment: Environment) -> EvidenceStore:
         """Where a new store for this environment goes. `find` also looks for one spelled in another case."""
-        return cls(new_name(environment.evidence.database), new_name(environment.evidence.schema_))
+        settings = environment.evidence
+        return cls(new_name(settings.database), new_name(settings.schema_), not settings.validate_only_ddl)
 
     @classmethod
     def find(cls, session: Session, environment: Environment) -> EvidenceStore:
         """The environment's store under the spelling that exists, if one does."""
         settings = environment.evidence
-        return cls(*session.find_schema(settings.database, settings.schema_)[:2])
+        database, schema, _ = session.find_schema(settings.database, settings.schema_)
+        return cls(database, schema, not settings.validate_only_ddl)
 
     def table(self, kind: str) -> Table:
         """The table of a kind of evidence: `runs`, `quality`, `cost` and so on."""
@@ -56,12 +61,26 @@ class EvidenceStore:
         with suppress(StatementError):
             present = Names(session.list_names("OBJECTS", f"SCHEMA {quote(self.database, self.schema)}"))
         missing = [kind for kind, name in TABLE_NAMES.items() if present.find(quote(name)) is None]
-        if missing and settings.validate_only_ddl:
-            raise StateError(
-                f"The evidence schema lacks {len(missing)} tables and evidence.validate_only_ddl forbids creating "
-                "them. Run:\n" + ";\n".join(self.table_ddl(missing)) + ";"
-            )
-        if len(missing) == len(TABLE_NAMES):
+        if len(missing) == len(TABLE_NAMES) and self.may_create:
             session.create_schema(self.database, self.schema, settings.create_database, settings.create_schema)
-        for statement in self.table_ddl(missing):
+        self.create(session, *self.table_ddl(missing))
+
+    def create(self, session: Session, *statements: str) -> None:
+        if statements and not self.may_create:
+            raise StateError(
+                f"The evidence schema lacks {len(statements)} tables and evidence.validate_only_ddl forbids creating "
+                "them. Run:\n" + ";\n".join(statements) + ";"
+            )
+        for statement in statements:
             session.execute(statement)
+
+    def require_readable(self, session: Session) -> None:
+        """For work that writes and is no run. Stops on missing or newer evidence, and on an open transaction."""
+        query = f'SELECT CURRENT_TRANSACTION(), (SELECT MAX("ctrl_schema_version") FROM {self.table("runs")})'
+        try:
+            transaction, version = session.execute(query).rows[0]
+        except MissingObjectError:
+            raise StateError(f"{self.database}.{self.schema} holds no evidence that this role can read.") from None
+        if transaction:
+            raise StateError(OPEN_TRANSACTION)
+        refuse_newer(version)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ..errors import StateError
 from ..sql.types import DataType
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PRODUCER = "airflow-provider-contractforge-snowflake"
 
 _CONTROL_COLUMNS = {
@@ -88,7 +89,9 @@ _LEDGER_COLUMNS = {
     "loaded_rows": "target_table commit_number row_hash",
     "loaded_files": "target_table feed commit_number file_name file_version run_id loaded_at_utc",
     # Created last: a run that can read this table finds all the others.
-    "targets": "target_table commit_number status memory_json run_id updated_at_utc",
+    "commits": """
+        target_table target_key commit_number run_id state_json cache_json has_pipe committed_at_utc ctrl_schema_version
+    """,
 }
 
 COLUMNS = {kind: tuple(names.split()) for kind, names in (_CONTROL_COLUMNS | _LEDGER_COLUMNS).items()}
@@ -103,7 +106,7 @@ _INTEGERS = {
     "freshness_sla_minutes",
     "ttl_minutes",
 }
-_BOOLEANS = {"alert_on_failure", "alert_on_quality_fail", "applied", "revoke_unmanaged", "write_committed"}
+_BOOLEANS = {"alert_on_failure", "alert_on_quality_fail", "applied", "has_pipe", "revoke_unmanaged", "write_committed"}
 
 
 def column_type(name: str) -> DataType:
@@ -117,3 +120,12 @@ def column_type(name: str) -> DataType:
     if name in ("duration_seconds", "signal_value"):
         return DataType("FLOAT")
     return DataType("BOOLEAN" if name in _BOOLEANS else "VARCHAR")
+
+
+def refuse_newer(version: int | str | None) -> None:
+    """Stop on evidence in a format that a later release wrote."""
+    if version and int(version) > FORMAT_VERSION:
+        raise StateError(
+            f"The evidence is in format {version}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Upgrade airflow-provider-contractforge-snowflake."
+        )

@@ -20,7 +20,9 @@ def copy_steps(
     original, present = (read_actual(session, table, ["policies"]) for table in (target, copy))
     columns = [column.name for column in session.table_columns(copy)]
     unknown = [f"the mask of {name}" for name in columns if name in masked and name not in original.masks]
-    if unknown := unknown + ["the row access policy"] * (filtered and not original.row_filter):
+    if filtered and not original.row_filter:
+        unknown.append("the row access policy")
+    if unknown:
         raise GovernanceError(
             f"{copy.dotted} keeps the events behind {target.dotted} and needs the same policies, but the loading role "
             f"{loader} may not see {' or '.join(unknown[:5])}. Nothing was written. Grant it APPLY on the policy."

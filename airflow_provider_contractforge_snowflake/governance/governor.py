@@ -12,14 +12,15 @@ from ..evidence import EvidenceRows, EvidenceStore
 from ..session import Session
 from ..sql.quoting import Table, unquote
 from ..sql.types import Column
+from ..state.models import GovernanceState, TargetState
 from .actual import Actual, Held, read_actual, read_grants
 from .annotations import annotation_steps, parts_to_read
 from .copies import copy_steps
 from .directory import Directory
 from .grants import grant_steps, revoke_steps
-from .metrics import metric_steps, remember_metrics
+from .metrics import metric_steps, sent_metrics
 from .policies import policy_steps
-from .records import add_operations, add_steps, summarise
+from .records import add_steps, summarise
 from .steps import ANNOTATIONS, COMMENT, GRANT, METRIC, POLICIES, REVOKE, TAG, Step, apply, having, problems
 from .visibility import ReadBack, Written, require_every_row, row_policy_question
 
@@ -27,17 +28,15 @@ _ROW_POLICY = "row policy"
 _UNWRITTEN = "Nothing was written."
 
 
-def is_private(columns: Sequence[Column], memory: Mapping[str, Any]) -> bool:
-    """Whether a target is known to have a mask or a row filter, before anything else has been read."""
-    return any(column.policy for column in columns) or any(
-        map(memory.get("governance", {}).get, ("filtered", "masked"))
-    )
-
-
 class Governor:
-    """Brings a target's governance to what its contract declares. A load calls the methods in the order given here.
+    """The difference between a target's governance and its contract's, and what is known of the target's protection.
 
-    :param context: The session's context, of which the role is used.
+    Making one reads the present state and changes nothing.
+
+    :param role: The loading role.
+    :param existing: The target's columns, or None if there is no target.
+    :param planned: Its columns once the run has changed them.
+    :param reads_target: The write depends on the rows that the target shows.
     :param committed: The run has committed before, and only what it left undone is to be completed.
     """
 
@@ -46,22 +45,33 @@ class Governor:
         session: Session,
         contract: Contract,
         target: Table,
-        context: Mapping[str, str | None],
+        role: str | None,
+        state: TargetState,
+        existing: Sequence[Column] | None,
+        planned: Sequence[Column],
         *,
+        reads_target: bool = False,
         committed: bool = False,
     ) -> None:
-        self._session, self._contract, self._target, self._committed = session, contract, target, committed
-        self._role = context.get("role")
+        self._session, self._contract, self._target, self._role = session, contract, target, role
+        self._columns, self._reads_target, self._committed = planned, reads_target, committed
         self._access = contract.access if contract.access and contract.access.mode != "ignore" else None
-        self._directory = Directory(session, target)
-        self._steps: list[Step] = []
-        self._actual = Actual()
-        self._columns: Sequence[Column] = ()
-        self._memory: dict[str, Any] = {}
-        self._exists = self._reads_target = self._counted = self._filtered = False
-        self._masked: set[str] = set()
-        self._read_back: ReadBack | None = None
+        self._present = {column.name: column for column in existing or ()}
+        self._exists = existing is not None
+        # A table that no run has loaded yet is still being set up.
+        self._can_drift = self._exists and not committed and (state.last_load is not None or not state.first_commit)
+        self._known = state.governance
+        self._filtered = state.governance.filtered
+        self._masked = {column.name for column in existing or () if column.policy}
+        self._actual, self._counted = Actual(), False
         self.warnings: list[tuple[str, str]] = []
+        self._steps = self._differences(self._read() if self._exists else [])
+        self._hold_back()
+
+    @property
+    def state(self) -> GovernanceState:
+        """What later runs are to know."""
+        return self._known.but(filtered=self._filtered)
 
     @property
     def private(self) -> set[str]:
@@ -91,43 +101,26 @@ class Governor:
     def _of(self, *kinds: str) -> list[Step]:
         return [step for step in self._steps if step.kind in kinds]
 
-    def _note(self, key: str, value: object) -> None:
-        """Keep something for later runs, and nothing for a target that has no governance."""
-        notes = {**self._memory.pop("governance", {}), key: value}
-        if notes := {name: kept for name, kept in notes.items() if kept}:
-            self._memory["governance"] = notes
-
-    def _noted(self, key: str) -> Any:
-        return self._memory.get("governance", {}).get(key)
-
-    def inspect(
-        self,
-        existing: Sequence[Column] | None,
-        planned: Sequence[Column],
-        memory: dict[str, Any],
-        *,
-        reads_target: bool = False,
-    ) -> None:
-        """Read the present state and work out the difference, changing nothing."""
-        self._columns, self._memory, self._reads_target = planned, memory, reads_target
-        self._exists, self._filtered = existing is not None, bool(self._noted("filtered"))
-        self._masked = {column.name for column in existing or () if column.policy}
-        contract, target, present = self._contract, self._target, {column.name: column for column in existing or ()}
+    def _differences(self, held: Sequence[Held]) -> list[Step]:
+        contract, target, actual = self._contract, self._target, self._actual
+        steps: list[Step] = []
+        directory = Directory(self._session, target)
         # A column that is to be widened keeps its comment and its mask.
-        planned = [replace(present.get(column.name, column), type=column.type) for column in planned]
-        held = self._read() if self._exists else []
+        planned = [replace(self._present.get(column.name, column), type=column.type) for column in self._columns]
         if contract.annotations:
-            self._steps += annotation_steps(contract.annotations, target, planned, self._actual, self._directory)
+            steps += annotation_steps(contract.annotations, target, planned, actual, directory)
         if contract.snowflake.data_metric_functions:
-            self._steps += metric_steps(contract, target, planned, self._actual, self._noted("metrics") or {})
+            steps += metric_steps(contract, target, planned, actual, self._known.metrics)
         if contract.access:
-            self._steps += policy_steps(contract.access, target, planned, self._actual, self._directory)
-            self._steps += [*self._revokes(held), *grant_steps(contract.access, target, held, self._directory)]
-        self._hold_back()
+            steps += policy_steps(contract.access, target, planned, actual, directory)
+            steps += [*self._revokes(held), *grant_steps(contract.access, target, held, directory)]
+        return steps
+
+    def require_upheld(self) -> None:
+        """Raise if the differences, or what the target's policies hide, forbid the run."""
         self._require_access(_UNWRITTEN)
-        # A table that no run has committed to yet is still being set up.
-        if self._exists and not self._committed and ("last_load" in memory or "epoch" not in memory):
-            self._judge_drift(set(present))
+        if self._can_drift:
+            self._judge_drift()
         self._judge_annotations()
         self._require_storable_watermark()
         if self._actual.row_filter and not having(self._of(*POLICIES), "PENDING"):
@@ -139,14 +132,17 @@ class Governor:
         parts = parts_to_read(annotations) if annotations and annotations.policy != "ignore" else []
         # A tag can bring a mask, which DESC TABLE does not show.
         suspected = any(part.endswith("tags") for part in parts) or (self._filtered and self._reads_target)
-        suspected &= not self._noted("policies unreadable")
-        parts += ["policies"] * bool(suspected or (access and (access.row_filters or access.column_masks)))
-        parts += ["rows"] * (self._reads_target and (self._filtered or bool(access and access.row_filters)))
-        parts += ["metrics"] * self._contract.snowflake.data_metric_functions
+        declared = access and (access.row_filters or access.column_masks)
+        if declared or (suspected and not self._known.policies_unreadable):
+            parts.append("policies")
+        if self._reads_target and (self._filtered or (access and access.row_filters)):
+            parts.append("rows")
+        if self._contract.snowflake.data_metric_functions:
+            parts.append("metrics")
         with_grants = access and (access.grants or access.revoke_unmanaged)
         if not parts:
             return read_grants(self._session, self._target) if with_grants else []
-        actual, held = self._session.together(
+        actual, held = self._session.concurrently(
             lambda: read_actual(self._session, self._target, parts),
             lambda: read_grants(self._session, self._target) if with_grants else [],
         )
@@ -158,8 +154,7 @@ class Governor:
         self._masked |= actual.masks.keys()
         self._filtered |= actual.row_filter is not None
         if "policies" in parts:
-            self._note("policies unreadable", "policies" in actual.unread)
-            self._note("masked", bool(actual.masks))
+            self._known = self._known.but(policies_unreadable="policies" in actual.unread, masked=bool(actual.masks))
 
     def _revokes(self, held: Sequence[Held]) -> list[Step]:
         if not (self._access and self._access.revoke_unmanaged):
@@ -171,8 +166,9 @@ class Governor:
 
     def _hold_back(self) -> None:
         """Settle the steps that are only to be validated."""
-        kinds = [TAG] * (self._contract.snowflake.tag_mode == "validate_only")
-        kinds += [GRANT, REVOKE, *POLICIES] * bool(self._access and self._access.mode == "validate_only")
+        kinds = [TAG] if self._contract.snowflake.tag_mode == "validate_only" else []
+        if self._access and self._access.mode == "validate_only":
+            kinds += [GRANT, REVOKE, *POLICIES]
         for step in having(self._of(*kinds), "PENDING"):
             step.status = "FAILED" if step.error else "VALIDATED"
 
@@ -181,10 +177,10 @@ class Governor:
             after = "The rows are committed, and a retry of this run does the rest." if self._committed else consequence
             raise GovernanceError(f"The access to {self._target.dotted} cannot be upheld. {after}{problems(failed)}")
 
-    def _judge_drift(self, present: set[str]) -> None:
+    def _judge_drift(self) -> None:
         access = self._access
         differing = having(self._of(GRANT, REVOKE, *POLICIES), "PENDING", "VALIDATED")
-        drifted = [step for step in differing if step.column is None or step.column in present]
+        drifted = [step for step in differing if step.column is None or step.column in self._present]
         if not (access and drifted) or access.on_drift == "reconcile":
             return
         found = f"The access to {self._target.dotted} differs from the contract in {len(drifted)} places"
@@ -215,7 +211,7 @@ class Governor:
         if exposed and not self._committed and "SENSITIVE_WATERMARK" not in self._contract.snowflake.reviewed:
             raise GovernanceError(
                 f"The watermark is on {', '.join(exposed)}, which is masked, and its value would be stored in "
-                f"cf_targets and sent in SQL. {_UNWRITTEN} Use another column, or accept that by listing "
+                f"cf_commits and sent in SQL. {_UNWRITTEN} Use another column, or accept that by listing "
                 "SENSITIVE_WATERMARK under extensions.snowflake.reviewed."
             )
 
@@ -241,7 +237,6 @@ class Governor:
             self._filtered = bool(profile[_ROW_POLICY])
             if self._filtered and not any(step.column is None for step in having(self._of(*POLICIES), "PENDING")):
                 self._count_rows()
-        self._note("filtered", self._filtered)
 
     def protect(self) -> None:
         """Send what must hold before rows land. The gate has passed and the columns exist."""
@@ -250,16 +245,13 @@ class Governor:
         if attaching:
             self._confirm(attaching)
         apply(self._session, self._of(*ANNOTATIONS))
-        known = dict(self._noted("metrics") or {})
-        remember_metrics(self._steps, known)
-        self._note("metrics", known)
+        self._known = self._known.but(metrics=self._known.metrics | sent_metrics(self._steps))
         self._judge_annotations()
         if having(tagging, "APPLIED"):
             self._learn(read_actual(self._session, self._target, ["policies"]), ["policies"])
             self._require_storable_watermark()
         if self._filtered and self._exists and (attaching or tagging):
             self._count_rows()
-        self._note("filtered", self._filtered)
 
     def _confirm(self, attached: Sequence[Step]) -> None:
         """See what Snowflake says now. A statement also fails when a concurrent run attached the same policy first."""
@@ -275,47 +267,36 @@ class Governor:
         self._filtered |= any(step.column is None for step in attached)
         self._counted &= all(step.column for step in attached)
 
-    def protect_copy(self, table: Table, memory: dict[str, Any]) -> None:
+    def protect_copy(self, table: Table) -> None:
         """Give a table that holds copies of the target's rows the target's protection, when that has changed."""
         actual = self._actual
         masks = {c.name: c.policy for c in self._columns if c.policy} | {n: str(m) for n, m in actual.masks.items()}
         protection = [sorted(self.private), masks, str(actual.row_filter or self._filtered)]
         wanted = [str(table), *protection] if self.private or self._filtered else None
-        if wanted != memory.get("governance", {}).get("copy"):
+        if wanted != self._known.copy_protection:
             steps = copy_steps(
                 self._session, self._target, table, self._masked, filtered=self._filtered, loader=self._role
             )
             self._steps += steps
             apply(self._session, steps)
             self._require_access(_UNWRITTEN)
-            self._note("copy", wanted)
+            self._known = self._known.but(copy_protection=wanted)
 
-    def read_back(self, written: Written | None, rows: EvidenceRows, store: EvidenceStore) -> str:
-        """Have the evidence INSERT read masked columns back. Returns the condition on which the run may commit."""
+    def read_back(self, written: Written | None, store: EvidenceStore) -> ReadBack | None:
+        """The proof that the write saw through the target's masks, if it had to."""
         masked = [c for c in (*written.keys, *written.consulted) if c.name in self._masked] if written else []
-        if not (written and masked and self._exists):
-            return "TRUE"
-        self._read_back = ReadBack(self._target, written, masked, store)
-        self._read_back.record(rows, self._role)
-        return self._read_back.condition
-
-    def require_read_back(self) -> None:
-        """The guard did not hold. Raise if that was for the condition, and not for a race."""
-        if self._read_back:
-            self._read_back.require_passed(self._session, self._role)
+        return (
+            ReadBack(self._target, written, masked, store, self._role) if written and masked and self._exists else None
+        )
 
     def record(self, rows: EvidenceRows) -> None:
         """Add the evidence of the steps so far, for a run that commits or fails."""
         add_steps(rows, self._steps, self._contract, str(self._target))
-        if self._contract.operations:
-            add_operations(rows, self._contract.operations)
 
     def finish(self, rows: EvidenceRows) -> None:
         """Send what follows the commit. The caller writes `rows` if any were added, even if this raises."""
         late = having(self._steps, "PENDING", *(("APPLIED", "FAILED") if self._committed else ()))
         self._committed = True
-        if not self._columns:
-            return
         try:
             if not self._exists and self._access and self._access.revoke_unmanaged:
                 # Future grants reached the table when it was created.

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from ..contracts import Contract, Mode
+from ..contracts import Contract
 from ..sql.quoting import Names, Table, literal, quote, quote_all
 from ..sql.rules import listed_values
 from ..sql.types import TIMESTAMPS, Column
@@ -22,14 +21,14 @@ def _wanted(contract: Contract) -> Iterator[tuple[str, Sequence[str], Sequence[o
     yield from (("NULL_PERCENT", [name], ()) for name in rules.max_null_ratio)
     yield from (("ACCEPTED_VALUES", [name], values) for name, values in rules.accepted_values.items())
     # A history repeats its keys by design.
-    if rules.unique_key and contract.mode is not Mode.HISTORICAL:
+    if rules.unique_key and not contract.mode.traits.versioned:
         yield "DUPLICATE_COUNT", rules.unique_key, ()
     if rules.min_rows:
         yield "ROW_COUNT", [], ()
 
 
 def metric_steps(
-    contract: Contract, table: Table, columns: Sequence[Column], actual: Actual, known: dict[str, Any]
+    contract: Contract, table: Table, columns: Sequence[Column], actual: Actual, known: dict[str, str]
 ) -> list[Step]:
     """`known` has the schedule and the value lists as they were sent, for Snowflake gives neither back as written."""
     types, steps = {column.name: column.type for column in columns}, []
@@ -64,7 +63,7 @@ def metric_steps(
     return [*_schedule(contract, table, known), *outdated, *steps]
 
 
-def _schedule(contract: Contract, table: Table, known: dict[str, Any]) -> Iterator[Step]:
+def _schedule(contract: Contract, table: Table, known: dict[str, str]) -> Iterator[Step]:
     if schedule := contract.snowflake.data_metric_schedule:
         step = Step(METRIC, SCHEDULE, None, schedule, template=(f"ALTER TABLE {table} SET {SCHEDULE} = ", ""))
         step.previous = known.get(step.label)
@@ -75,12 +74,7 @@ def _schedule(contract: Contract, table: Table, known: dict[str, Any]) -> Iterat
         yield step
 
 
-def remember_metrics(steps: Sequence[Step], known: dict[str, Any]) -> None:
-    for step in steps:
-        if (
-            step.kind == METRIC
-            and step.status == "APPLIED"
-            and step.key in (SCHEDULE, "ACCEPTED_VALUES")
-            and step.value
-        ):
-            known[step.label] = step.value
+def sent_metrics(steps: Sequence[Step]) -> dict[str, str]:
+    """What to add to `known`."""
+    sent = (step for step in steps if step.kind == METRIC and step.status == "APPLIED")
+    return {step.label: step.value for step in sent if step.value and step.key in (SCHEDULE, "ACCEPTED_VALUES")}

@@ -65,7 +65,10 @@ class Step:
 
 def statement(steps: Sequence[Step]) -> str:
     subjects = ["", *(step.subject for step in steps)]
-    clauses = [step.subject * (step.subject != last) + step.clause for step, last in zip(steps, subjects, strict=False)]
+    clauses = [
+        step.clause if step.subject == last else step.subject + step.clause
+        for step, last in zip(steps, subjects, strict=False)
+    ]
     before, after = steps[0].template
     return before + ", ".join(clauses) + after
 

@@ -78,8 +78,10 @@ def _exempt(role: str | None, result: str) -> str:
 class ReadBack:
     """Costs no statement: the evidence INSERT stores the verdict, and the commit's guard holds only if it is good."""
 
-    def __init__(self, table: Table, written: Written, masked: Sequence[Column], store: EvidenceStore) -> None:
-        self._table, self._written, self.masked = table, written, masked
+    def __init__(
+        self, table: Table, written: Written, masked: Sequence[Column], store: EvidenceStore, role: str | None
+    ) -> None:
+        self._table, self._written, self.masked, self._role = table, written, masked, role
         self._id = str(uuid.uuid4())
         self._failed = (
             f'SELECT 1 FROM {store.table("access")} WHERE "access_run_id" = {literal(self._id)} '
@@ -90,7 +92,7 @@ class ReadBack:
     def condition(self) -> str:
         return f"NOT EXISTS ({self._failed})"
 
-    def record(self, rows: EvidenceRows, role: str | None) -> None:
+    def record(self, rows: EvidenceRows) -> None:
         written = self._written
         columns = list(dict.fromkeys([*written.keys, *self.masked]))
         values = ", ".join(comparable(quote(column.name), column.type) for column in columns)
@@ -106,16 +108,16 @@ class ReadBack:
             access_run_id=self._id,
             action="read_back",
             access_type="column_mask",
-            principal=role,
+            principal=self._role,
             column_name=",".join(column.name for column in self.masked),
             object_name=str(self._table),
             mode=None,
         )
 
-    def require_passed(self, session: Session, role: str | None) -> None:
+    def require_passed(self, session: Session) -> None:
         if session.execute(self._failed).rows:
             raise GovernanceError(
                 f"A masking policy on {', '.join(column.name for column in self.masked)} of {self._table.dotted} hides "
-                f"values from the loading role {role}: rows just written did not read back, so this mode would double "
-                f"keys or see false changes. The load was undone. {_exempt(role, 'the value')}"
+                f"values from the loading role {self._role}: rows just written did not read back, so this mode "
+                f"would double keys or see false changes. The load was undone. {_exempt(self._role, 'the value')}"
             )

@@ -93,7 +93,7 @@ def diagnose_snowflake_account(
         found = Names(first.list_names("DATABASES", like=declared)).find(declared)
         bench = Bench(first, second, settings, role, found or new_name(declared))
         if before:
-            stack.callback(first.tidy, f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
+            stack.callback(first.try_execute, f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
         stack.enter_context(bench.dropping(f"SCHEMA IF EXISTS {quote(bench.database, bench.schema)}"))
         checks = [_check(probe, bench) for probe in _PREREQUISITES]
         ready = all(check.status == "PASSED" for check in checks)
@@ -110,8 +110,8 @@ def _check(probe: Probe, bench: Bench) -> Check:
         probe.run(bench)
     except Untested as reason:
         return replace(check, status="SKIPPED", detail=str(reason))
-    except (Unmet, ContractForgeError) as error:
-        bench.session.tidy("ROLLBACK")
+    except ContractForgeError as error:
+        bench.session.try_execute("ROLLBACK")
         grants = error.grants if isinstance(error, Unmet) else []
         return replace(check, status=failed, detail=" ".join(str(error).split()), grants=grants)
     return check

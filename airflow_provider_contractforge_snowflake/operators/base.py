@@ -100,7 +100,7 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
     def load_environment(self) -> Environment:
         """The task's environment. Only one on a stage needs a connection."""
         from ..contracts import load_environment, parse_environment
-        from ..runtime.api import is_staged
+        from ..runtime.inputs import is_staged
 
         if not is_staged(self.environment):
             return self.with_overrides(load_environment(self.locate(self.environment)))

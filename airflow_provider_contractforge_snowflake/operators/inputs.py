@@ -65,7 +65,7 @@ class ContractOperator(ContractForgeSnowflakeBaseOperator):
     def loaded(self, context: Context, **hook_arguments: Any) -> Iterator[tuple[Contract, Environment]]:
         """The contract and its environment. If reading them took a session, `connect` in the block shares it."""
         from ..contracts import load_contract, load_environment
-        from ..runtime.api import is_staged, load_inputs
+        from ..runtime.inputs import is_staged, load_inputs
 
         contract, environment = self.given()
         with ExitStack() as stack:

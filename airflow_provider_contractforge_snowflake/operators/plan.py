@@ -48,7 +48,7 @@ class ContractForgeSnowflakePlanOperator(ContractOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         from ..planning import plan_contract
         from ..runtime.preview import plan_snowflake_contract
-        from .story import tell_plan
+        from .logs import plan_lines
 
         with terminal_errors(), self.loaded(context) as (contract, environment):
             failing = self._failing_statuses()
@@ -59,7 +59,7 @@ class ContractForgeSnowflakePlanOperator(ContractOperator):
                     plan = plan_snowflake_contract(
                         contract, environment=environment, session=session, parameters=parameters, secrets=secrets
                     )
-            for line in tell_plan(contract, plan):
+            for line in plan_lines(contract, plan):
                 self.log.info("%s", line)
             if plan.status in failing:
                 if self.do_xcom_push:

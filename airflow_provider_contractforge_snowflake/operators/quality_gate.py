@@ -10,7 +10,7 @@ from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY
 
 from ..assets import TableAssets
 from ..checks import BaseCheck, CheckStatus
-from ..errors import ContractError, ContractForgeError, QualityError, SnowflakeError
+from ..errors import ContractError, ContractForgeError, QualityError
 from .base import ContractForgeSnowflakeBaseOperator, terminal_errors
 from .run import ContractForgeSnowflakeRunOperator
 
@@ -122,7 +122,7 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
         return contract, super().given()[1]
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from ..checks.gate import CheckedLoad, in_gate_terms
+        from ..checks.gate import CheckedLoad, spell_field
         from ..runtime.api import run_contract
 
         load = CheckedLoad(self.quality_checks)
@@ -132,8 +132,8 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
                     options = replace(load.added_to(job.options), entrypoint=f"{__package__}.{type(self).__name__}")
                     result = run_contract(session, job.contract, job.environment, job.run_id, options)
             except BaseException as error:
-                if isinstance(error, ContractForgeError) and not isinstance(error, SnowflakeError):
-                    error.args = (in_gate_terms(str(error)),)
+                if isinstance(error, ContractForgeError):
+                    error.reword(error.text.spelled(spell_field))
                 if not (result := getattr(error, "result", None) or {}):
                     raise
                 if not (isinstance(error, QualityError) and self.on_failure == "warn"):

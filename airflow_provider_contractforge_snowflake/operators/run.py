@@ -19,14 +19,13 @@ from ..links import SnowsightLink
 from ..sql.quoting import split_name
 from .base import terminal_errors
 from .inputs import ContractOperator, read_secret
-from .procedure import call_procedure, choose_mode, read_call
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
     from airflow.providers.openlineage.extractors import OperatorLineage
 
+    from ..context import RunOptions
     from ..contracts import Contract, Environment
-    from ..runtime.context import RunOptions
 
 # The outlet of a task whose target is not known until it runs. Consumers of the table's own Asset fire through it.
 LATE_TARGETS = "contractforge_snowflake"
@@ -41,6 +40,17 @@ class Job:
     environment: Environment
     run_id: str
     options: RunOptions
+
+
+def _choose_mode(execution_mode: str | None, deferrable: bool, poll_interval: float) -> str:
+    mode = execution_mode or ("procedure" if deferrable else "worker")
+    if mode not in ("worker", "procedure"):
+        raise ContractError(f"execution_mode should be 'worker' or 'procedure', not {execution_mode!r}.")
+    if deferrable and mode == "worker":
+        raise ContractError("Only a run inside Snowflake can be deferred: set execution_mode='procedure'.")
+    if poll_interval <= 0:
+        raise ContractError("poll_interval should be a positive number of seconds.")
+    return mode
 
 
 class ContractForgeSnowflakeRunOperator(ContractOperator):
@@ -92,13 +102,13 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         self.environment_uri = environment_uri
         self.parameters = parameters
         # Every operator has a method of the name dry_run, which `airflow tasks test --dry-run` calls.
-        self.rehearse = dry_run
+        self.is_dry_run = dry_run
         self.replay_quarantine = replay_quarantine
         self.repeat_append = repeat_append
         self.project = project
         self.environment_key = environment_key
         self.account = account
-        self.execution_mode = choose_mode(execution_mode, deferrable, poll_interval)
+        self.execution_mode = _choose_mode(execution_mode, deferrable, poll_interval)
         self.deferrable = deferrable
         self.poll_interval = poll_interval
         self.check_arguments()
@@ -143,7 +153,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         from ..runtime.api import run_contract
 
         if self.execution_mode == "procedure":
-            return call_procedure(self, context)
+            return self._call_procedure(context)
 
         with (
             self.reporting_failure(context),
@@ -154,30 +164,75 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             result = run_contract(session, job.contract, job.environment, job.run_id, job.options)
         return self.finish(context, result, job.contract.target.name)
 
+    def _call_procedure(self, context: Context) -> dict[str, Any]:
+        """Send the contract that was just planned, so a publish in between cannot change what runs."""
+        from ..deployment import calls
+        from ..deployment.locations import artifact_folder
+        from ..deployment.runner import Runner
+        from ..runtime.procedure import read_answer
+        from ..triggers.deployment import ContractForgeSnowflakeCallTrigger
+
+        with self.reporting_failure(context):
+            # A procedure cannot switch role or warehouse, so the CALL gets a login of its own with the right ones.
+            with self.prepared(context) as job:
+                runner = Runner(job.environment)
+                call = runner.request(job.contract, job.run_id, job.options)
+            if self.deferrable and self.statement_timeout is None:
+                # Airflow tells nobody when a deferred task times out, so Snowflake has to keep the limit.
+                self.statement_timeout = self.execution_timeout
+            with self.connect(job.environment, context, detached=self.deferrable) as session:
+                if not runner.is_current(session):
+                    self.log.info("Installing the procedure %s.", runner.name)
+                    folder = artifact_folder(job.environment, None, None, runner.default_folder)
+                    runner.install(session, folder.qualified(session))
+                self.log.info("Run %s starts in the procedure %s.", job.run_id, runner.name)
+                if not self.deferrable:
+                    result = read_answer(session.execute(call).rows[0][0], job.options.on_repeat)
+                    return self.finish(context, result, job.contract.target.name)
+                query_id = calls.submit(session, call)
+        self.log.info("Waiting for query %s.", query_id)
+        hook_arguments = self.hook_arguments(job.environment)
+        known = {
+            "login": hook_arguments,
+            "target": list(job.contract.target.name),
+            "append": bool(job.options.on_repeat),
+        }
+        trigger = ContractForgeSnowflakeCallTrigger(
+            hook_arguments=hook_arguments, work={"query_id": query_id}, poll_interval=self.poll_interval, carried=known
+        )
+        return self.defer(trigger=trigger, method_name="execute_complete")
+
     def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
-        return read_call(self, context, event)
+        """Fetch the result of the CALL that the trigger saw end."""
+        from ..deployment import calls
+        from ..hooks import ContractForgeSnowflakeHook
+        from ..runtime.procedure import read_answer
+
+        with self.reporting_failure(context), ContractForgeSnowflakeHook(**event["login"]).session() as session:
+            answer = calls.value_of(session, event["query_id"])
+            result = read_answer(answer, self._explain_repeat if event["append"] else None)
+        return self.finish(context, result, event["target"])
 
     @contextmanager
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:
         """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
+        from ..context import RunOptions
         from ..planning import plan_contract
         from ..runtime.api import repeats_safely
-        from ..runtime.context import RunOptions
-        from .story import tell_plan
+        from .logs import plan_lines
 
         with self.loaded(context, **hook_arguments) as (contract, environment):
             plan = plan_contract(contract, environment)
-            self._tell(tell_plan(contract, plan))
+            self._log_lines(plan_lines(contract, plan))
             plan.require_runnable()
             ti, tag = context["ti"], self.tag_fields(context)
             again = self.repeat_append or self.replay_quarantine or repeats_safely(contract)
             options = RunOptions(
-                dry_run=self.rehearse,
+                dry_run=self.is_dry_run,
                 parameters=self.run_parameters(context, contract),
                 secrets=functools.partial(read_secret, environment),
                 replay_quarantine=self.replay_quarantine,
-                # Mapped siblings share a task id, and under one label would pass for edits of one contract.
-                label=None if "map_index" in tag else f"{ti.dag_id}/{ti.task_id}",
+                label=f"{ti.dag_id}/{ti.task_id}",
                 tag=tag,
                 correlation={
                     "master_job_id": ti.dag_id,
@@ -248,13 +303,13 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         return result
 
     def _report(self, context: Context, result: Mapping[str, Any], failed_query: str | None = None) -> None:
-        from .story import tell_result
+        from .logs import result_lines
 
         self._result = result
-        self._tell(tell_result(result))
+        self._log_lines(result_lines(result))
         SnowsightLink.persist(context, result, failed_query)
 
-    def _tell(self, lines: Iterator[str]) -> None:
+    def _log_lines(self, lines: Iterator[str]) -> None:
         for line in lines:
             self.log.info("%s", line)
 

@@ -16,12 +16,13 @@ from pydantic import BaseModel
 
 from ..contracts import Contract, Environment, Mode
 from ..contracts.faults import FieldPath, dotted
+from ..errors import Message
 from .plan import Finding, Status
 
 SUPPORTED, WARNING, REVIEW, UNSUPPORTED = Status
 Condition = Callable[[Contract], object]
 # A field, and what to say about it before the row's own message.
-Hits = Iterable[tuple[str, str]]
+Hits = Iterable[tuple[str, str | Message]]
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class Capability:
                     return path[: len(pattern)]
         return None
 
-    def finding(self, field: str | FieldPath, detail: str = "") -> Finding:
+    def finding(self, field: str | FieldPath, detail: str | Message = "") -> Finding:
         name = field if isinstance(field, str) else dotted(field)
-        return Finding(self.code, name, f"{detail} {self.message}".strip(), self.status)
+        text = Message(detail, " ", self.message) if isinstance(detail, Message) else None
+        return Finding(self.code, name, f"{detail} {self.message}".strip(), self.status, text)
 
 
 def _expand(field: str) -> list[str]:
@@ -89,6 +91,10 @@ def set_fields(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
 
 def kind(*kinds: str) -> Condition:
     return lambda contract: contract.source.kind in kinds
+
+
+def read_by(reader: str) -> Condition:
+    return lambda contract: contract.source.traits.reader == reader
 
 
 def mode(*modes: Mode) -> Condition:

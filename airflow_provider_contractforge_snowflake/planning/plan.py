@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from ..errors import PlanError
+from ..errors import Field, Message, PlanError
 
 
 class Status(StrEnum):
@@ -32,6 +32,8 @@ class Finding:
     field: str
     message: str
     status: Status = Status.SUPPORTED_WITH_WARNINGS
+    # The message with its fields apart, where it names any.
+    text: Message | None = None
 
     def __str__(self) -> str:
         return f"{self.field}: {self.code}: {self.message}"
@@ -41,7 +43,7 @@ class Finding:
         return self.status in (Status.REVIEW_REQUIRED, Status.UNSUPPORTED)
 
     def to_dict(self) -> dict[str, str]:
-        return {key: str(value) for key, value in asdict(self).items()}
+        return {"code": self.code, "field": self.field, "message": self.message, "status": str(self.status)}
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,15 @@ class Plan:
         """Raise PlanError, with the findings that stop the run, unless the contract may run."""
         if self.runnable:
             return
-        lines = [f"{self.contract} plans as {self.status}:", *(f"- {item}" for item in self.findings if item.stops)]
+        lines = [Message(f"{self.contract} plans as {self.status}:")]
+        for item in self.findings:
+            if item.stops:
+                lines.append(Message("\n- ", Field(item.field), f": {item.code}: ", item.text or item.message))
         if codes := dict.fromkeys(item.code for item in self.warnings if item.stops):
-            lines.append(f"To accept after review, add to extensions.snowflake.reviewed: [{', '.join(codes)}]")
-        raise PlanError("\n".join(lines))
+            lines.append(
+                Message(f"\nTo accept after review, add to extensions.snowflake.reviewed: [{', '.join(codes)}]")
+            )
+        raise PlanError(*lines)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, in the format's layout."""

@@ -60,14 +60,10 @@ def trigger_obstacles(contract: Contract) -> list[str]:
     return [name for name, present in obstacles.items() if present]
 
 
-def is_incremental(contract: Contract) -> bool:
-    return contract.source.kind in ("incremental_files", "stream") or contract.watermark is not None
-
-
 def preference_obstacle(contract: Contract) -> str | None:
     """Why ``execution.preferred`` cannot be met, if it cannot."""
     preferred = contract.execution.preferred
-    if preferred == "available_now" and not is_incremental(contract):
+    if preferred == "available_now" and not contract.incremental:
         return "`available_now` needs a watermark, incremental files or a stream."
     triggered = preferred in ("event_driven", "continuous")
     if triggered and contract.source.kind == "stream":

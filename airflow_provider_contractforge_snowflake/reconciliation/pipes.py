@@ -8,23 +8,22 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from .. import __version__
 from ..contracts import EnvironmentLike, load_environment
 from ..errors import MissingObjectError, StateError
 from ..evidence import FORMAT_VERSION, EvidenceStore
-from ..evidence.state import refuse_newer
-from ..runtime.context import digest
 from ..session import Session, query_tag
 from ..sql.quoting import Table, literal, quote
 from ..sql.types import DataType, as_text
+from ..state.fingerprints import digest
+from ..state.models import PipeState
+from ..state.store import states_with_pipes
+from ..version import __version__
 from .history import in_utc
 from .ledger import Entry, Ledger
 from .runs import plain
 
 TRIGGER = "snowpipe"
 HISTORY_DAYS = 14
-# True of a row of cf_targets in which a contract has a pipe.
-HAS_PIPE = """CONTAINS("memory_json", '"pipe":{')"""
 RUNNING = "RUNNING"
 _FILES = Ledger("streams", "trigger", (TRIGGER,), "batch_metrics_json", "captured_at_utc")
 _BYTES = Ledger.of_cost(("snowpipe_bytes_billed",))
@@ -72,31 +71,16 @@ def reconcile_snowflake_pipe_evidence(
     settings, snowflake = load_environment(environment), Session(session, query_tag(action="reconcile_pipes"))
     with snowflake.using(settings.snowflake.role, settings.snowflake.warehouse):
         store = EvidenceStore.find(snowflake, settings)
+        store.require_readable(snowflake)
         deployed = [
-            (Table.parse(target), feed["pipe"])
-            for target, memory in _memories(snowflake, store).items()
-            for feed in memory.get("feeds", ())
-            if "pipe" in feed and plain(target).upper() == plain(target_table or target).upper()
+            (Table.parse(target), feed.pipe)
+            for target, state in states_with_pipes(snowflake, store).items()
+            for feed in state.feeds
+            if feed.pipe and plain(target).upper() == plain(target_table or target).upper()
         ]
         if target_table and not deployed:
             raise StateError(f"No pipe is deployed for {target_table}. Give it as database.schema.table.")
         return [record_pipe(snowflake, store, target, pipe) for target, pipe in deployed]
-
-
-def _memories(session: Session, store: EvidenceStore) -> dict[str, dict[str, Any]]:
-    version = f'SELECT MAX("ctrl_schema_version") FROM {store.table("runs")}'
-    query = (
-        f'SELECT "target_table", "memory_json", CURRENT_TRANSACTION(), ({version}) '
-        f"FROM {store.table('targets')} WHERE {HAS_PIPE} ORDER BY 1"
-    )
-    try:
-        rows = session.execute(query).rows
-    except MissingObjectError:
-        raise StateError(f"{store.database}.{store.schema} holds no evidence that this role can read.") from None
-    if rows and rows[0][2]:
-        raise StateError("The session has an open transaction, which this would commit. Commit or roll it back first.")
-    refuse_newer(rows[0][3] if rows else None)
-    return {target: json.loads(memory) for target, memory, *_ in rows}
 
 
 def show_pipes(session: Session, beside: Table) -> list[dict[str, Any]]:
@@ -117,9 +101,8 @@ def pipe_status(session: Session, pipe: Table) -> tuple[str, int]:
     return status["executionState"], int(status.get("pendingFileCount") or 0)
 
 
-def record_pipe(session: Session, store: EvidenceStore, target: Table, noted: Mapping[str, Any]) -> PipeLoads:
-    """`noted` is what the target's memory says of the pipe."""
-    pipe = target.sibling(noted["name"])
+def record_pipe(session: Session, store: EvidenceStore, target: Table, deployed: PipeState) -> PipeLoads:
+    pipe = target.sibling(deployed.name)
     if show_pipe(session, pipe) is None:
         return PipeLoads(pipe.dotted, target.dotted, "MISSING")
     # The status takes MONITOR, without which the history would not name the pipe and so would seem empty.
@@ -130,7 +113,7 @@ def record_pipe(session: Session, store: EvidenceStore, target: Table, noted: Ma
         for row in history
         if row["status"].lower() != "load in progress"
     }
-    files = [_file_entry(key, target, pipe, row, noted) for key, row in done.items()]
+    files = [_file_entry(key, target, pipe, row, deployed) for key, row in done.items()]
     billed = [
         Entry(key, str(target), {"pipe": pipe.dotted, "file_name": row["file_name"]}, [_signal(row)])
         for key, row in done.items()
@@ -173,7 +156,7 @@ def _signal(row: Mapping[str, Any]) -> dict[str, object]:
     return {"signal_name": next(iter(_BYTES.owned)), "signal_value": row["bytes_billed"]}
 
 
-def _file_entry(key: str, target: Table, pipe: Table, row: Mapping[str, Any], noted: Mapping[str, Any]) -> Entry:
+def _file_entry(key: str, target: Table, pipe: Table, row: Mapping[str, Any], deployed: PipeState) -> Entry:
     error = row["first_error_message"]
     values = {
         "stream_run_id": key,
@@ -190,7 +173,7 @@ def _file_entry(key: str, target: Table, pipe: Table, row: Mapping[str, Any], no
         "total_rows_written": row["row_count"],
         # Snowflake quotes the value at fault.
         "error_message": error
-        and ("See COPY_HISTORY: the text may quote private data." if noted["private"] else error),
+        and ("See COPY_HISTORY: the text may quote private data." if deployed.private else error),
         "runtime_type": "snowflake",
         "framework_version": __version__,
         "ctrl_schema_version": FORMAT_VERSION,

@@ -11,8 +11,7 @@ from typing import Any
 
 from ..contracts import Environment, EnvironmentLike, load_environment
 from ..errors import ContractError, MissingObjectError, StateError
-from ..evidence import EvidenceStore
-from ..evidence.state import refuse_newer
+from ..evidence import EvidenceStore, refuse_newer
 from ..session import Result, Session, query_tag
 from ..sql.quoting import split_name
 from .ledger import Entry, Ledger, values

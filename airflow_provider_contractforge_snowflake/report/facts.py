@@ -9,8 +9,7 @@ from typing import Any
 
 from ..contracts import EnvironmentLike, load_environment
 from ..errors import ContractError, MissingObjectError, StateError
-from ..evidence import EvidenceStore
-from ..evidence.state import refuse_newer
+from ..evidence import EvidenceStore, refuse_newer
 from ..session import Session, query_tag
 from ..sql.quoting import split_name, unquote
 from .queries import LIMITS, Queries

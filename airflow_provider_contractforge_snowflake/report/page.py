@@ -9,8 +9,8 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from .. import __version__
 from ..errors import TerminalError
+from ..version import __version__
 from . import lineage
 from .charts import figures, shortened
 from .facts import Facts

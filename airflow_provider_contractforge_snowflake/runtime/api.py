@@ -7,12 +7,13 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, Mode, load_contract, load_environment
+from ..context import Request, RunOptions
+from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
 from ..errors import ContractError
 from ..planning import plan_contract
 from ..session import Session, query_tag
 from .attempts import Attempts
-from .context import Run, RunOptions
+from .inputs import load_inputs
 from .windows import run_windows
 
 
@@ -52,26 +53,10 @@ def run_snowflake_contract(
     return run_contract(session, *loaded, run_id, options)
 
 
-def is_staged(uri: object) -> bool:
-    return isinstance(uri, str) and uri.startswith("@")
-
-
-def load_inputs(session: Session, contract: Any, environment: Any) -> tuple[Contract, Environment]:
-    """Load a contract and its environment, each from a mapping, a path or `@stage/...`."""
-    if is_staged(contract) or is_staged(environment):
-        from .staged import load_staged
-
-        return load_staged(session, contract, environment)
-    loaded = load_contract(contract)
-    return loaded, load_environment(environment, loaded)
-
-
 def repeats_safely(contract: Contract) -> bool:
     """Whether running the contract again under a new run id leaves the rows as they are. A plain append does not."""
-    remembers = contract.watermark or contract.source.kind in ("incremental_files", "stream")
-    return contract.mode is not Mode.APPEND or bool(
-        remembers and not (contract.watermark and contract.watermark.override)
-    )
+    reads_again = not contract.incremental or (contract.watermark and contract.watermark.override)
+    return not (contract.mode.traits.appends and reads_again)
 
 
 def run_contract(
@@ -82,11 +67,11 @@ def run_contract(
     plan.require_runnable()
 
     def run_one(child_id: str, child_options: RunOptions) -> dict[str, Any]:
-        run = Run(session, contract, environment, child_id, child_options)
-        run.warnings += [{"code": finding.code, "message": finding.message} for finding in plan.warnings]
-        return Attempts(run, str(plan.status)).result()
+        request = Request.of(session, contract, environment, child_id, child_options)
+        request.journal.warnings += [{"code": finding.code, "message": finding.message} for finding in plan.warnings]
+        return Attempts(request, str(plan.status)).result()
 
-    parent = Run(session, contract, environment, run_id, options)
+    parent = Request.of(session, contract, environment, run_id, options)
     with parent.session.using(environment.snowflake.role, environment.snowflake.warehouse):
         if (slicing := contract.execution.slicing) and not options.replay_quarantine:
             return run_windows(parent, slicing, run_one)

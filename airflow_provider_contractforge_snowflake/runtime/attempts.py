@@ -6,8 +6,9 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_incrementing, wait_random_exponential
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_incrementing, wait_random_exponential
 
+from ..context import Request, RunContext, open_run
 from ..errors import (
     ConcurrentRunError,
     ContractForgeError,
@@ -19,10 +20,9 @@ from ..errors import (
 from ..evidence import EvidenceRows
 from ..evidence.tables import TABLE_NAMES
 from ..governance import Governor
-from ..session import LOCK_WAIT_ERRNO
-from .context import Run
-from .load import Load
-from .opening import open_state, read_target
+from ..sources.preparing import read_source
+from .execute import execute
+from .plan import LoadPlan, plan_load
 from .records import Outcome, add_run_rows, failure_rows, result_of, safe_message
 
 log = logging.getLogger(__name__)
@@ -32,31 +32,43 @@ MAX_RACES = 64
 _ALREADY_SUCCEEDED = "idempotency_key_already_succeeded"
 
 
+def read_and_plan(run: RunContext, outcome: Outcome) -> LoadPlan:
+    """A contract that may not continue its feed stops here, before its source is touched."""
+    log.debug("This run continues the feed %s.", run.feed.id)
+    with outcome.timed("prepare"):
+        source, existing = read_source(run)
+    if existing is not None and run.stored.table is None:
+        raise ConcurrentRunError(f"{run.target.dotted} was created while this run read the state.")
+    return plan_load(run, source, existing, outcome)
+
+
 class Attempts:
     """Runs a contract until it has a result, and records a failure before raising it."""
 
-    def __init__(self, run: Run, planning_status: str) -> None:
-        self._run = run
+    def __init__(self, request: Request, planning_status: str) -> None:
+        self._request = request
+        # The latest attempt, which a failure's evidence tells of.
+        self._run = RunContext.without_evidence(request, request.declared_target)
         self._outcome = Outcome(planning_status)
         self._committed = False
 
     def result(self) -> dict[str, Any]:
-        contract = self._run.contract
+        contract, options = self._request.contract, self._request.options
         backoff = 1 if contract.retry_backoff_seconds is None else contract.retry_backoff_seconds
         races = Retrying(
-            retry=retry_if_exception(_lost_race),
+            retry=retry_if_exception_type(ConcurrentRunError),
             stop=stop_after_attempt(MAX_RACES),
             wait=wait_random_exponential(0.05, 5),
             before_sleep=lambda _: log.info("Another run of this target committed first; starting again."),
             reraise=True,
         )
         retries = Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, TransientError)),
+            retry=retry_if_exception_type(TransientError),
             stop=stop_after_attempt(contract.retry_attempts or 1),
             wait=wait_incrementing(backoff, backoff),
             reraise=True,
         )
-        options, left_to_logout = self._run.options, False
+        left_to_logout = False
         try:
             result: dict[str, Any] = retries(races, self._attempt_with_evidence)
             left_to_logout = options.logs_out and not options.slice
@@ -66,65 +78,60 @@ class Attempts:
             raise
         finally:
             if not left_to_logout:
-                self._run.drop_temporary()
+                self._request.drop_temporary()
 
     def _attempt_with_evidence(self) -> dict[str, Any]:
         """A run notices that an evidence table was dropped only when it comes to write there."""
-        run = self._run
         try:
             return self._attempt()
         except MissingObjectError as error:
-            if run.dry_run or not any(name in str(error).lower() for name in TABLE_NAMES.values()):
+            if self._run.dry_run or not any(name in str(error).lower() for name in TABLE_NAMES.values()):
                 raise
-        run.store.create_missing(run.session, run.environment)
+        self._run.store.create_missing(self._run.session, self._run.environment)
         return self._attempt()
 
     def _attempt(self) -> dict[str, Any]:
-        run = self._run
-        run.drop_temporary()
+        self._request.drop_temporary()
         outcome = self._outcome = Outcome(self._outcome.planning_status)
-        open_state(run)
-        if run.state.first_result and not run.dry_run:
-            return self._repeat(run.state.first_result)
-        if run.state.run_with_same_key:
-            return self._skip(run.state.run_with_same_key)
-        load = Load(run, outcome)
-        load.plan()
+        run = self._run = open_run(self._request)
+        if not run.dry_run and (earlier := run.progress.earlier_result(run.run_id)):
+            self._repeat(run)
+            return earlier
+        if other := run.progress.run_with_same_key(run.run_id):
+            return self._skip(run, other)
+        plan = read_and_plan(run, outcome)
         try:
-            load.execute()
+            execute(plan, outcome)
         except SnowflakeError:
             if not (outcome.committing and self._commit_took_effect()):
                 raise
         if run.dry_run:
-            outcome.schema_changes = load.fit.changes + load.governor.changes
+            outcome.schema_changes = plan.changes
             return result_of(run, outcome, "DRY_RUN")
-        self._finish(load.governor)
+        self._finish(run, plan.governor)
         return outcome.result
 
     def _commit_took_effect(self) -> bool:
         """The reply to COMMIT was lost. The run's own record, written in that transaction, says what became of it."""
         with suppress(SnowflakeError):
-            open_state(self._run)
-            return self._run.state.first_result is not None
+            return open_run(self._request).progress.earlier_result(self._request.run_id) is not None
         return False
 
-    def _repeat(self, first_result: dict[str, Any]) -> dict[str, Any]:
-        run = self._run
+    def _repeat(self, run: RunContext) -> None:
+        """Complete what a run that has committed left undone."""
         log.info("Run %s has already committed. Nothing is loaded again, and this is its first result.", run.run_id)
         if run.options.on_repeat:
             run.options.on_repeat()
         self._committed = True
-        if (run.contract.access or run.contract.annotations) and (columns := read_target(run)):
-            governor = Governor(run.session, run.contract, run.target, run.context, committed=True)
-            self._outcome.governor = governor
-            governor.inspect(columns, columns, run.state.memory)
+        if (run.contract.access or run.contract.annotations) and (columns := run.target_columns()):
+            given = run.session, run.contract, run.target, run.account["role"], run.state
+            governor = self._outcome.governor = Governor(*given, columns, columns, committed=True)
+            governor.require_upheld()
             # Grants must never run ahead of a policy that has come off since.
             governor.protect()
-            self._finish(governor)
-        return first_result
+            self._finish(run, governor)
 
-    def _skip(self, earlier: str) -> dict[str, Any]:
-        run = self._run
+    def _skip(self, run: RunContext, earlier: str) -> dict[str, Any]:
         if run.contract.idempotency_policy == "fail_if_success":
             raise StateError(f"Run {earlier} already succeeded with the idempotency key {run.idempotency_key!r}.")
         result = result_of(run, self._outcome, "SKIPPED", skip_reason=_ALREADY_SUCCEEDED, skipped_by_run_id=earlier)
@@ -134,11 +141,12 @@ class Attempts:
             self._write(rows)
         return result
 
-    def _finish(self, governor: Governor) -> None:
+    def _finish(self, run: RunContext, governor: Governor | None) -> None:
         self._committed = True
-        rows = self._run.evidence_rows()
+        rows = run.evidence_rows()
         try:
-            governor.finish(rows)
+            if governor:
+                governor.finish(rows)
         finally:
             self._write(rows)
 
@@ -151,21 +159,15 @@ class Attempts:
         if not isinstance(error, Exception):
             run.session.cancel()
         message = safe_message(run, outcome, error)
-        result = result_of(run, outcome, "FAILED", error_message=message)
+        result = result_of(run, outcome, "FAILED", error_message=message.spelled(run.options.spell_field))
         if isinstance(error, ContractForgeError):
-            error.args = (message,)
+            error.reword(message)
         # A timeout or a kill carries the result too.
         vars(error)["result"] = result
-        # Without a context the state was never read, so there may be no evidence that we can write to.
-        if run.dry_run or not run.context:
+        # Without an account the state was never read, so there may be no evidence that we can write to.
+        if run.dry_run or not run.account:
             return
         try:
             self._write(failure_rows(run, outcome, error, result, ran=not self._committed))
         except SnowflakeError as unrecorded:
             log.warning("The failure could not be recorded in the evidence: %s", unrecorded)
-
-
-def _lost_race(error: BaseException) -> bool:
-    """Snowflake also turns away the 21st statement that waits for one table's lock."""
-    too_many_waiters = isinstance(error, SnowflakeError) and error.errno == LOCK_WAIT_ERRNO and "waiters" in str(error)
-    return isinstance(error, ConcurrentRunError) or too_many_waiters

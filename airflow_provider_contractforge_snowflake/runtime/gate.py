@@ -8,14 +8,16 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from ..errors import QualityError, SchemaError, StatementError
-from ..sql.batch import SAME, Batch, count_of
+from ..context import RunContext
+from ..errors import Field, QualityError, SchemaError, StatementError
+from ..sql.batch import SAME, Batch, Profile, count_of
+from ..sql.conditions import all_of
 from ..sql.fragments import names_in
 from ..sql.quoting import quote_all
-from ..sql.relation import SKIP, Relation, all_of
+from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule, Tally, Verdict, contract_rules, not_null
-from ..sql.schema import Misfit
-from .context import Run
+from ..sql.schema import LossCheck
+from ..sql.types import Column
 
 _IMPLIED = "merge_key_not_null"
 
@@ -25,19 +27,14 @@ class Report:
     """Every rule's result so far, as plain JSON. It outlives a failed run, whose evidence it becomes."""
 
     results: list[dict[str, Any]] = field(default_factory=list)
-    read: int = 0
-    deduplicated: int = 0
-    quarantined: int = 0
-    to_write: int = 0
-    # Of those to write, the ones that the target was seen to hold already.
-    held: int = 0
+    profile: Profile = field(default_factory=Profile)
     stopped: bool = False
 
     @property
     def status(self) -> str:
         if self.stopped:
             return "FAILED"
-        if self.quarantined:
+        if self.profile.quarantined:
             return "QUARANTINED"
         if any(result["status"] == "FAILED" for result in self.results):
             return "WARNED"
@@ -60,13 +57,13 @@ class Report:
         self.results.append(result)
         return result
 
-    def stop(self, run: Run, reasons: Sequence[str]) -> QualityError:
+    def stop(self, run: RunContext, reasons: Sequence[str]) -> QualityError:
         self.stopped = True
         lines = "".join(f"\n  - {reason}" for reason in reasons)
         return QualityError(f"The quality gate stopped the load of {run.target.dotted}; nothing was written:{lines}")
 
 
-def check_required_columns(run: Run, relation: Relation, report: Report) -> None:
+def check_required_columns(run: RunContext, relation: Relation, report: Report) -> None:
     if required := run.contract.quality_rules.required_columns:
         missing = [name for name in required if relation.lookup.find(name) is None]
         rule = Rule("required_columns", "required_columns", "abort", "stop", tuple(required))
@@ -75,11 +72,13 @@ def check_required_columns(run: Run, relation: Relation, report: Report) -> None
             raise report.stop(run, [f"required_columns: the batch lacks {', '.join(missing)}"])
 
 
-def rules_for(run: Run, relation: Relation, required: Sequence[str]) -> list[Rule]:
+def rules_for(
+    run: RunContext, relation: Relation, required: Sequence[str], existing: Sequence[Column] | None
+) -> list[Rule]:
     """The contract's and the caller's rules, and one for each `required` column, without which no row can be merged."""
     now = run.now()
     rules = list(contract_rules(run.contract, relation, run.fill_sql, now, freshness_reference(run, now)))
-    rules += run.options.more_rules(run, relation) if run.options.more_rules else ()
+    rules += run.options.more_rules(run, relation, existing) if run.options.more_rules else ()
     handled = {rule.columns[0] for rule in rules if rule.kind == "not_null" and rule.effect != "warn"}
     rescued = run.contract.on_quality_fail == "quarantine"
     for name in required:
@@ -92,7 +91,7 @@ def rules_for(run: Run, relation: Relation, required: Sequence[str]) -> list[Rul
     return rules
 
 
-def freshness_reference(run: Run, now: datetime) -> datetime:
+def freshness_reference(run: RunContext, now: datetime) -> datetime:
     """Data is fresh or stale at the end of the run's interval, so that a backfill can pass."""
     end = run.options.slice.end if run.options.slice else run.moment("data_interval_end")
     return min(now, end) if end else now
@@ -106,11 +105,11 @@ class Gate:
     :param sensitive: Columns whose values must not be shown.
     """
 
-    run: Run
+    run: RunContext
     batch: Batch
     report: Report
     identity: Sequence[str]
-    misfits: Sequence[Misfit]
+    loss_checks: Sequence[LossCheck]
     sensitive: Collection[str]
 
     def profile(self, aggregates: Mapping[str, str], queries: Mapping[str, str]) -> dict[str, Any]:
@@ -142,37 +141,37 @@ class Gate:
             own |= {reason: f"COUNT_IF({SKIP} = '{reason}')" for reason in ("seen", "duplicate", "delete", "update")}
         if SAME in batch.relation.types:
             own["held"] = f"COUNT_IF({all_of(batch.judged, SAME)})"
-        for index, misfit in enumerate(self.misfits):
-            own[f"misfit {index}"] = f"COUNT_IF({all_of(batch.to_write, misfit.condition)})"
+        for index, check in enumerate(self.loss_checks):
+            own[f"loss {index}"] = f"COUNT_IF({all_of(batch.to_write, check.condition)})"
         repeated = {"repeated": count_of(batch.repeats(self.identity, batch.passed))} if self.identity else {}
         return batch.profile({**own, **aggregates}, {**repeated, **queries})
 
-    def judge(self, profile: Mapping[str, Any], unstaged: int = 0) -> None:
+    def judge(self, answers: Mapping[str, Any], unstaged: int = 0) -> Profile:
         """Fill the report, and raise if the batch may not be written. `unstaged` rows broke no rule."""
 
         def number(key: str) -> int:
-            return int(profile.get(key) or 0)
+            return int(answers.get(key) or 0)
 
-        report = self.report
-        report.read = unstaged + number("staged") - number("seen") - number("delete") - number("update")
-        report.deduplicated, report.quarantined = number("duplicate"), number("quarantined")
-        tally = Tally(report.read - report.deduplicated, report.read - report.deduplicated - report.quarantined)
-        report.to_write, report.held = tally.to_write, number("held")
-        verdicts = [self._judge(rule, profile.get(f"rule {i}"), tally) for i, rule in enumerate(self.batch.rules)]
+        read = unstaged + number("staged") - number("seen") - number("delete") - number("update")
+        duplicates, quarantined, held = number("duplicate"), number("quarantined"), number("held")
+        profile = Profile(read, duplicates, quarantined, held, number("delete"), number("update"), answers)
+        self.report.profile = profile
+        report, tally = self.report, Tally(read - profile.deduplicated, profile.to_write)
+        verdicts = [self._judge(rule, answers.get(f"rule {i}"), tally) for i, rule in enumerate(self.batch.rules)]
         reasons = [reason for reason in verdicts if reason]
         if number("repeated"):
             key = tuple(self.identity)
-            rule = Rule(
-                "merge_keys", "merge_keys_unique", "abort", "stop", key, "use transform.deduplicate to keep one"
-            )
+            advice = f"keep one with {self.run.options.spell_field(Field('transform.deduplicate'))}"
+            rule = Rule("merge_keys", "merge_keys_unique", "abort", "stop", key, advice)
             verdict = Verdict(
                 number("repeated"), number("repeated"), {"samples": self._samples(key, self.batch.passed)}
             )
             reasons.append(_reason(report.add(rule, verdict), f"keys of ({', '.join(key)}) occur more than once"))
         if reasons:
             raise report.stop(self.run, reasons)
-        if problems := [f"{n} rows: {m.problem}" for i, m in enumerate(self.misfits) if (n := number(f"misfit {i}"))]:
+        if problems := [f"{n} rows: {m.problem}" for i, m in enumerate(self.loss_checks) if (n := number(f"loss {i}"))]:
             raise SchemaError("Values would not arrive unchanged; nothing was written.\n" + "\n".join(problems))
+        return profile
 
     def _judge(self, rule: Rule, value: Any, tally: Tally) -> str | None:
         """Record a rule's result, and say why it stops the run if it does."""

@@ -48,23 +48,21 @@ def _changes(
     parameters: Mapping[str, object],
     secrets: Callable[[str, str], str] | None,
 ) -> list[dict[str, Any]]:
-    from .context import Run, RunOptions
-    from .load import Load
-    from .opening import open_state
+    from ..context import Request, RunOptions, open_run
+    from .attempts import read_and_plan
     from .records import Outcome
 
     options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets)
-    run = Run(session, contract, environment, f"plan-{uuid.uuid4()}", options)
-    with run.session.using(environment.snowflake.role, environment.snowflake.warehouse):
-        open_state(run)
-        load = Load(run, Outcome(""))
+    request = Request.of(session, contract, environment, f"plan-{uuid.uuid4()}", options)
+    with request.session.using(environment.snowflake.role, environment.snowflake.warehouse):
+        run = open_run(request)
         try:
-            load.plan()
+            plan = read_and_plan(run, Outcome(""))
         except (SchemaError, QualityError, GovernanceError, StateError) as error:
             return [{"change_type": "refused", "message": str(error)}]
         finally:
-            for staged in load.staged:
-                run.release(staged.table)
-            run.drop_temporary()
-    checked = [{"change_type": "checked", "message": misfit.problem} for misfit in load.fit.misfits if misfit.converts]
-    return [*load.fit.changes, *checked, *load.governor.changes]
+            request.drop_temporary()
+    checked = [
+        {"change_type": "checked", "message": check.problem} for check in plan.diff.loss_checks if check.converts
+    ]
+    return [*plan.changes, *checked]

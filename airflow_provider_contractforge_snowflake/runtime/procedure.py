@@ -11,11 +11,13 @@ from importlib import import_module
 from typing import Any
 
 from .. import errors
+from ..context import RunOptions
 from ..contracts import Contract
 from ..errors import ContractError, ContractForgeError, StatementError
 from ..session import Session
-from .api import is_staged, load_inputs, repeats_safely, run_contract
-from .context import RunOptions, digest
+from ..state.fingerprints import digest
+from .api import repeats_safely, run_contract
+from .inputs import is_staged, load_inputs
 
 HANDLER = f"{__name__}.run"
 SECRET_SCOPE = "snowflake"

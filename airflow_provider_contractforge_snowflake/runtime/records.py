@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..errors import ContractForgeError, SnowflakeError, TerminalError, TransientError
+from ..context import RunContext
+from ..errors import ContractForgeError, Field, Message, SnowflakeError, TerminalError, TransientError
 from ..evidence import PRODUCER, EvidenceRows
-from ..governance import Governor, may_have_row_policy
+from ..governance import Governor, add_operations, may_have_row_policy
+from ..modes import Counts
+from ..sources import Extract
+from ..sources.redaction import public_source
 from ..sql.types import Column
-from .context import Run
-from .feed import Feed
+from ..state import WatermarkState
 from .gate import Report
-from .modes import Counts
-from .redaction import public_source
 
 _SOURCE_SECTIONS = ("options", "read", "request", "auth", "pagination", "response", "incremental", "limits")
 _CORRELATION = ("parent_run_id", "run_group_id", "master_job_id", "master_run_id")
 # These errors are raised while rows are processed, and quote the value at fault.
 _DATA_ERRNOS = range(100_000, 200_000)
+
+
+class WatermarkReport(NamedTuple):
+    """The feed's watermark before and after a commit, the one that the run itself reached, and that as it is stored."""
+
+    columns: list[str]
+    previous: str | None
+    current: str | None
+    candidate: str | None
+    table_version: str
 
 
 @dataclass
@@ -30,10 +44,11 @@ class Outcome:
     planning_status: str
     report: Report = field(default_factory=Report)
     counts: Counts = field(default_factory=Counts)
-    feed: Feed | None = None
+    extract: Extract | None = None
     governor: Governor | None = None
     columns: list[Column] = field(default_factory=list)
-    watermark: dict[str, str | None] = field(default_factory=dict)
+    reached: WatermarkState | None = None
+    watermark: WatermarkReport | None = None
     schema_changes: list[dict[str, Any]] = field(default_factory=list)
     ddl: list[dict[str, str]] = field(default_factory=list)
     durations: dict[str, float] = field(default_factory=dict)
@@ -44,14 +59,20 @@ class Outcome:
     committing: bool = False
     result: dict[str, Any] = field(default_factory=dict)
 
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.durations[stage] = round(time.monotonic() - start, 3)
 
-def result_of(run: Run, outcome: Outcome, status: str, **extra: object) -> dict[str, Any]:
+
+def result_of(run: RunContext, outcome: Outcome, status: str, **extra: object) -> dict[str, Any]:
     for code, message in outcome.governor.warnings if outcome.governor else ():
         run.warn(code, message)
     return {
         "status": status,
         "planning_status": outcome.planning_status,
-        "warnings": list(run.warnings),
+        "warnings": list(run.journal.warnings),
         "blockers": [],
         "run_id": run.run_id,
         "target": str(run.target),
@@ -61,22 +82,25 @@ def result_of(run: Run, outcome: Outcome, status: str, **extra: object) -> dict[
     }
 
 
-def _metrics(run: Run, outcome: Outcome, status: str) -> dict[str, Any]:
-    report, feed, now, wrote = outcome.report, outcome.feed, run.now(), status == "SUCCESS"
+def _metrics(run: RunContext, outcome: Outcome, status: str) -> dict[str, Any]:
+    report, profile, now, wrote = outcome.report, outcome.report.profile, run.now(), status == "SUCCESS"
+    source = {"inputs": outcome.extract.inputs, **outcome.extract.metrics} if outcome.extract else {}
+    if profile.deleted:
+        source["deletes_read"] = profile.deleted
     counts = outcome.counts if wrote else Counts()
     write_started = outcome.write_started if wrote else None
     return {
-        "rows_read": report.read,
+        "rows_read": profile.read,
         "rows_written": counts.written,
-        "rows_unchanged": report.to_write - counts.written if wrote else 0,
-        "rows_quarantined": report.quarantined if status != "FAILED" else 0,
-        "rows_deduplicated": report.deduplicated,
+        "rows_unchanged": profile.to_write - counts.written if wrote else 0,
+        "rows_quarantined": profile.quarantined if status != "FAILED" else 0,
+        "rows_deduplicated": profile.deduplicated,
         "rows_inserted": counts.inserted,
         "rows_updated": counts.updated,
         "rows_deleted": counts.deleted,
         "rows_expired": counts.expired,
         "rows_affected": counts.inserted + counts.updated + counts.deleted,
-        **({"rows_to_write": report.to_write} if status == "DRY_RUN" else {}),
+        **({"rows_to_write": profile.to_write} if status == "DRY_RUN" else {}),
         **{name: value for name, value in _watermark(outcome).items() if wrote},
         "quality_status": "SKIPPED" if status == "SKIPPED" else report.status,
         "quality_results": report.results,
@@ -91,8 +115,8 @@ def _metrics(run: Run, outcome: Outcome, status: str) -> dict[str, Any]:
         "query_ids": list(run.session.query_ids),
         "query_count": len(run.session.query_ids),
         "command_count": run.session.statement_count,
-        "source": {"type": run.contract.source.kind, **({"inputs": feed.inputs, **feed.metrics} if feed else {})},
-        "snowflake": {**run.context, "database": run.target.database, "schema": run.target.schema},
+        "source": {"type": run.contract.source.kind, **source},
+        "snowflake": {**run.account, "database": run.target.database, "schema": run.target.schema},
         "metrics_source": "snowflake_connector",
         "explain_status": "FAILED" if outcome.explain_error else "SKIPPED" if outcome.plan_text is None else "RECORDED",
         "explain_format": run.contract.snowflake.explain_format,
@@ -104,32 +128,33 @@ def _metrics(run: Run, outcome: Outcome, status: str) -> dict[str, Any]:
 
 def _watermark(outcome: Outcome) -> dict[str, str | None]:
     """The watermark for people to read, which a masked or PII column's is not."""
-    shown = {name: value for name, value in outcome.watermark.items() if name.startswith("watermark_")}
-    columns = set((shown.get("watermark_column") or "").upper().split(","))
-    if outcome.governor and columns & outcome.governor.sensitive:
-        shown |= {"watermark_previous": "***", "watermark_current": "***"}
-    return shown
+    if not (watermark := outcome.watermark):
+        return {}
+    hidden = outcome.governor and outcome.governor.sensitive & set(map(str.upper, watermark.columns))
+    return {
+        "watermark_column": ",".join(watermark.columns),
+        "watermark_previous": "***" if hidden else watermark.previous,
+        "watermark_current": "***" if hidden else watermark.current,
+    }
 
 
-def success_rows(run: Run, outcome: Outcome, rows: EvidenceRows) -> None:
+def success_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows) -> None:
     """Add a committing run's evidence, and fix its result: a retry of this run id gets the same one back."""
     result = outcome.result = result_of(run, outcome, "SUCCESS")
-    metrics, shown = result["metrics"], _watermark(outcome)
+    metrics, watermark, shown = result["metrics"], outcome.watermark, _watermark(outcome)
     add_run_rows(run, outcome, rows, result)
     rows.add(
         "state",
         watermark_column=shown.get("watermark_column"),
         watermark_value=shown.get("watermark_current"),
-        last_watermark_candidate=None
-        if shown.get("watermark_current") == "***"
-        else outcome.watermark.get("candidate"),
-        last_table_version=outcome.watermark.get("details"),
+        last_watermark_candidate=watermark.candidate if watermark and shown["watermark_current"] != "***" else None,
+        last_table_version=watermark and watermark.table_version,
         last_run_id=run.run_id,
         last_status="SUCCESS",
         last_rows_written=metrics["rows_written"],
         **_correlation(run),
     )
-    namespace = f"snowflake://{run.context.get('organization')}-{run.context.get('account')}".lower()
+    namespace = f"snowflake://{run.account.get('organization')}-{run.account.get('account')}".lower()
     event = _lineage_event(run, outcome, namespace)
     source = _source_table(run, outcome)
     rows.add(
@@ -147,7 +172,7 @@ def success_rows(run: Run, outcome: Outcome, rows: EvidenceRows) -> None:
     rows.add("metadata", component=PRODUCER, source_metadata_json=metadata)
 
 
-def _lineage_event(run: Run, outcome: Outcome, namespace: str) -> dict[str, Any]:
+def _lineage_event(run: RunContext, outcome: Outcome, namespace: str) -> dict[str, Any]:
     """An OpenLineage run event, with our own run id and query ids in a facet."""
     fields = [{"name": column.name, "type": str(column.type)} for column in outcome.columns]
     output = {
@@ -162,25 +187,27 @@ def _lineage_event(run: Run, outcome: Outcome, namespace: str) -> dict[str, Any]
         "producer": PRODUCER,
         "run": {"runId": run.run_id, "facets": {"contractforge": {"query_ids": list(run.session.query_ids)}}},
         "job": {"namespace": namespace, "name": run.contract.label or run.target.dotted},
-        "inputs": [{"namespace": namespace, "name": name} for name in (outcome.feed.inputs if outcome.feed else ())],
+        "inputs": [
+            {"namespace": namespace, "name": name} for name in (outcome.extract.inputs if outcome.extract else ())
+        ],
         "outputs": [output],
     }
 
 
-def _source_table(run: Run, outcome: Outcome) -> str | None:
-    return ", ".join(outcome.feed.inputs) or None if outcome.feed else run.contract.source.table
+def _source_table(run: RunContext, outcome: Outcome) -> str | None:
+    return ", ".join(outcome.extract.inputs) or None if outcome.extract else run.contract.source.table
 
 
-def _correlation(run: Run) -> dict[str, str | None]:
+def _correlation(run: RunContext) -> dict[str, str | None]:
     """The contract's own ids win, but a window's parent is the run that it is a slice of."""
     ids = {name: getattr(run.contract, name) or run.options.correlation.get(name) for name in _CORRELATION}
     return {**ids, "parent_run_id": run.options.correlation["parent_run_id"]} if run.options.slice else ids
 
 
-def add_run_rows(run: Run, outcome: Outcome, rows: EvidenceRows, result: dict[str, Any]) -> None:
+def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: dict[str, Any]) -> None:
     """The rows that every recorded run has, whatever its status."""
     contract, metrics, source = run.contract, result["metrics"], public_source(run.contract.source)
-    operations = contract.operations
+    operations, committed = contract.operations, result["status"] == "SUCCESS"
     rows.add(
         "runs",
         run_ts_utc=run.started,
@@ -199,7 +226,8 @@ def add_run_rows(run: Run, outcome: Outcome, rows: EvidenceRows, result: dict[st
         write_engine_requested=result["write_mode"],
         write_engine_selected="snowflake_library_runner",
         write_engine_status=result["status"],
-        write_committed=result["status"] == "SUCCESS",
+        write_committed=committed,
+        table_version_after=run.progress.receipt.model_dump_json() if committed else None,
         **{name: result.get(name) for name in ("status", "error_message", "skip_reason", "skipped_by_run_id")},
         **{name: metrics.get(name) for name in _COPIED_METRICS},
         schema_policy=contract.schema_policy,
@@ -240,6 +268,8 @@ def add_run_rows(run: Run, outcome: Outcome, rows: EvidenceRows, result: dict[st
         )
     if outcome.governor:
         outcome.governor.record(rows)
+    if operations and result["status"] != "SKIPPED":
+        add_operations(rows, operations)
 
 
 _COPIED_METRICS = (
@@ -249,26 +279,24 @@ _COPIED_METRICS = (
 )
 
 
-def safe_message(run: Run, outcome: Outcome, error: BaseException) -> str:
+def safe_message(run: RunContext, outcome: Outcome, error: BaseException) -> Message:
     """The error's text without secrets or, where some column is masked or PII, the row values that Snowflake quotes."""
-    message = str(error) or type(error).__name__
-    private = run.private or (outcome.governor and outcome.governor.sensitive)
-    if (
-        isinstance(error, SnowflakeError)
-        and error.errno in _DATA_ERRNOS
-        and (private or may_have_row_policy(run.session, run.target))
-    ):
-        message = (
+    text = error.text if isinstance(error, ContractForgeError) else Message(str(error) or type(error).__name__)
+    private = run.journal.private or (outcome.governor and outcome.governor.sensitive)
+    over_a_value = isinstance(error, SnowflakeError) and error.errno in _DATA_ERRNOS
+    if isinstance(error, SnowflakeError) and over_a_value and (private or may_have_row_policy(run.session, run.target)):
+        text = Message(
             f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
             "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."
         )
-    for secret in sorted(run.secret_values, key=len, reverse=True):
-        message = message.replace(secret, "***")
-    return message
+    parts = text.parts
+    for secret in sorted(run.journal.secrets, key=len, reverse=True):
+        parts = [part if isinstance(part, Field) else part.replace(secret, "***") for part in parts]
+    return Message(*parts)
 
 
 def failure_rows(
-    run: Run, outcome: Outcome, error: BaseException, result: dict[str, Any], *, ran: bool
+    run: RunContext, outcome: Outcome, error: BaseException, result: dict[str, Any], *, ran: bool
 ) -> EvidenceRows:
     """The evidence of an error. `ran` is false for one that came after the commit, whose run row stands."""
     rows = run.evidence_rows()

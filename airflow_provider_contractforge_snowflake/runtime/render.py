@@ -6,29 +6,31 @@ assumed: the source has the columns that the contract and its query name, typed 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
+from ..context import Journal, Request, RunContext, RunOptions
 from ..contracts import Contract, Environment
 from ..contracts.quality import FreshnessRule
-from ..contracts.vocabulary import FILE_KINDS, HTTP_KINDS
 from ..errors import PlanError
 from ..planning import plan_contract
 from ..session import Result, Session
-from ..sql import files, fragments
-from ..sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ..sources import Reader, reader_for
+from ..sources.preparing import Prepared, build
+from ..sql import fragments
+from ..sql.batch import Profile
+from ..sql.conditions import FALSE
 from ..sql.preparation import add_composite_keys
 from ..sql.quoting import new_name, quote
-from ..sql.relation import TEXT, Relation
+from ..sql.relation import TEXT
 from ..sql.types import Column, DataType
-from .context import Run, RunOptions
-from .feed import Feed
-from .load import Load
-from .modes import Writer
+from .commit import committing
+from .execute import gate_of, questions_of, send_ddl
+from .plan import LoadPlan, plan_load
 from .records import Outcome
-from .sources import STREAM_COLUMNS, build, query_feed
 from .windows import slices_of
 
 _NOTE = (
@@ -55,44 +57,6 @@ class _Notes(Session):
         return Result("", ["number of rows inserted", "number of rows updated"], [(1, 1)])
 
 
-class _Rendering(Load):
-    """A load in which one row passes every rule."""
-
-    def _open(self) -> tuple[Feed, Relation | None, list[Column] | None]:
-        run, source = self.run, self.run.contract.source
-        columns = _assumed_columns(run.contract)
-        if source.kind in FILE_KINDS | HTTP_KINDS:
-            feed = _landed(run, columns)
-        else:
-            feed = query_feed(run)
-            columns += [Column(name, TEXT) for name in STREAM_COLUMNS if feed.consumed]
-        relation = build(run, feed, columns)
-        untyped = [name for name, type_ in relation.types.items() if type_ is None]
-        relation = relation.typed(Column(name, _assumed_type(run.contract, name)) for name in untyped)
-        return feed, add_composite_keys(relation, run.contract), None
-
-    def _judge(self, writer: Writer) -> None:
-        aggregates, queries = self.progress.measures(writer.batch) if self.progress else ({}, {})
-        sql, keys = self._gate(writer).question(aggregates, {**queries, **writer.questions()})
-        self.run.session.execute(sql)
-        report = self.outcome.report
-        report.read, report.to_write, report.quarantined = 1, 1, int(writer.batch.quarantined != "FALSE")
-        writer.check({**dict.fromkeys(keys, 1), "late": 0}, report)
-
-    def _confirm_schema(self) -> None:
-        self.outcome.schema_changes = self.fit.changes
-
-
-class _Timeless(Run):
-    """A run whose clock stands still and whose temporary names are fixed, so that two renderings can be compared."""
-
-    def now(self) -> datetime:
-        return datetime.fromisoformat("1970-01-01")
-
-    def unique_suffix(self) -> str:
-        return "TEMPORARY"
-
-
 def render_contract(contract: Contract, environment: Environment) -> list[str]:
     plan = plan_contract(contract, environment)
     if plan.blockers:
@@ -104,42 +68,45 @@ def render_contract(contract: Contract, environment: Environment) -> list[str]:
         name: "1970-01-01" if name == "ds" or "date" in name or "interval" in name else name for name in named
     }
     ungoverned = contract.model_copy(update={"annotations": None, "access": None, "dry_run": False})
-    notes = _Notes()
-    run = _Timeless(notes, ungoverned, environment, "<run id>", RunOptions(parameters=parameters))
+    notes, outcome = _Notes(), Outcome(str(plan.status))
+    request = Request(notes, ungoverned, environment, "<run id>", RunOptions(parameters=parameters), Journal())
     if (block := contract.execution.slicing) and (block.start or getattr(block, "windows", None)):
-        run.options = RunOptions(parameters=parameters, slice=slices_of(run, block)[0])
-    run.session = notes
-    load = _Rendering(run, Outcome(str(plan.status)))
-    load.plan()
-    load.execute()
-    run.drop_temporary()
+        request = replace(request, options=RunOptions(parameters=parameters, slice=slices_of(request, block)[0]))
+    run = RunContext.without_evidence(request, request.declared_target, rendered=True)
+    _send(plan_load(run, _assumed_source(reader_for(run)), None, outcome), outcome)
+    request.drop_temporary()
     return [_NOTE + notes.statements[0], *notes.statements[1:]]
 
 
-def _landed(run: Run, columns: list[Column]) -> Feed:
-    """Files, or downloads once they are staged, go through a landing table."""
-    source = run.contract.source
-    is_file = source.kind in FILE_KINDS
-    options = FileOptions.of(options_of(source) if is_file else {})
-    data_format = source.data_format or ("csv" if is_file else "json")
-    delimited = FORMAT_TYPES[data_format] == "CSV"
-    table, layout = run.temporary("LANDING"), files.landing_layout(len(columns) + 1 if delimited else None, ())
-    location = run.fill_text(source.path or options.stage or "") if is_file else "<downloads>"
-    location = "@<a temporary stage over the URL>" if "://" in location else f"@{location.lstrip('@')}"
-    copies = files.copy_files(
-        table, layout, location, ["<the files that LIST finds>"], options.format_clause(data_format)
-    )
-    for statement in (files.create_landing(table, layout), *copies):
-        run.session.execute(statement)
-    fields = {
-        column.name: files.field(position) if delimited else files.member([column.name])
-        for position, column in enumerate(columns, 1)
-    }
-    if options.expressions:
-        raw = ", ".join(fields.values()) if delimited else files.RECORD
-        given = {new_name(name): fragments.embed(run.fill_sql(sql)) for name, sql in options.expressions.items()}
-        return Feed(files.select(given, f"SELECT {raw} FROM {table}"), [location])
-    return Feed(files.select(fields, f"SELECT * FROM {table}"), [location])
+def _send(plan: LoadPlan, outcome: Outcome) -> None:
+    """The plan's statements, as if one row were written and one quarantined."""
+    run, writer, consumed = plan.run, plan.writer, plan.run.source_kind.consumed
+    assert writer
+    quarantined = 0 if writer.batch.quarantined is FALSE else 1
+    outcome.report.profile = Profile(1 + quarantined, quarantined=quarantined, answers=defaultdict(lambda: 1))
+    question = gate_of(plan, writer, outcome).question(*questions_of(plan, writer))[0]
+    for table in plan.temporary_tables:
+        run.create_temporary(table.table, table.create_empty() if consumed else table.create_filled())
+    if not consumed:
+        run.session.execute(question)
+    send_ddl(plan, outcome)
+    with committing(plan, outcome, None):
+        for statement in [*(table.fill() for table in plan.temporary_tables), question] if consumed else ():
+            run.session.execute(statement)
+        outcome.counts = writer.write(outcome.report.profile)
+
+
+def _assumed_source(reader: Reader) -> Prepared:
+    contract, declared = reader.run.contract, reader.declared_columns()
+    steps = contract.transform
+    made = {new_name(name) for name in (*steps.derive, *steps.composite_keys, *contract.column_mapping.values())}
+    names = list(declared) or [name for name in map(new_name, _mentioned(contract)) if name not in made] or ["COLUMN"]
+    columns = [Column(name, declared.get(name) or _assumed_type(contract, name)) for name in dict.fromkeys(names)]
+    extract = reader.sketch(columns)
+    relation = build(reader, extract, extract.columns or columns)[0]
+    untyped = [name for name, type_ in relation.types.items() if type_ is None]
+    relation = relation.typed(Column(name, _assumed_type(contract, name)) for name in untyped)
+    return Prepared(extract, add_composite_keys(relation, contract))
 
 
 def _assumed_type(contract: Contract, name: str) -> DataType:
@@ -156,23 +123,6 @@ def _assumed_type(contract: Contract, name: str) -> DataType:
     mark = contract.watermark
     numeric = mark and str(mark.lookback or mark.initial or mark.override).replace(".", "").isdigit()
     return DataType.parse("NUMBER" if numeric else "TIMESTAMP_NTZ")
-
-
-def _assumed_columns(contract: Contract) -> list[Column]:
-    source, steps = contract.source, contract.transform
-    declared: dict[str, DataType] = {}
-    listed: list[str] = []
-    if source.kind in FILE_KINDS:
-        options = FileOptions.of(options_of(source))
-        declared = {new_name(name): type_ for name, type_ in declared_schema(source).items()}
-        listed = [*(options.expressions or options.columns or map(quote, declared))]
-    elif source.kind == "sql":
-        listed = fragments.outputs_of(fragments.check_query(source.query or ""))
-    made = {new_name(name) for name in (*steps.derive, *steps.composite_keys, *contract.column_mapping.values())}
-    names = [new_name(name) for name in listed] or [n for n in map(new_name, _mentioned(contract)) if n not in made]
-    return [
-        Column(name, declared.get(name) or _assumed_type(contract, name)) for name in dict.fromkeys(names or ["COLUMN"])
-    ]
 
 
 def _mentioned(contract: Contract) -> Iterator[str]:

@@ -7,19 +7,17 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from ..context import Request, RunOptions, Slice, open_run
 from ..contracts.execution import Catchup, Window, parse_moment
 from ..contracts.watermark import parse_duration
 from ..errors import ContractError, ContractForgeError
-from .context import Run, RunOptions, Slice
-from .identity import own_entry
-from .opening import forget_dropped_target, open_state, read_target
 
 MAX_SLICES = 10_000
 _SEVERITY = ("NOT_CONFIGURED", "SKIPPED", "PASSED", "WARNED", "QUARANTINED", "FAILED")
 
 
 def run_windows(
-    run: Run, block: Window | Catchup, child: Callable[[str, RunOptions], dict[str, Any]]
+    run: Request, block: Window | Catchup, child: Callable[[str, RunOptions], dict[str, Any]]
 ) -> dict[str, Any]:
     """A child's run id follows from the parent's, so a retry passes over the slices that have committed."""
     results: list[dict[str, Any]] = []
@@ -40,7 +38,8 @@ def run_windows(
     if errors:
         failed = ", ".join(result["label"] for result in results if result["status"] == "FAILED")
         message = f"{len(errors)} of {len(parts)} windows failed ({failed}); a retry resumes there. {errors[0]}"
-        errors[0].args, errors[0].result = (message,), {**summary, "status": "FAILED", "error_message": message}
+        errors[0].reword(message)
+        errors[0].result = {**summary, "status": "FAILED", "error_message": message}
         raise errors[0]
     return summary
 
@@ -49,7 +48,7 @@ def _moment(text: str) -> datetime:
     return parse_moment(text).replace(tzinfo=None)
 
 
-def slices_of(run: Run, block: Window | Catchup) -> list[Slice]:
+def slices_of(run: Request, block: Window | Catchup) -> list[Slice]:
     watermark = run.contract.watermark
     column = block.column or (watermark.columns[0] if watermark and len(watermark.columns) == 1 else None)
     if column is None:
@@ -77,13 +76,11 @@ def _slice(column: str, start: datetime, end: datetime, label: str | None = None
     return Slice(column, start, max(start, end), label or f"{start.isoformat()}__{end.isoformat()}")
 
 
-def _stored_start(run: Run) -> str:
+def _stored_start(run: Request) -> str:
     """The lowest value that a run from the stored watermark reads, so that late rows are found too."""
-    open_state(run)
-    forget_dropped_target(run, read_target(run))
     watermark = run.contract.watermark
-    mark = own_entry(run).get("mark") if watermark else None
-    start = (mark["floor"] or mark["values"])[0] if mark else watermark and (watermark.override or watermark.initial)
+    stored = open_run(run).feed.watermark if watermark else None
+    start = (stored.floor or stored.values)[0] if stored else watermark and (watermark.override or watermark.initial)
     if not start:
         raise ContractError("execution.catchup has no stored watermark to start from: set its start or initial_value.")
     try:
@@ -92,7 +89,7 @@ def _stored_start(run: Run) -> str:
         raise ContractError("execution.catchup starts from the watermark, which is no time: set its start.") from None
 
 
-def _summary(run: Run, results: list[dict[str, Any]]) -> dict[str, Any]:
+def _summary(run: Request, results: list[dict[str, Any]]) -> dict[str, Any]:
     last, children = results[-1], [result["metrics"] for result in results]
     totals = [name for name in last["metrics"] if name.startswith("rows_") or name.endswith(("count", "_seconds"))]
     metrics = {**last["metrics"], **{name: sum(child.get(name, 0) for child in children) for name in totals}}

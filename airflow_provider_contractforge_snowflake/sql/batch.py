@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+from .conditions import FALSE, TRUE, all_of, any_of, none_of
 from .fragments import STAGING_TABLE, embed, has_window
 from .preparation import comparable
 from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
-from .relation import BOOLEAN, SKIP, Expressions, Relation, all_of, any_of, none_of, select_from
+from .relation import BOOLEAN, SKIP, Expressions, Relation, select_from
 from .rules import Rule
 from .schema import Pair, column_list
 from .types import TIMESTAMPS, Column, as_text, long_float_text
@@ -23,7 +25,30 @@ SAMPLE_SIZE = 5
 
 
 @dataclass(frozen=True)
-class Staged:
+class Profile:
+    """What one query found in a batch.
+
+    :param held: Of the rows to write, those that the target was seen to hold already.
+    :param deleted: The rows that a stream reports as deleted.
+    :param replaced: The old halves of a stream's updates.
+    :param answers: The value of each question that was asked, by its key.
+    """
+
+    read: int = 0
+    deduplicated: int = 0
+    quarantined: int = 0
+    held: int = 0
+    deleted: int = 0
+    replaced: int = 0
+    answers: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def to_write(self) -> int:
+        return self.read - self.deduplicated - self.quarantined
+
+
+@dataclass(frozen=True)
+class TemporaryTable:
     """A temporary table and the query that fills it."""
 
     table: Table
@@ -42,7 +67,7 @@ class Staged:
 
 
 @dataclass(frozen=True)
-class Batch(Staged):
+class Batch(TemporaryTable):
     """The prepared rows with their rules. Make one with `Batch.of`."""
 
     rules: Sequence[Rule]
@@ -62,12 +87,12 @@ class Batch(Staged):
 
     @cached_property
     def judged(self) -> str:
-        return f"{SKIP} IS NULL" if SKIP in self.relation.types else "TRUE"
+        return f"{SKIP} IS NULL" if SKIP in self.relation.types else TRUE
 
     @cached_property
     def whole(self) -> str:
         """Judged rows that were staged with all their values."""
-        return all_of(self.judged, f"NOT {SAME}" if SAME in self.relation.types else "TRUE")
+        return all_of(self.judged, f"NOT {SAME}" if SAME in self.relation.types else TRUE)
 
     def _broken(self, *effects: str) -> list[str]:
         return [rule.broken for rule in self.rules if rule.broken and rule.effect in effects]
@@ -75,12 +100,12 @@ class Batch(Staged):
     @cached_property
     def quarantined(self) -> str:
         broken = self._broken("quarantine")
-        return f"({all_of(self.whole, any_of(broken))})" if broken else "FALSE"
+        return f"({all_of(self.whole, any_of(broken))})" if broken else FALSE
 
     @cached_property
     def passed(self) -> str:
         """Rows that the target is to hold, whether or not it does already."""
-        return all_of(self.judged, "TRUE" if self.quarantined == "FALSE" else f"NOT {self.quarantined}")
+        return all_of(self.judged, none_of([self.quarantined]))
 
     @cached_property
     def to_write(self) -> str:
@@ -100,7 +125,7 @@ class Batch(Staged):
         """Whether every rule can be settled from the offending rows and a count of the rest."""
         return not any(rule.measure or rule.query or rule.call for rule in self.rules)
 
-    def thinned(self, target: Table, keys: Sequence[Pair], compared: Sequence[Pair]) -> Batch:
+    def with_keys_only_if_held(self, target: Table, keys: Sequence[Pair], compared: Sequence[Pair]) -> Batch:
         """Stage only the key of a clean row that the target already holds: NULLs cost next to nothing to store."""
         kept = {pair.source.name for pair in keys} | {name for rule in self.rules for name in rule.repeated}
         held = ", ".join(f"{quote(pair.target.name)} AS __CF_KEY_{index}" for index, pair in enumerate(keys))
@@ -128,7 +153,7 @@ class Batch(Staged):
 
     def unique_among(self, key: Sequence[str]) -> str:
         """The rows that a uniqueness rule compares. A quarantined row without a key repeats nothing."""
-        if self.quarantined == "FALSE":
+        if self.quarantined is FALSE:
             return self.judged
         return all_of(self.judged, f"NOT ({self.quarantined} AND {any_of(f'{quote(n)} IS NULL' for n in key)})")
 
@@ -170,7 +195,7 @@ class Batch(Staged):
             elif query := self.rule_query(rule):
                 queries[f"rule {index}"] = count_of(query)
         fragments = [rule.fragment for rule in self.rules if rule.measure and rule.fragment]
-        if self.judged == "TRUE" and not fragments:
+        if self.judged is TRUE and not fragments:
             whole, judged = whole | judged, {}
         # Two rules that ask the same thing share a column.
         aliases = {sql: f"__CF_{index}" for index, sql in enumerate({**whole, **queries}.values())}

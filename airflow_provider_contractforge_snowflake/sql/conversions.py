@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..errors import Message, option
+from .conditions import TRUE
 from .file_options import FileOptions
 from .quoting import TIMESTAMP_FORMAT, ZONED_FORMAT, literal
 from .types import SEMI_STRUCTURED, TIMESTAMPS, ZONED, DataType
@@ -35,8 +37,8 @@ class Conversion:
     """`value` never fails. It is right wherever `fits` holds; elsewhere `advice` says what to do."""
 
     value: str
-    fits: str = "TRUE"
-    advice: str = ""
+    fits: str = TRUE
+    advice: Message | str = ""
     # A pattern of values that are sure to fit, which spares most rows the conversion.
     usual: str | None = None
 
@@ -87,10 +89,11 @@ def semi_structured(variant: str, type_: DataType) -> Conversion:
 
 
 def _number(text: str, type_: DataType) -> Conversion:
-    advice = (
+    advice = Message(
         "Leading zeros, separators and further digits are not dropped unasked: keep the column as text, give it a "
-        "wider type, or convert it in transform.cast or transform.derive. If the text means NULL, list it in "
-        "source.options.null_values."
+        "wider type, or convert it in transform.cast or transform.derive. If the text means NULL, list it in ",
+        option("null_values"),
+        ".",
     )
     if type_.family == "FLOAT":
         value = f"TRY_TO_DOUBLE({text})"
@@ -108,15 +111,19 @@ def _number(text: str, type_: DataType) -> Conversion:
 
 
 def _date_or_time(text: str, type_: DataType, spelling: str | None) -> Conversion:
-    option = f"source.options.{type_.family.lower()}_format"
+    declared = option(f"{type_.family.lower()}_format")
     if spelling:
         value = f"TRY_TO_{type_.family}({text}, {literal(spelling)})"
-        return Conversion(f"CAST({value} AS {type_})", f"{value} IS NOT NULL", f"It does not follow {option}.")
+        return Conversion(
+            f"CAST({value} AS {type_})", f"{value} IS NOT NULL", Message("It does not follow ", declared, ".")
+        )
     if type_.family == "DATE":
         value, shape = f"TRY_TO_DATE(LEFT({text}, 10), 'YYYY-MM-DD')", f"{_DATE}([ T]00:00(:00([.]0*)?)?)?"
     else:
         value, shape = f"CAST(TRY_TO_TIME({text}, 'AUTO') AS {type_})", _clock(type_.scale)
-    advice = f"Only ISO 8601 is read unasked: declare any other spelling in {option}, such as DD/MM/YYYY or HH24.MI."
+    advice = Message(
+        "Only ISO 8601 is read unasked: declare any other spelling in ", declared, ", such as DD/MM/YYYY or HH24.MI."
+    )
     return Conversion(value, f"{value} IS NOT NULL AND {_like(text, shape)}", advice)
 
 
@@ -147,9 +154,12 @@ def _timestamp(text: str, type_: DataType, options: FileOptions) -> Conversion:
     if zone:
         value, fits = f"IFF({fits}, {value}, {other})", f"({fits} OR {other_fits})"
     converted = f"CAST({value} AS {type_})"
-    advice = (
-        "Declare any spelling but ISO 8601 in source.options.timestamp_format. An offset is neither dropped nor "
-        "assumed, nor a fraction rounded: source.options.timezone names the zone of times that have none."
+    advice = Message(
+        "Declare any spelling but ISO 8601 in ",
+        option("timestamp_format"),
+        ". An offset is neither dropped nor assumed, nor a fraction rounded: ",
+        option("timezone"),
+        " names the zone of times that have none.",
     )
     return Conversion(converted, f"{fits} AND {converted} {f'= {value}' if spelling else 'IS NOT NULL'}", advice)
 
@@ -157,10 +167,12 @@ def _timestamp(text: str, type_: DataType, options: FileOptions) -> Conversion:
 def before_cast(raw: str, text: str, type_: DataType, options: FileOptions) -> Conversion:
     """The check of text that transform.cast will convert. That may round, but it may not guess a day or a month."""
     fits = f"{text} IS NOT NULL AND TRY_CAST({raw} AS {type_}) IS NOT NULL"
-    advice = "transform.cast cannot convert it. If the text means NULL, list it in source.options.null_values."
+    advice = Message(
+        "transform.cast cannot convert it. If the text means NULL, list it in ", option("null_values"), "."
+    )
     if type_.family in TEMPORAL:
         fits += f" AND NOT {_like(text, '[0-9]{1,2}/[0-9]{1,2}/.*|[0-9]{8}')}"
-        advice += " Declare how dates are spelled in source.options.date_format or timestamp_format."
+        advice = Message(advice, " Declare how dates are spelled in ", option("date_format"), " or timestamp_format.")
     return Conversion(raw, fits, advice)
 
 

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from .. import errors
 from ..contracts import Source
 from ..contracts.base import AnyCase, Count, Model, Names, Sql, Text, UpperCase, flag
 from ..contracts.faults import FieldError, suggestion
 from ..contracts.origin import Origin
 from ..contracts.validation import validate
 from ..contracts.vocabulary import as_list
-from ..errors import ContractError
+from ..errors import ContractError, option
 from .copy_options import parse_copy_options
 from .fragments import check_fragment
 from .quoting import literal
@@ -102,6 +103,9 @@ def _on_error(text: str) -> str:
     return text
 
 
+_OPTIONS, _FORMAT = errors.Field("source.options"), errors.Field("source.format")
+
+
 class FileOptions(Model):
     """`source.options` of a file source. None means that the author did not say. See docs/files.md."""
 
@@ -164,7 +168,7 @@ class FileOptions(Model):
         try:
             return validate(cls, dict(options), Origin())
         except ContractError as error:
-            raise ContractError(f"In source.options, {error}") from None
+            raise ContractError("In ", _OPTIONS, f", {error}") from None
 
     @classmethod
     def reshape(cls, data: Any) -> Any:
@@ -196,20 +200,23 @@ class FileOptions(Model):
         """Refuse the options that would do nothing for this format, or that contradict each other."""
         for name in sorted(self.model_fields_set & _APPLIES.keys()):
             if data_format not in _APPLIES[name] and (name, self.encoding) != ("encoding", "UTF8"):
-                raise ContractError(f"source.options.{name} does not apply to {data_format} files: remove it.")
+                raise ContractError(option(name), f" does not apply to {data_format} files: remove it.")
         if self.type not in (None, FORMAT_TYPES[data_format]):
-            raise ContractError(f"The file format is {self.type}, and source.format is {data_format}: make them agree.")
+            raise ContractError(
+                f"The file format is {self.type}, and ", _FORMAT, f" is {data_format}: make them agree."
+            )
         if self.by_name is False and data_format == "csv":
-            raise ContractError("To read CSV fields by position, give source.options.skip_header and columns.")
+            raise ContractError("To read CSV fields by position, give ", option("skip_header"), " and columns.")
         if self.typing and (self.expressions or self.by_name is False):
             raise ContractError(
-                f"source.options.{min(self.typing)} acts on fields that are read by name, not on a payload or on the "
-                "expressions in columns: convert the value in your own SQL."
+                option(min(self.typing)),
+                " acts on fields that are read by name, not on a payload or on the "
+                "expressions in columns: convert the value in your own SQL.",
             )
         if self.skip_header and self.skip_rows:
-            raise ContractError("Give source.options.skip_rows (lines above the header) or skip_header, not both.")
+            raise ContractError("Give ", option("skip_rows"), " (lines above the header) or skip_header, not both.")
         if self.on_error == "abort_statement" and (self.max_rejected_rows or self.max_rejected_files):
-            raise ContractError("source.options.on_error says to abort, and max_rejected_* says to go on: keep one.")
+            raise ContractError(option("on_error"), " says to abort, and max_rejected_* says to go on: keep one.")
 
     def over(self, properties: Mapping[str, Any], *, with_columns: bool) -> Self:
         """These options, with the rest taken from the properties of one of Snowflake's file formats."""
@@ -221,13 +228,18 @@ class FileOptions(Model):
             known.pop("SKIP_HEADER", None)
         return self.of(known).model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
 
-    def format_clause(self, data_format: str, skipped_lines: int = 0) -> str:
-        """The file format's options. CSV fields arrive as they are, so a NULL is a field that the row lacks."""
+    def format_clause(self, data_format: str, skipped_lines: int = 0, *, for_pipe: bool = False) -> str:
+        """The file format's options.
+
+        A run gets CSV fields as they are, so that a NULL is a field that the row lacks. A pipe has no SQL after its
+        COPY, so Snowflake reads its header and its NULLs.
+        """
         type_ = FORMAT_TYPES[data_format]
         chosen: dict[str, object] = {}
         if type_ == "CSV":
             chosen = {"FIELD_DELIMITER": ",", "FIELD_OPTIONALLY_ENCLOSED_BY": '"', "ESCAPE_UNENCLOSED_FIELD": "NONE"}
-            chosen |= {"SKIP_HEADER": skipped_lines, "SKIP_BLANK_LINES": True, "EMPTY_FIELD_AS_NULL": False}
+            chosen |= {"PARSE_HEADER": True} if for_pipe else {"SKIP_HEADER": skipped_lines}
+            chosen |= {"SKIP_BLANK_LINES": True, "EMPTY_FIELD_AS_NULL": for_pipe and self.empty_as_null}
         if data_format == "text":
             chosen |= {"FIELD_DELIMITER": "NONE", "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE"}
         elif type_ == "JSON":
@@ -235,16 +247,18 @@ class FileOptions(Model):
         elif type_ == "PARQUET":
             chosen = {"USE_VECTORIZED_SCANNER": True, "USE_LOGICAL_TYPE": True, "BINARY_AS_TEXT": False}
             chosen["USE_VECTORIZED_SCANNER"] = not self.binary_as_text
-        for name, option in _PASSED.items():
+        for name, keyword in _PASSED.items():
             if (value := getattr(self, name)) is not None and data_format in _APPLIES.get(name, FORMAT_TYPES):
-                chosen[option] = "NONE" if value == "" else value
+                chosen[keyword] = "NONE" if value == "" else value
         # Spark's way to say that a quote inside quotes is doubled, which Snowflake always understands.
         if chosen.get("ESCAPE") == chosen.get("FIELD_OPTIONALLY_ENCLOSED_BY"):
             chosen.pop("ESCAPE", None)
         written = (
             f"{name} = {'NONE' if value in ('NONE', 'none') else literal(value)}" for name, value in chosen.items()
         )
-        return " ".join([f"TYPE = {type_}", *written, "NULL_IF = ()"])
+        nulls = [*self.null_values, ""] if self.empty_as_null and data_format == "csv" else self.null_values
+        null_if = ", ".join(map(literal, dict.fromkeys(nulls))) if for_pipe else ""
+        return " ".join([f"TYPE = {type_}", *written, f"NULL_IF = ({null_if})"])
 
 
 _NAMES = {_bare(name): name for name in (*FileOptions.model_fields, *_ALWAYS) if name != "expressions"}

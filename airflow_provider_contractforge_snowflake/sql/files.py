@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from .conditions import TRUE, where
 from .file_options import METADATA
 from .quoting import Table, literal, quote
 from .types import DataType, as_text
@@ -133,9 +134,9 @@ def choice(cases: Sequence[tuple[str, object]]) -> str:
     return f"CASE {' '.join(f'WHEN {when} THEN {value}' for when, value in cases[:-1])} ELSE {cases[-1][1]} END"
 
 
-def select(columns: Mapping[str, str], source: str, condition: str = "TRUE") -> str:
+def select(columns: Mapping[str, str], source: str, condition: str = TRUE) -> str:
     items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in columns.items())
-    return f"SELECT {items} FROM ({source})" + ("" if condition == "TRUE" else f" WHERE {condition}")
+    return f"SELECT {items} FROM ({source}){where(condition)}"
 
 
 def with_faults(source: str, conditions: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ STAGING_TABLE = "{staging_table}"
 
 _TEXT_TOKENS = {TokenType.STRING, TokenType.RAW_STRING, TokenType.HEREDOC_STRING, TokenType.NUMBER}
 _QUERY_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN}
-_CLAUSES = (exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
+CLAUSES = (exp.Where, exp.Join, exp.Having, exp.Qualify, exp.Limit)
 _ASKED = "__CF_ASKED"
 _VOLATILE_WORD = re.compile(
     r"CURRENT_(DATE|TIME|TIMESTAMP|USER)|LOCALTIME(STAMP)?|NEXTVAL|METADATA\$START_SCAN_TIME|__CF_PARAM_\w*"
@@ -44,12 +44,18 @@ def _tokens(text: str) -> tuple[Token, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _tree(text: str) -> exp.Expr | None:
+def parse(text: str) -> exp.Expr | None:
     """The parsed SQL, or None where Snowflake knows syntax that sqlglot does not."""
     try:
         return sqlglot.parse_one(_masked(text), read="snowflake")
     except (SqlglotError, RecursionError):
         return None
+
+
+def spans_of(text: str) -> list[tuple[str, bool]]:
+    """Each token as the user wrote it, and whether it is in quotes."""
+    spans = (text[token.start : token.end + 1] for token in _tokens(text))
+    return [(span, span.endswith(("'", '"', "$$"))) for span in spans]
 
 
 def check_fragment(text: str) -> None:
@@ -135,7 +141,7 @@ def is_volatile(text: str) -> bool:
 
 def reads_data(text: str, stamps: Collection[str]) -> bool:
     """Whether an expression reads a column other than `stamps`, which are in upper case. Numbering rows does not."""
-    tree = _tree(text)
+    tree = parse(text)
     return tree is None or any(
         column.name.upper() not in stamps
         and not _VOLATILE_WORD.fullmatch(column.name.upper())
@@ -146,13 +152,13 @@ def reads_data(text: str, stamps: Collection[str]) -> bool:
 
 def is_aggregate(text: str) -> bool:
     """Whether an expression sums up the batch, as opposed to judging each row."""
-    tree = _tree(text)
+    tree = parse(text)
     calls = tree.find_all(exp.AggFunc) if tree else ()
     return any(call.find_ancestor(exp.Window, exp.Select) is None for call in calls)
 
 
 def has_window(text: str) -> bool:
-    tree = _tree(text)
+    tree = parse(text)
     return any(window.find_ancestor(exp.Select) is None for window in (tree.find_all(exp.Window) if tree else ()))
 
 
@@ -176,7 +182,7 @@ def informative_outputs(query: str) -> set[str]:
 
 def _aliases(query: str) -> list[tuple[str, str]]:
     """Each alias in a query with its SQL, but for those that only pass on a column of the same name."""
-    tree = _tree(query)
+    tree = parse(query)
     return [
         (alias.alias.upper(), alias.this.sql("snowflake"))
         for alias in (tree.find_all(exp.Alias) if tree else ())
@@ -190,49 +196,42 @@ def _declared(identifier: exp.Expr) -> str:
 
 def outputs_of(query: str) -> list[str]:
     """A query's columns as a contract would declare them; none unless it names them all."""
-    tree = _tree(query)
+    tree = parse(query)
     items = [item.args.get("alias") or item.this for item in tree.selects] if isinstance(tree, exp.Query) else []
     return list(map(_declared, items)) if all(isinstance(item, exp.Identifier) for item in items) else []
 
 
 def columns_in(text: str) -> list[str]:
     """The columns that an expression reads outside its subqueries, as a contract would declare them."""
-    tree = _tree(text)
+    tree = parse(text)
     columns = [column for column in (tree.find_all(exp.Column) if tree else ()) if not column.find_ancestor(exp.Select)]
     return [_declared(column.this) for column in columns if not column.name.startswith("__CF_") and not column.is_star]
 
 
-def tables_in(query: str) -> list[str]:
-    """The dotted names of the tables and views that a query reads; none if it cannot be parsed."""
-    tree = _tree(query)
+def table_parts_in(query: str) -> list[tuple[str, ...]]:
+    """The exact parts of the name of each table and view that a query reads; none if it cannot be parsed."""
+    tree = parse(query)
     if tree is None:
         return []
     local = {cte.alias.upper() for cte in tree.find_all(exp.CTE)}
-    tables = [table for table in tree.find_all(exp.Table) if isinstance(table.this, exp.Identifier)]
-    return sorted(
-        {
-            ".".join(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
-            for table in tables
-            if table.db or not (table.name.upper() in local or table.name.startswith("__CF_"))
-        }
-    )
+    return [
+        tuple(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
+        for table in tree.find_all(exp.Table)
+        if isinstance(table.this, exp.Identifier)
+        and (table.db or not (table.name.upper() in local or table.name.startswith("__CF_")))
+    ]
 
 
-def row_selection(query: str) -> str:
-    """What decides which rows a query gives, so that adding a column to it leaves this unchanged."""
-    tree = _tree(query)
-    if tree is None:
-        return query
-    parameters = [f"{{{{ param:{name} }}}}" for name in sorted(parameters_in(query)) if _picks(query, name) != []]
-    return "\n".join([*map(_normalised, tree.find_all(*_CLAUSES)), *parameters])
+def tables_in(query: str) -> list[str]:
+    return sorted({".".join(parts) for parts in table_parts_in(query)})
 
 
-def _picks(query: str, parameter: str) -> list[exp.Expr] | None:
+def picks(query: str, parameter: str) -> list[exp.Expr] | None:
     """Where a parameter has a say in which rows come, as opposed to filling a column that no clause consults."""
-    tree = _tree(PLACEHOLDER.sub(lambda found: _ASKED if found.groups() == ("param", parameter) else found[0], query))
+    tree = parse(PLACEHOLDER.sub(lambda found: _ASKED if found.groups() == ("param", parameter) else found[0], query))
     if tree is None:
         return None
-    consulted = {column.name.upper() for clause in tree.find_all(*_CLAUSES) for column in clause.find_all(exp.Column)}
+    consulted = {column.name.upper() for clause in tree.find_all(*CLAUSES) for column in clause.find_all(exp.Column)}
     return [
         use
         for use in tree.walk()
@@ -244,7 +243,7 @@ def _picks(query: str, parameter: str) -> list[exp.Expr] | None:
 
 def picks_only_by(text: str, parameter: str, column: str) -> bool:
     """Whether a parameter picks rows only by being compared with a column, whose name is in upper case."""
-    uses = _picks(text, parameter)
+    uses = picks(text, parameter)
     if not uses:
         return uses is not None
     renamed = [alias for alias in uses[0].root().find_all(exp.Alias) if alias.alias.upper() == column]
@@ -255,16 +254,6 @@ def picks_only_by(text: str, parameter: str, column: str) -> bool:
         if not (read & names and all(name in names or name.startswith("__CF_") for name in read)):
             return False
     return True
-
-
-def projections(query: str) -> list[str]:
-    """Each item of each select list, so that a later version of the query can be seen to only add columns."""
-    tree = _tree(query)
-    return [_normalised(item) for select in tree.find_all(exp.Select) for item in select.expressions] if tree else []
-
-
-def _normalised(node: exp.Expr) -> str:
-    return node.sql("snowflake", normalize=True, comments=False)
 
 
 def sort_keys(order_by: str) -> list[str]:

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from .conditions import TRUE, all_of
 from .preparation import comparable
 from .quoting import Table, literal, quote, quote_all
-from .relation import BOOLEAN, INTEGER, TEXT, Relation, all_of, same_keys
+from .relation import BOOLEAN, INTEGER, TEXT, Relation, same_keys
 from .types import Column, DataType, row_hash
 
 AT, DELETE, COMMIT = "__CF_AT", "__CF_DELETE", "__CF_COMMIT"
@@ -45,6 +46,10 @@ class History:
         return {column.name: column.type for column in self.columns}
 
     @property
+    def _sequences(self) -> list[str]:
+        return [self.sequence] if self.sequence else []
+
+    @property
     def event_columns(self) -> list[Column]:
         """An event's columns, with numbers at full width so that widening the target needs no change here."""
         roomy = [
@@ -67,9 +72,9 @@ class History:
     def events_of_target(self, present: Collection[str]) -> str:
         """The events that the target's own rows stand for, where no others are on record."""
         values, start, end = self._values(present), self._control("VALID_FROM"), self._control("VALID_TO")
-        deleted = f"{self._control('CHANGED_COLUMNS')} = 'DELETE' OR " * (
-            self.controls["CHANGED_COLUMNS"].name in present
-        )
+        deleted = ""
+        if self.controls["CHANGED_COLUMNS"].name in present:
+            deleted = f"{self._control('CHANGED_COLUMNS')} = 'DELETE' OR "
         last = (
             f"ROW_NUMBER() OVER (PARTITION BY {quote_all(self.keys)} ORDER BY {start} DESC, {end} DESC NULLS FIRST) = 1"
         )
@@ -88,7 +93,7 @@ class History:
         """
         keys, names = quote_all(self.keys), quote_all(self._types)
         event = f"{names}, {AT}, {DELETE}"
-        sequence = [quote(self.sequence)] if self.sequence else []
+        sequence = [quote(name) for name in self._sequences]
         ordered = [AT, *sequence] if self.dated else [*sequence, AT]
         order = ", ".join(f"{name} NULLS FIRST" for name in (*ordered, COMMIT))
         by_key = f"OVER (PARTITION BY {keys} ORDER BY {order})"
@@ -139,7 +144,7 @@ FROM CF_EDGES"""
             return "SELECT *, FALSE AS __CF_LATE FROM CF_INCOMING"
         position = quote(self.sequence) if self.sequence else AT
         names = [name for name in (*self.tracked, self.sequence) if name and name in known]
-        time = [(AT, self.controls["VALID_FROM"].type)] * self.dated
+        time = [(AT, self.controls["VALID_FROM"].type)] if self.dated else []
         keys = quote_all(self.keys)
         eras = [(names, "TRUE")] + [
             ([name for name in names if self.added.get(name, 0) < commit], f"{COMMIT} < {commit}")
@@ -153,7 +158,7 @@ FROM CF_EDGES"""
                 f"    WHERE {same_keys([*self.keys, f'__CF_ID{index}'], 'K', 'I')})"
             )
         if self.replayed:
-            place = [AT] * self.dated + ([self.sequence] if self.sequence else [])
+            place = [AT, *self._sequences] if self.dated else self._sequences
             same = all_of(same_keys(self.keys, "N", "I"), *(f"EQUAL_NULL(N.{quote(n)}, I.{quote(n)})" for n in place))
             unknown.append(f"NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})")
         return f"""
@@ -179,7 +184,7 @@ FROM CF_EDGES"""
 
     def _same_version(self, table: str, event: str) -> str:
         sequence = (
-            f"EQUAL_NULL({table}.{quote(self.sequence)}, {event}.{quote(self.sequence)})" if self.sequence else "TRUE"
+            f"EQUAL_NULL({table}.{quote(self.sequence)}, {event}.{quote(self.sequence)})" if self.sequence else TRUE
         )
         return all_of(
             same_keys(self.keys, table, event), f"{table}.{self._control('VALID_FROM')} = {event}.__CF_FROM", sequence
@@ -189,9 +194,7 @@ FROM CF_EDGES"""
         """Whether the target holds each event as a version. It stays one unless a new event comes right before it."""
         if not exists:
             return "SELECT *, FALSE AS __CF_HELD, FALSE AS __CF_WAS_CURRENT FROM CF_PLACED"
-        version = quote_all(
-            [*self.keys, self.controls["VALID_FROM"].name, *[self.sequence or ""] * bool(self.sequence)]
-        )
+        version = quote_all([*self.keys, self.controls["VALID_FROM"].name, *self._sequences])
         return f"""
   SELECT E.*, V.__CF_CURRENT IS NOT NULL AS __CF_HELD, COALESCE(V.__CF_CURRENT, FALSE) AS __CF_WAS_CURRENT
   FROM CF_PLACED AS E LEFT JOIN (

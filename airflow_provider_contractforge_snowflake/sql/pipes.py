@@ -34,13 +34,9 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
     """A file with any error is left out whole, so that it can be corrected and loaded later."""
     names = Names(column.name for column in columns)
     metadata = {names.find(name) or name: f"METADATA${kind.upper()}" for name, kind in options.metadata_columns.items()}
-    nulls = dict.fromkeys([*options.null_values, *[""] * (options.empty_as_null and data_format == "csv")])
-    file_format = options.format_clause(data_format).removesuffix("()") + f"({', '.join(map(literal, nulls))})"
+    file_format = options.format_clause(data_format, for_pipe=True)
     payload = names.find(_PAYLOAD)
     matching = []
-    if data_format == "csv":
-        file_format = file_format.replace("SKIP_HEADER = 0", "PARSE_HEADER = TRUE")
-        file_format = file_format.replace("AS_NULL = FALSE", f"AS_NULL = {literal(options.empty_as_null)}")
     if data_format != "csv" and not options.by_name and (payload or options.by_name is False):
         if not payload or (options.by_name is None and len(columns) > 1 + len(metadata)):
             raise SchemaError(
@@ -55,7 +51,9 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
     else:
         included = ", ".join(f"{quote(name)} = {value}" for name, value in metadata.items())
         lines = [f"COPY INTO {target}", f"FROM {literal(folder)}"]
-        matching = ["MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE", *[f"INCLUDE_METADATA = ({included})"] * bool(included)]
+        matching = ["MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"]
+        if included:
+            matching.append(f"INCLUDE_METADATA = ({included})")
     lines += [f"PATTERN = {literal(f'(.*/)?({options.pattern})')}"] if options.pattern else []
     lines += [f"FILE_FORMAT = ({file_format})", *matching]
     return "\n".join([*lines, "ON_ERROR = SKIP_FILE TRUNCATECOLUMNS = FALSE"])

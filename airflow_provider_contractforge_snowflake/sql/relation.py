@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from ..errors import SchemaError
+from .conditions import TRUE, where
 from .fragments import names_in, reads_data
 from .quoting import Names, quote, quote_all
 from .types import Column, DataType
@@ -144,18 +145,5 @@ def same_keys(keys: Iterable[str], left: str, right: str) -> str:
     return " AND ".join(f"{left}.{quote(key)} = {right}.{quote(key)}" for key in keys)
 
 
-def select_from(names: Iterable[str], source: object, condition: str = "TRUE") -> str:
-    return f"SELECT {quote_all(names)} FROM {source}" + ("" if condition == "TRUE" else f" WHERE {condition}")
-
-
-def all_of(*conditions: str) -> str:
-    return " AND ".join(condition for condition in conditions if condition != "TRUE") or "TRUE"
-
-
-def any_of(conditions: Iterable[str]) -> str:
-    joined = " OR ".join(conditions)
-    return f"({joined})" if joined else "FALSE"
-
-
-def none_of(conditions: Iterable[str]) -> str:
-    return "TRUE" if (either := any_of(conditions)) == "FALSE" else f"NOT {either}"
+def select_from(names: Iterable[str], source: object, condition: str = TRUE) -> str:
+    return f"SELECT {quote_all(names)} FROM {source}{where(condition)}"

@@ -175,10 +175,9 @@ def _expression(declared: ExpressionRule, sql: str, contract: Contract) -> Rule:
     rule = _weighed(declared.name, "expression", declared, contract.on_quality_fail, isolates=not aggregate)
     if not aggregate:
         return replace(rule, fragment=sql, broken=f"NOT COALESCE({embed(sql)}, FALSE)")
-    incremental = bool(contract.watermark) or contract.source.kind == "stream"
 
     def judge(holds: Any, tally: Tally) -> Verdict:
-        nothing_new = incremental and not tally.judged and holds is None
+        nothing_new = contract.incremental and not tally.judged and holds is None
         return Verdict(int(not holds and not nothing_new), holds)
 
     return replace(rule, fragment=sql, measure=embed(sql), judge=judge)

@@ -25,18 +25,19 @@ _FLOAT_DIGITS = 15
 
 @dataclass(frozen=True)
 class Pair:
-    """A batch column and the target column that receives it."""
+    """A batch column, the target column that receives it, and any SQL that converts the value at `{}`."""
 
     source: Column
     target: Column
-    conversion: str = "{}"
+    conversion: str | None = None
 
     def value(self, prefix: str = "") -> str:
-        return self.conversion.format(prefix + quote(self.source.name))
+        column = prefix + quote(self.source.name)
+        return self.conversion.format(column) if self.conversion else column
 
 
 @dataclass(frozen=True)
-class Misfit:
+class LossCheck:
     """Rows on which `condition` holds would not arrive unchanged. `problem` says why, and what to do."""
 
     condition: str
@@ -46,12 +47,12 @@ class Misfit:
 
 
 @dataclass
-class Fit:
+class SchemaDiff:
     """The outcome of comparing a batch with the target. `controls` holds the mode's own columns by their role."""
 
     pairs: list[Pair] = field(default_factory=list)
     controls: dict[str, Column] = field(default_factory=dict)
-    misfits: list[Misfit] = field(default_factory=list)
+    loss_checks: list[LossCheck] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)
     ddl: list[str] = field(default_factory=list)
 
@@ -72,7 +73,7 @@ def add_columns(table: Table, columns: Sequence[Column]) -> str:
     return f"ALTER TABLE {table} ADD COLUMN " + ", ".join(f"IF NOT EXISTS {column_list([one])}" for one in columns)
 
 
-def fit_batch(
+def compare_schemas(
     table: Table,
     batch: Sequence[Column],
     controls: Sequence[Column],
@@ -80,12 +81,12 @@ def fit_batch(
     policy: str,
     *,
     widen: bool = False,
-) -> Fit:
+) -> SchemaDiff:
     """Match columns by name under a schema policy. `existing` is None while there is no target."""
     if taken := [column.name for column in batch if column.name.upper() in {one.name for one in controls}]:
         raise SchemaError(f"This mode writes {quote_all(taken)} itself: rename the source column with column_mapping.")
     present = {column.name: column for column in existing or ()}
-    names, fit = Names(present), Fit()
+    names, diff = Names(present), SchemaDiff()
     added: list[Column] = []
     for column in (*batch, *controls):
         target = present.get(names.counterpart(column.name) or "")
@@ -93,28 +94,28 @@ def fit_batch(
             target = Column(column.name, column.type.for_new_column)
             added.append(target)
         if column in controls:
-            fit.controls[column.name] = target
+            diff.controls[column.name] = target
         else:
-            _pair(fit, table, column, target, policy, widen)
-    received = [column.name for column in fit.target_columns]
+            _pair(diff, table, column, target, policy, widen)
+    received = [column.name for column in diff.target_columns]
     if twice := sorted(
         {name for name in received if received.count(name) > 1} if len(set(received)) < len(received) else ()
     ):
         raise SchemaError(f"Two batch columns differ only in case and would both fill {quote_all(twice)}: rename one.")
     if existing is None:
-        fit.ddl.append(f"CREATE TABLE IF NOT EXISTS {table} ({column_list(added)})")
-        fit.changes.append({"change_type": "create_table", "columns": {c.name: str(c.type) for c in added}})
-        return fit
+        diff.ddl.append(f"CREATE TABLE IF NOT EXISTS {table} ({column_list(added)})")
+        diff.changes.append({"change_type": "create_table", "columns": {c.name: str(c.type) for c in added}})
+        return diff
     _check_missing(table, [present[name] for name in present.keys() - set(received)], policy)
     if added:
-        fit.ddl.append(add_columns(table, added))
+        diff.ddl.append(add_columns(table, added))
         if policy == "strict":
             raise SchemaError(
                 f"{table.dotted} lacks {quote_all(column.name for column in added)} and schema_policy is strict. "
-                f"Use additive_only, leave the column out with select_columns, or run: {fit.ddl[-1]}"
+                f"Use additive_only, leave the column out with select_columns, or run: {diff.ddl[-1]}"
             )
-        fit.changes += [{"change_type": "add_column", "column": c.name, "source_type": str(c.type)} for c in added]
-    return fit
+        diff.changes += [{"change_type": "add_column", "column": c.name, "source_type": str(c.type)} for c in added]
+    return diff
 
 
 def _check_missing(table: Table, absent: list[Column], policy: str) -> None:
@@ -128,10 +129,10 @@ def _check_missing(table: Table, absent: list[Column], policy: str) -> None:
         )
 
 
-def _pair(fit: Fit, table: Table, source: Column, target: Column, policy: str, widen: bool) -> None:
+def _pair(diff: SchemaDiff, table: Table, source: Column, target: Column, policy: str, widen: bool) -> None:
     have, want, sql = source.type, target.type, quote(source.name)
     if have.family == want.family:
-        conversion, loses = "{}", _loses(sql, have, want)
+        conversion, loses = None, _loses(sql, have, want)
     elif lossless := _CONVERSIONS.get((have.family, want.family)):
         conversion, loses = lossless, _loses_as_float(sql, have) if want.family == "FLOAT" else None
     else:
@@ -139,20 +140,20 @@ def _pair(fit: Fit, table: Table, source: Column, target: Column, policy: str, w
         conversion, loses = f"CAST(NULL AS {want})", f"{sql} IS NOT NULL"
     widening = _widening(table, source, target)
     if loses and widening and widen and policy != "strict":
-        fit.ddl.append(widening)
+        diff.ddl.append(widening)
         change = {"column": target.name, "source_type": str(have), "target_type": str(want)}
-        fit.changes.append({"change_type": "widen_column", **change})
+        diff.changes.append({"change_type": "widen_column", **change})
         target, loses = Column(target.name, have.for_new_column, target.nullable), None
     problem = f"{source.name} is {have} in the batch and {want} in {table.dotted}. " + _remedy(table, source, target)
     typed_alike = have.family == want.family and (not loses or have.family == "VARCHAR")
     if policy == "strict" and not typed_alike:
         raise SchemaError(f"schema_policy is strict, and {problem}")
     if loses:
-        fit.misfits.append(Misfit(f"COALESCE({loses}, FALSE)", problem))
+        diff.loss_checks.append(LossCheck(f"COALESCE({loses}, FALSE)", problem))
     if not target.nullable:
         advice = f"{target.name} is NOT NULL in {table.dotted}. Fill it, or quarantine its NULLs with a not_null rule."
-        fit.misfits.append(Misfit(f"{sql} IS NULL", advice, converts=False))
-    fit.pairs.append(Pair(source, target, conversion))
+        diff.loss_checks.append(LossCheck(f"{sql} IS NULL", advice, converts=False))
+    diff.pairs.append(Pair(source, target, conversion))
 
 
 def _loses(sql: str, have: DataType, want: DataType) -> str | None:

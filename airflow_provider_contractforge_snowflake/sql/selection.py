@@ -3,36 +3,89 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from ..contracts import Contract
-from . import fragments
+from ..contracts.transform import Standardize
+from . import fragments, wording
+from .file_options import FileOptions, options_of
 from .quoting import unquote
+from .types import DataType
 
 INTERVAL_STARTS = {"data_interval_start", "logical_date", "ds"}
 INTERVAL_PARAMETERS = INTERVAL_STARTS | {"data_interval_end"}
+# The fields of an outside source that say how its rows are fetched and read, and not which. Any other picks rows.
+_SELECT_NOTHING = {"type", "connector", "name", "system", "intent", "format", "options", "read", "url", "auth"}
+_SELECT_NOTHING |= {"pagination", "limits", "watermark", "incremental", "state"}
 
 
-def _query(contract: Contract) -> str:
-    return contract.source.query or "" if contract.source.kind == "sql" else ""
+def query_of(contract: Contract) -> str:
+    return contract.source.query or "" if contract.source.traits.reader == "query" else ""
 
 
-def _places(contract: Contract) -> list[object]:
+def _places(contract: Contract) -> dict[str, Any]:
+    """What picks the rows of a source that is no table or query."""
     source = contract.source
-    body = [source.request[key] for key in ("json", "body") if source.request.get(key)]
-    return [source.path, source.options.get("pattern"), source.http_url, source.request.get("params"), *body]
+    if source.traits.in_warehouse:
+        return {}
+    if source.traits.reader == "files":
+        options = FileOptions.of(options_of(source))
+        path = source.path or ""
+        place = path if "://" in path else f"{(options.stage or '').rstrip('/')}/{path.lstrip('/')}"
+        chosen = {"pattern": options.pattern, "glob": options.glob, "files": sorted(options.files)}
+        return {"place": place.strip("/").lstrip("@"), "flat": not options.recursive, **chosen}
+    fields = {name: value for name, value in source.to_mapping().items() if name not in _SELECT_NOTHING}
+    request = dict(source.request)
+    request["url"] = (source.http_url or "").rstrip("/")
+    request["method"] = str(request.get("method") or "GET").upper()
+    request["headers"] = {str(name).lower(): value for name, value in dict(request.get("headers") or {}).items()}
+    return {**fields, "request": request}
 
 
-def selecting_text(contract: Contract) -> str:
-    """The parts of the contract that decide which rows it reads, with their placeholders."""
-    clauses = _query(contract) and fragments.row_selection(_query(contract))
-    return "\n".join(str(part or "") for part in (clauses, contract.filter_expression, *_places(contract)))
+def selecting_fields(contract: Contract) -> dict[str, Any]:
+    """All in a contract that picks its rows or gives its watermark a meaning, with its placeholders unfilled."""
+    condition = wording.canonical(contract.filter_expression) if contract.filter_expression else ""
+    consulted = wording.names_among(condition)
+    consulted |= {unquote(name).upper() for name in (contract.watermark.columns if contract.watermark else ())}
+    steps, shape, computed = contract.transform, contract.effective_shape, []
+    # From the last step back, since a column that is consulted depends on those that it was made of.
+    for step, entries in (
+        ("composite_keys", {name: " ".join(parts) for name, parts in steps.composite_keys.items()}),
+        ("derive", {name: wording.canonical(sql) for name, sql in reversed(steps.derive.items())}),
+        ("standardize", {name: _switched_on(flags) for name, flags in steps.standardize.items()}),
+        ("cast", {name: str(DataType.parse(type_)) for name, type_ in steps.cast.items()}),
+        ("column_mapping", {new: old.upper() for old, new in contract.column_mapping.items()}),
+    ):
+        for name, made_of in entries.items():
+            if unquote(name).upper() in consulted:
+                computed.append([step, unquote(name).upper(), made_of])
+                consulted |= wording.names_among(made_of)
+    fields = {
+        "query": query_of(contract) and wording.row_selection(query_of(contract), consulted),
+        "filter": condition,
+        "computed": computed,
+        "arrays": [step.path for step in shape.arrays] if shape else [],
+        **_places(contract),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _switched_on(flags: Standardize) -> str:
+    return " ".join(sorted(name for name, value in flags if value))
+
+
+def selecting_parameters(contract: Contract) -> set[str]:
+    return fragments.parameters_in(str(selecting_fields(contract)))
 
 
 def intervals_not_on(contract: Contract, column: str) -> Iterator[tuple[str, str]]:
     """Each field and parameter by which the interval picks rows on something other than the column."""
-    for name in sorted(fragments.parameters_in(selecting_text(contract)) & INTERVAL_PARAMETERS):
-        for field, sql in (("source.query", _query(contract)), ("filter_expression", contract.filter_expression)):
-            if sql and not fragments.picks_only_by(sql, name, unquote(column).upper()):
+    source = contract.source
+    places = fragments.parameters_in(str([source.path, source.options, source.url, source.request]))
+    for name in sorted(INTERVAL_PARAMETERS):
+        for field, sql in (("source.query", query_of(contract)), ("filter_expression", contract.filter_expression)):
+            used = sql and name in fragments.parameters_in(sql)
+            if sql and used and not fragments.picks_only_by(sql, name, unquote(column).upper()):
                 yield field, name
-        if name in fragments.parameters_in(str(_places(contract))):
+        if name in places:
             yield "source", name

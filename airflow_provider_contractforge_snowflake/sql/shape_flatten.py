@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import SchemaError
+from .conditions import none_of
 from .quoting import literal, quote, unquote
-from .relation import Relation, none_of
+from .relation import Relation
 from .shape import NESTING, Shaper, column_name
 from .shape_types import MAX_DIGITS, OBJECT, VARIANT, Seen, Struct
 from .shape_values import Typed, Value, split_path

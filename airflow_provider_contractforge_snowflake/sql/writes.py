@@ -5,34 +5,40 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from .batch import Batch
+from .conditions import TRUE, all_of, any_of, where
 from .preparation import comparable
 from .quoting import Table, quote, quote_all
-from .relation import SKIP, all_of, any_of, same_keys, select_from
-from .schema import Fit, Pair
+from .relation import SKIP, same_keys, select_from
+from .schema import Pair, SchemaDiff
 
 
-def insert(target: Table, fit: Fit, source: object, condition: str = "TRUE", *, overwrite: bool = False) -> str:
-    names = quote_all(pair.target.name for pair in fit.pairs)
-    values = ", ".join(pair.value() for pair in fit.pairs)
-    where = "" if condition == "TRUE" else f" WHERE {condition}"
-    return f"INSERT {'OVERWRITE ' * overwrite}INTO {target} ({names})\nSELECT {values} FROM {source}{where}"
+def _insert(overwrite: bool) -> str:
+    return "INSERT OVERWRITE" if overwrite else "INSERT"
 
 
-def route(target: Table, fit: Fit, batch: Batch, wanted: str, suspect: str, *, overwrite: bool) -> str:
+def insert(target: Table, diff: SchemaDiff, source: object, condition: str = TRUE, *, overwrite: bool = False) -> str:
+    names = quote_all(pair.target.name for pair in diff.pairs)
+    values = ", ".join(pair.value() for pair in diff.pairs)
+    return f"{_insert(overwrite)} INTO {target} ({names})\nSELECT {values} FROM {source}{where(condition)}"
+
+
+def route(target: Table, diff: SchemaDiff, batch: Batch, wanted: str, suspect: str, *, overwrite: bool) -> str:
     """Read the source once, sending `wanted` rows straight to the target and `suspect` ones to the batch table."""
     staged = quote_all(batch.relation.types)
     return (
-        f"INSERT {'OVERWRITE ' * overwrite}ALL\n"
-        f"WHEN {wanted} THEN INTO {target} ({quote_all(pair.target.name for pair in fit.pairs)}) "
-        f"VALUES ({quote_all(pair.source.name for pair in fit.pairs)})\n"
+        f"{_insert(overwrite)} ALL\n"
+        f"WHEN {wanted} THEN INTO {target} ({quote_all(pair.target.name for pair in diff.pairs)}) "
+        f"VALUES ({quote_all(pair.source.name for pair in diff.pairs)})\n"
         f"WHEN {suspect} THEN INTO {batch.table} ({staged}) VALUES ({staged})\n"
         f"{select_from(batch.relation.types, batch.relation.scope())}"
     )
 
 
-def rows_to_write(batch: Batch, fit: Fit, extra: Mapping[str, str] | None = None, among: str | None = None) -> str:
+def rows_to_write(
+    batch: Batch, diff: SchemaDiff, extra: Mapping[str, str] | None = None, among: str | None = None
+) -> str:
     """The rows that passed, under the target's column names and in its types."""
-    items = {pair.target.name: pair.value() for pair in fit.pairs} | dict(extra or {})
+    items = {pair.target.name: pair.value() for pair in diff.pairs} | dict(extra or {})
     columns = ", ".join(f"{sql} AS {quote(name)}" for name, sql in items.items())
     return f"SELECT {columns} FROM {batch.table} WHERE {among or batch.to_write}"
 
@@ -50,21 +56,21 @@ def not_older(version: Sequence[Pair]) -> str:
     for pair in reversed(version):
         name = quote(pair.target.name)
         newer = f"(T.{name} > S.{name} OR T.{name} = S.{name} AND {newer})"
-    return f"NOT COALESCE({newer}, FALSE)" if version else "TRUE"
+    return f"NOT COALESCE({newer}, FALSE)" if version else TRUE
 
 
-def merge(target: Table, source: str, names: Sequence[str], keys: Sequence[str], update_if: str = "TRUE") -> str:
+def merge(target: Table, source: str, names: Sequence[str], keys: Sequence[str], update_if: str = TRUE) -> str:
     """Insert new keys; rewrite the other columns of a known key where `update_if` holds of T (target) and S."""
     sets = ", ".join(f"{quote(name)} = S.{quote(name)}" for name in names if name not in keys)
-    condition = "" if update_if == "TRUE" else f" AND {update_if}"
-    update = f"WHEN MATCHED{condition} THEN UPDATE SET {sets}\n" if sets and update_if != "FALSE" else ""
+    condition = "" if update_if is TRUE else f" AND {update_if}"
+    update = f"WHEN MATCHED{condition} THEN UPDATE SET {sets}\n" if sets else ""
     return (
         f"MERGE INTO {target} AS T USING (\n{source}\n) AS S ON {same_keys(keys, 'T', 'S')}\n{update}"
         f"WHEN NOT MATCHED THEN INSERT ({quote_all(names)}) VALUES ({quote_all(names, 'S.')})"
     )
 
 
-def in_batch(batch: Batch, keys: Sequence[Pair], row: str, among: str = "TRUE") -> str:
+def in_batch(batch: Batch, keys: Sequence[Pair], row: str, among: str = TRUE) -> str:
     """Whether the batch has the key of `row`, which is a target or its alias."""
     matches = [f"{pair.value('__CF_B.')} = {row}.{quote(pair.target.name)}" for pair in keys]
     return f"EXISTS (SELECT 1 FROM {batch.table} AS __CF_B WHERE {all_of(*matches, among)})"
@@ -81,6 +87,6 @@ def deleted_at_source(batch: Batch, keys: Sequence[Pair]) -> str:
 
 
 def delete_gone(target: Table, batch: Batch, keys: Sequence[Pair]) -> str:
-    gone = rows_to_write(batch, Fit(list(keys)), among=deleted_at_source(batch, keys))
+    gone = rows_to_write(batch, SchemaDiff(list(keys)), among=deleted_at_source(batch, keys))
     matches = same_keys([pair.target.name for pair in keys], quote(target.name), "__CF_GONE")
     return f"DELETE FROM {target} USING ({gone}) AS __CF_GONE WHERE {matches}"

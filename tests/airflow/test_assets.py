@@ -88,3 +88,8 @@ def test_openlineage_gets_the_assertions_of_a_failed_gate(airflow, sf, source):
 
     assert [each.success for each in written.facets["dataQualityAssertions"].assertions] == [False]
     assert not written.outputFacets
+
+
+def test_a_table_that_also_names_its_connector_is_an_inlet():
+    source = {"type": "table", "connector": "snowflake", "table": "LAB.S.SRC"}
+    assert Run(task_id="load", contract=contract(source=source)).inlets == [table_asset("LAB.S.SRC")]

@@ -30,7 +30,7 @@ def fail_first_try(context, result=None):
 
 
 def test_a_transient_error_is_retried_under_the_same_run_id(airflow, sf, source):
-    sf.server.fail("^COMMIT", nth=2)
+    sf.server.fail("^COMMIT")
 
     done = airflow.run_task(Run, contract=contract(), retries=1)
 

@@ -53,7 +53,7 @@ def evidence_in(schema):
 
 def evidence_schemas(lab):
     return [
-        row[0] for row in lab.sql("SELECT TABLE_SCHEMA FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = 'cf_targets'")
+        row[0] for row in lab.sql("SELECT TABLE_SCHEMA FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME = 'cf_commits'")
     ]
 
 

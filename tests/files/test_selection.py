@@ -63,7 +63,7 @@ def test_each_file_is_loaded_once(sf, stage):
     stage.put("id\n2\n", "b.csv")
     with pytest.raises(QualityError):
         stage.load(source=INCREMENTAL, quality_rules={"min_rows": 2})
-    sf.server.fail('UPDATE .*"cf_targets"')
+    sf.server.fail("UPDATE .*cf_guard")
     with pytest.raises(ContractForgeError):
         stage.load(source=INCREMENTAL)
     assert [stage.load(source=INCREMENTAL)["metrics"]["source"]["files"] for _ in range(2)] == [1, 0]
@@ -166,3 +166,11 @@ def test_the_planner_refuses_options_by_name(options, message):
     (blocker,) = plan_snowflake_contract(contract(source=source)).blockers
     assert (blocker.code, "hunter2" in blocker.message) == ("FILE_OPTION_UNSUPPORTED", False)
     assert message in blocker.message
+
+
+def test_a_new_file_with_only_a_header_fails_no_aggregate_rule(sf, stage):
+    rules = {"expressions": [{"name": "total", "expression": "SUM(id::INT) < 100"}]}
+    for text, name in (("id\n1\n", "a.csv"), ("id\n", "b.csv")):
+        stage.put(text, name)
+        assert stage.load(source=INCREMENTAL, quality_rules=rules)["metrics"]["quality_status"] == "PASSED"
+    assert sf.rows() == [("1",)]

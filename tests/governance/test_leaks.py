@@ -86,7 +86,7 @@ def test_a_protected_watermark_needs_review(gov):
     gov.sql("CREATE TABLE T LIKE SRC", PROTECTIONS["found mask"][1])
     with pytest.raises(GovernanceError, match="SENSITIVE_WATERMARK"):
         gov.run(declared)
-    assert gov.rows(f'{EVIDENCE}."cf_targets"') == []
+    assert gov.rows(f'{EVIDENCE}."cf_commits"') == []
     result = gov.run(declared | {"extensions": reviewed("SENSITIVE_WATERMARK")})
     assert "bob@" not in json.dumps(result) + str(gov.evidence("state", "watermark_value", "last_watermark_candidate"))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_provider_contractforge_snowflake.runtime.http.network import CONSENT_VARIABLE
+from airflow_provider_contractforge_snowflake.sources.http.network import CONSENT_VARIABLE
 from tests.http.server import Site
 
 
@@ -26,5 +26,5 @@ def elsewhere():
 def waits(monkeypatch):
     """The seconds that the client would have slept."""
     slept = []
-    monkeypatch.setattr("airflow_provider_contractforge_snowflake.runtime.http.client.sleep", slept.append)
+    monkeypatch.setattr("airflow_provider_contractforge_snowflake.sources.http.client.sleep", slept.append)
     return slept

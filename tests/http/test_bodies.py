@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_contractforge_snowflake.errors import QualityError, SourceError
-from airflow_provider_contractforge_snowflake.runtime.http import spool
-from airflow_provider_contractforge_snowflake.runtime.http.documents import JsonBody, object_text
+from airflow_provider_contractforge_snowflake.sources.http import spool
+from airflow_provider_contractforge_snowflake.sources.http.documents import JsonBody, object_text
 from airflow_provider_contractforge_snowflake.sql.shape_types import Seen
 from tests.http.server import Answer, ids
 

@@ -8,7 +8,7 @@ import pytest
 
 from airflow_provider_contractforge_snowflake import plan_snowflake_contract
 from airflow_provider_contractforge_snowflake.contracts import load_graph
-from airflow_provider_contractforge_snowflake.runtime.http.network import CONSENT_VARIABLE
+from airflow_provider_contractforge_snowflake.sources.http.network import CONSENT_VARIABLE
 from tests.planning.test_corpus import REAL_WORLD, SHARED
 
 pytestmark = pytest.mark.skipif(not REAL_WORLD.is_dir(), reason="the example contracts are not present")

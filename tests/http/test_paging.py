@@ -112,7 +112,7 @@ def test_a_busy_source_is_a_transient_failure(sf, site, waits, headers, requests
 
 
 def test_the_rate_limit_spaces_requests(sf, site, waits, monkeypatch):
-    monkeypatch.setattr("airflow_provider_contractforge_snowflake.runtime.http.client.monotonic", lambda: sum(waits))
+    monkeypatch.setattr("airflow_provider_contractforge_snowflake.sources.http.client.monotonic", lambda: sum(waits))
     site.serve(ids(1), ids(2), [])
     sf.run(site.contract(pagination={"type": "page"}, limits={"rate_limit_per_minute": 6}))
     assert waits == [10, 10]

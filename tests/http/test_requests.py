@@ -16,8 +16,8 @@ from airflow_provider_contractforge_snowflake.errors import (
     SourceUnavailableError,
 )
 from airflow_provider_contractforge_snowflake.local import tls
-from airflow_provider_contractforge_snowflake.runtime.http import client
-from airflow_provider_contractforge_snowflake.runtime.http.network import CONSENT_VARIABLE, is_public
+from airflow_provider_contractforge_snowflake.sources.http import client
+from airflow_provider_contractforge_snowflake.sources.http.network import CONSENT_VARIABLE, is_public
 from tests.http.server import Answer, Site, ids
 
 SECRET = "hunter2/+&=x"

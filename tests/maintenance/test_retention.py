@@ -131,8 +131,8 @@ def test_young_rows_stay_and_a_sweep_finds_nothing_to_fetch_again(sf):
         prune(sf)
 
 
-def test_every_table_but_the_guard_has_a_rule():
-    assert {one.target for one in prune_snowflake_evidence(1)} == TABLE_NAMES.keys() - {"targets"}
+def test_every_table_has_a_rule():
+    assert {one.target for one in prune_snowflake_evidence(1)} == TABLE_NAMES.keys()
 
 
 def test_the_command_prints_a_script_and_deletes_only_when_told(sf, tmp_path):

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_provider_contractforge_snowflake.context import RunOptions
 from airflow_provider_contractforge_snowflake.contracts import load_contract, load_environment
 from airflow_provider_contractforge_snowflake.deployment.locations import Folder
 from airflow_provider_contractforge_snowflake.deployment.runner import Runner
@@ -19,7 +20,6 @@ from airflow_provider_contractforge_snowflake.errors import (
     StatementError,
 )
 from airflow_provider_contractforge_snowflake.reconciliation.cost import HISTORY_SIGNALS, SIGNALS
-from airflow_provider_contractforge_snowflake.runtime.context import RunOptions
 from airflow_provider_contractforge_snowflake.session import LOCK_WAIT_ERRNO, Session
 from tests.helpers import EVIDENCE, contract
 

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_provider_contractforge_snowflake import plan_snowflake_contract, run_snowflake_contract
 from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError, StateError
-from airflow_provider_contractforge_snowflake.sql import fragments
+from airflow_provider_contractforge_snowflake.sql import fragments, wording
 from tests.helpers import contract
 
 UPSERT = {"mode": "upsert", "merge_keys": "id"}
@@ -85,7 +85,7 @@ def test_a_column_that_mixes_data_with_a_clock_is_compared(sf, source, mode):
     ],
 )
 def test_which_parameters_pick_rows(sql, picking):
-    assert fragments.parameters_in(fragments.row_selection(sql)) == picking
+    assert fragments.parameters_in(wording.row_selection(sql)) == picking
 
 
 def test_a_row_changed_back_at_the_same_watermark_is_merged(sf, source):

@@ -94,7 +94,8 @@ def test_the_callers_session_is_left_as_it_was(sf):
     assert result["metrics"]["snowflake"]["warehouse"] == "OTHER"
     assert sf.sql("SELECT CURRENT_WAREHOUSE(), CURRENT_DATABASE(), CURRENT_SCHEMA()") == [(mine, "LAB", "S")]
     assert sf.server.statements[-1].query_tag == "mine"
-    assert {row[1] for row in sf.sql(f"SHOW TABLES IN SCHEMA {EVIDENCE}")} == set(TABLE_NAMES.values())
+    tables = {row[1] for row in sf.sql(f"SHOW TABLES IN SCHEMA {EVIDENCE}")}
+    assert {name for name in tables if not name.startswith("cf_guard_")} == set(TABLE_NAMES.values())
 
 
 @pytest.mark.parametrize("evidence_exists", [False, True])
@@ -132,8 +133,8 @@ def test_validate_only_ddl_creates_nothing_and_shows_the_ddl(sf):
 
 def test_evidence_in_a_newer_format_is_refused(sf):
     sf.run(contract())
-    sf.sql(f'UPDATE {EVIDENCE}."ctrl_ingestion_runs" SET "ctrl_schema_version" = 2')
-    with pytest.raises(StateError, match="format 2, and this release reads formats up to 1"):
+    sf.sql(f'UPDATE {EVIDENCE}."ctrl_ingestion_runs" SET "ctrl_schema_version" = 3')
+    with pytest.raises(StateError, match="format 3, and this release reads formats up to 2"):
         sf.run(contract())
     assert len(sf.evidence("runs", "run_id")) == len(sf.rows()) == 1
 
@@ -172,4 +173,4 @@ def test_the_peers_shared_watermark_is_not_given_to_a_second_contract_unasked(sf
     sf.run(migrated)
     sf.sql("CREATE TABLE OTHER LIKE SRC")
     with pytest.raises(StateError, match="initial_value"):
-        sf.run({**migrated, "source": "LAB.S.OTHER"})
+        sf.run({**migrated, "source": {"type": "table", "table": "LAB.S.OTHER", "name": "other"}})

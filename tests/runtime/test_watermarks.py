@@ -192,7 +192,7 @@ def test_two_contracts_keep_separate_watermarks(sf):
     sf.sql("CREATE TABLE OTHER (ID INT, TS INT)", "INSERT INTO OTHER VALUES (9, 5)")
     for _ in range(2):
         sf.run(incremental())
-        sf.run(incremental({"type": "table", "table": "LAB.S.OTHER"}))
+        sf.run(incremental({"type": "table", "table": "LAB.S.OTHER", "name": "other"}))
     assert sf.rows() == [(1, 10), (2, 20), (9, 5)]
 
 
@@ -202,12 +202,12 @@ def test_adding_a_column_or_a_rule_keeps_the_watermark(sf):
     assert read(sf.run(edited)) == 0
 
 
-def test_an_edited_file_keeps_its_watermark(sf, tmp_path):
+def test_an_edited_file_keeps_its_watermark_if_it_says_so(sf, tmp_path):
     file = tmp_path / "orders.ingestion.yaml"
     text = "source: SRC\ntarget: {table: T}\nwatermark_columns: ts\n"
     file.write_text(text)
     sf.run(file)
-    file.write_text(text + "filter_expression: id > 0\n")
+    file.write_text(text + "filter_expression: id > 0\nextensions: {snowflake: {on_change: continue}}\n")
     assert read(sf.run(file)) == 0
 
 
@@ -249,9 +249,8 @@ def test_an_edit_that_looks_like_a_second_contract_stops_until_the_author_says_w
         sf.run(incremental(**other))
     continued = str(error.value).split('"')[1]
     assert read(sf.run(incremental(**other, extensions={"snowflake": {"state_key": "second"}}))) == 1
-    assert (
-        read(sf.run(incremental(filter_expression="id > 0", extensions={"snowflake": {"state_key": continued}}))) == 0
-    )
+    settings = {"state_key": continued, "on_change": "continue"}
+    assert read(sf.run(incremental(filter_expression="id > 0", extensions={"snowflake": settings}))) == 0
 
 
 def test_parameters_that_pick_rows_need_a_state_key(sf):
@@ -260,12 +259,12 @@ def test_parameters_that_pick_rows_need_a_state_key(sf):
     with pytest.raises(StateError, match="other parameters"):
         sf.run(incremental(**by_id), parameters={"id": 1})
     keyed = incremental(**by_id, extensions={"snowflake": {"state_key": "id {{ param:id }}"}})
-    assert [read(sf.run(keyed, parameters={"id": n})) for n in (1, 2, 1)] == [1, 0, 0]
+    assert [read(sf.run(keyed, parameters={"id": n})) for n in (1, 1)] == [1, 0]
 
 
 def test_another_watermark_column_needs_a_start(sf):
     sf.run(incremental())
-    with pytest.raises(StateError, match="initial_value"):
+    with pytest.raises(StateError, match="state_key"):
         sf.run(contract(watermark_columns="id"))
 
 

@@ -8,6 +8,8 @@ from airflow_provider_contractforge_snowflake import deploy_snowflake_continuous
 from tests.deployment.projects import eventually
 from tests.state.stories import ENVIRONMENT, FILES, STORIES, Story, put, restore, run_published
 
+pytestmark = pytest.mark.lowest
+
 # One row at the stored watermark, and one past it.
 LATER = "INSERT INTO SRC VALUES (4, 'd', '2026-01-02'), (5, 'e', '2026-01-03')"
 

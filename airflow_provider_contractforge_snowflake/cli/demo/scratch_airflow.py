@@ -34,7 +34,7 @@ class ScratchAirflow:
     process: subprocess.Popen[str]
     log: IO[str]
 
-    def _tell(self, line: str) -> None:
+    def _log_lines(self, line: str) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError):
             os.write(self.process.stdin.fileno(), f"{line}\n".encode())
@@ -42,13 +42,13 @@ class ScratchAirflow:
     def run(self, dag_id: str, on_poll: Callable[[str], None]) -> DagRun:
         """Run a DAG to its end. `on_poll` gets each message of a sensor's poll, before the sensor goes on."""
         assert self.process.stdout
-        self._tell(dag_id)
+        self._log_lines(dag_id)
         for line in self.process.stdout:
             if not line.startswith(worker.MARK):
                 self.log.write(line)
             elif "poll" in (event := json.loads(line.removeprefix(worker.MARK))):
                 on_poll(event["poll"])
-                self._tell("")
+                self._log_lines("")
             else:
                 return DagRun(**event)
         raise Failure(f"Airflow stopped before the DAG run ended. Its log is in {self.log.name}.")

@@ -1,6 +1,13 @@
 """The doctor's probes, in the order in which they run."""
 
-from . import access, files, loads, transactions, values
+from . import access, deployment, files, loads, transactions, values
 from .bench import Probe
 
-PROBES: tuple[Probe, ...] = (*transactions.PROBES, *values.PROBES, *files.PROBES, *loads.PROBES, *access.PROBES)
+PROBES: tuple[Probe, ...] = (
+    *transactions.PROBES,
+    *values.PROBES,
+    *files.PROBES,
+    *loads.PROBES,
+    *access.PROBES,
+    *deployment.PROBES,
+)

@@ -6,28 +6,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from ...contracts import load_contract, load_environment
-from ...deployment.locations import Folder, Schema
-from ...deployment.runner import SIGNATURE, Runner
-from ...deployment.tasks import Task, TaskGraph, task_schema
+from ...deployment.locations import Schema
+from ...deployment.runner import SIGNATURE
 from ...errors import StatementError
 from ...evidence import EvidenceStore
 from ...evidence.tables import TABLE_NAMES
 from ...governance.actual import read_actual
 from ...governance.visibility import row_policy_question
 from ...reconciliation.history import ACCESS_HISTORY, ATTRIBUTION, QUERY_HISTORY, View
-from ...runtime.context import RunOptions
-from ...runtime.procedure import read_answer
 from ...sql.quoting import Table, quote
 from .bench import Bench, Probe, Unmet, Untested, expect, scratch_name
-from .loads import contract_for, scratch_environment
 
 # Snowflake's number for a feature that the account's edition lacks.
 _UNSUPPORTED_ERRNO = 2
 
 
 @contextmanager
-def _creating(bench: Bench, kind: str, schema: Schema) -> Iterator[Table]:
+def creating(bench: Bench, kind: str, schema: Schema) -> Iterator[Table]:
     """A name under which to try CREATE <kind>: in the schema if the role sees it, else in the scratch schema."""
     database, name, exists = bench.session.find_schema(quote(schema.database), quote(schema.name))
     if not exists:
@@ -37,7 +32,7 @@ def _creating(bench: Bench, kind: str, schema: Schema) -> Iterator[Table]:
         yield table
 
 
-def _grants(kind: str, database: str, schema: str) -> tuple[str, str]:
+def grants_to_create(kind: str, database: str, schema: str) -> tuple[str, str]:
     return f"USAGE ON DATABASE {quote(database)}", f"USAGE, CREATE {kind} ON SCHEMA {quote(database, schema)}"
 
 
@@ -53,9 +48,9 @@ def _require_may_create(bench: Bench, kind: str, schema: Schema) -> None:
             return
     except Unmet:
         reason = "may not create it"
-    creation = [f"CREATE DATABASE IF NOT EXISTS {quote(schema.database)};"] * (not has_database)
+    creation = [] if has_database else [f"CREATE DATABASE IF NOT EXISTS {quote(schema.database)};"]
     creation += [f"CREATE SCHEMA IF NOT EXISTS {schema};"]
-    grants = map(bench.grant, _grants(kind, schema.database, schema.name))
+    grants = map(bench.grant, grants_to_create(kind, schema.database, schema.name))
     raise Unmet(f"The role sees no schema {schema.database}.{schema.name}, and {reason}.", [*creation, *grants])
 
 
@@ -64,15 +59,16 @@ def _evidence(bench: Bench) -> None:
     schema = Schema(store.database, store.schema, settings.create_database, settings.create_schema)
     exists = bench.session.find_schema(quote(store.database), quote(store.schema))[2]
     present = set(bench.session.list_names("OBJECTS", f"SCHEMA {schema}") if exists else ())
-    trials: list[Callable[[], None]] = [
-        partial(_may_write, bench, kind, store.table(kind)) for kind, name in TABLE_NAMES.items() if name in present
-    ]
-    if len(trials) < len(TABLE_NAMES):
-        trials.append(partial(_may_create_evidence, bench, schema, len(TABLE_NAMES) - len(trials)))
-    _all(trials)
+    tables = [store.table(kind) for kind, name in TABLE_NAMES.items() if name in present]
+    trials: list[Callable[[], None]] = [partial(_may_write, bench, table) for table in tables]
+    missing = len(TABLE_NAMES) - len(tables)
+    # Each new target gets a guard table, so a role that loads must be able to create tables there.
+    if missing or store.may_create:
+        trials.append(partial(_may_create_evidence, bench, schema, missing))
+    try_all(trials)
 
 
-def _all(trials: list[Callable[[], None]]) -> None:
+def try_all(trials: list[Callable[[], None]]) -> None:
     """Go on after a refusal, to name every missing privilege at once."""
     unmet = []
     for trial in trials:
@@ -84,11 +80,10 @@ def _all(trials: list[Callable[[], None]]) -> None:
         raise Unmet(str(unmet[0]), [grant for refusal in unmet for grant in refusal.grants])
 
 
-def _may_write(bench: Bench, kind: str, table: Table) -> None:
-    """These statements match no row, so they change nothing."""
-    updates = [f'UPDATE {table} SET "status" = "status" WHERE FALSE'] * (kind == "targets")
-    with bench.needing(f"SELECT, INSERT{', UPDATE' * len(updates)} ON TABLE {table}"):
-        bench.sql(f"INSERT INTO {table} SELECT * FROM {table} WHERE FALSE", *updates, "COMMIT")
+def _may_write(bench: Bench, table: Table) -> None:
+    """The statement matches no row, so it changes nothing."""
+    with bench.needing(f"SELECT, INSERT ON TABLE {table}"):
+        bench.sql(f"INSERT INTO {table} SELECT * FROM {table} WHERE FALSE", "COMMIT")
 
 
 def _may_create_evidence(bench: Bench, schema: Schema, missing: int) -> None:
@@ -99,8 +94,8 @@ def _may_create_evidence(bench: Bench, schema: Schema, missing: int) -> None:
         )
     # Snowflake hides another role's tables from one that has no privilege on them.
     theirs = f"SELECT, INSERT, UPDATE ON ALL TABLES IN SCHEMA {schema}"
-    creation = _grants("TABLE", schema.database, schema.name)
-    with _creating(bench, "TABLE", schema) as table, bench.needing(*creation, theirs):
+    creation = grants_to_create("TABLE", schema.database, schema.name)
+    with creating(bench, "TABLE", schema) as table, bench.needing(*creation, theirs):
         bench.sql(f"CREATE TABLE {table} (N NUMBER)")
 
 
@@ -120,48 +115,13 @@ def _row_policy(bench: Bench) -> None:
         expect("Rows in INFORMATION_SCHEMA, and rows seen", (actual.stored_rows, actual.visible_rows), (3, 1))
     finally:
         # A schema cannot be dropped while its policy is attached.
-        bench.session.tidy(f"ALTER TABLE {table} DROP ROW ACCESS POLICY {policy}")
+        bench.session.try_execute(f"ALTER TABLE {table} DROP ROW ACCESS POLICY {policy}")
 
 
 def _usage(views: tuple[View, ...], bench: Bench) -> None:
     with bench.needing("DATABASE ROLE SNOWFLAKE.GOVERNANCE_VIEWER"):
         for view in views:
             bench.sql(f"SELECT QUERY_ID FROM {view} WHERE {view.time_column} > CURRENT_TIMESTAMP() LIMIT 1")
-
-
-def _procedure(bench: Bench) -> None:
-    """The real runner under a name of its own, so one that is deployed stays as it is."""
-    source, target, stage = bench.table(1, 2), bench.name(), bench.name()
-    with _creating(bench, "PROCEDURE", Runner(bench.environment).schema) as name:
-        settings = bench.environment.snowflake.to_mapping()
-        settings |= {"runner_procedure": str(name), "runtime_create_database": False, "runtime_create_schema": False}
-        settings |= dict.fromkeys(("runtime_database", "runtime_schema", "runtime_wheel_uri"))
-        runner = Runner(load_environment({**scratch_environment(bench), "parameters": {"snowflake": settings}}))
-        bench.sql(f"CREATE STAGE {stage}")
-        packages = "DATABASE ROLE SNOWFLAKE.PYPI_REPOSITORY_USER"
-        with bench.needing(*_grants("PROCEDURE", name.database, name.schema), packages):
-            runner.install(bench.session, Folder((stage.database, stage.schema, stage.name)))
-        call = runner.request(load_contract(contract_for(source, target)), scratch_name(), RunOptions())
-        read_answer(bench.sql(call)[0][0])
-    expect("Rows that the procedure loaded", bench.numbers(target), [1, 2])
-
-
-def _tasks(bench: Bench) -> None:
-    def create(name: Table) -> None:
-        task = Task(name.name, warehouse=bench.session.connection.warehouse)
-        with bench.needing(*_grants("TASK", name.database, name.schema)):
-            bench.sql(TaskGraph(Schema(name.database, name.schema), {}, (task,)).ddl(task))
-
-    def in_its_schema() -> None:
-        with _creating(bench, "TASK", task_schema(bench.environment)) as name:
-            create(name)
-
-    def execute() -> None:
-        create(name := bench.name())
-        with bench.needing("EXECUTE TASK ON ACCOUNT"):
-            bench.sql(f"EXECUTE TASK {name}")
-
-    _all([in_its_schema, execute])
 
 
 PROBES = (
@@ -181,8 +141,4 @@ PROBES = (
     Probe(
         "access_history", "The role may read ACCESS_HISTORY.", partial(_usage, (ACCESS_HISTORY,)), "reconcile-lineage"
     ),
-    Probe(
-        "procedure", "The runner procedure can be created, and loads a table.", _procedure, "running inside Snowflake"
-    ),
-    Probe("tasks", "The role may create and execute a task.", _tasks, "task graphs and triggered tasks"),
 )

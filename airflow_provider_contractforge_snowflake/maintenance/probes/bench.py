@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...contracts import Environment
-from ...errors import MissingObjectError, SnowflakeError, StatementError
+from ...errors import MissingObjectError, SnowflakeError, StatementError, TerminalError
 from ...session import Session
 from ...sql.quoting import Table, quote
 
@@ -17,7 +17,7 @@ from ...sql.quoting import Table, quote
 _DENIED_ERRNOS = {3001, 606, 91089}
 
 
-class Unmet(Exception):
+class Unmet(TerminalError):
     """What the product relies on does not hold. `grants` would cure it."""
 
     def __init__(self, message: str, grants: Sequence[str] = ()) -> None:

@@ -53,7 +53,7 @@ def _guard(bench: Bench) -> None:
     if bench.second is None:
         raise Untested("It takes a second session.")
     table = bench.table(0)
-    advance = f"UPDATE {table} SET N = 1 WHERE N <= 0 AND NOT EXISTS (SELECT 1 FROM {table} AS G WHERE G.N > 0)"
+    advance = f"UPDATE {table} SET N = 1 WHERE N <= 0"
     with ThreadPoolExecutor(1) as pool, bench.second.transaction():
         # The second session's warehouse is awake before its wait is timed.
         bench.second.execute(f"SELECT SUM(N) FROM {table}")

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from ...contracts import Contract, Environment
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, no_effect
-from ..subtargets import is_incremental, preference_obstacle, subtarget_obstacle, uses_pipe
+from ..subtargets import preference_obstacle, subtarget_obstacle, uses_pipe
 
 
 def _unmet_preference(*fallbacks: str | None) -> Callable[[Contract, Environment], Hits]:
     def find(contract: Contract, _: Environment) -> Hits:
         fallback: str | None = contract.execution.fallback
-        if fallback == "batch_incremental" and not is_incremental(contract):
+        if fallback == "batch_incremental" and not contract.incremental:
             fallback = None
         if fallback in fallbacks and (obstacle := preference_obstacle(contract)):
             yield "execution.preferred", obstacle
@@ -35,7 +35,7 @@ def _unanchored_catchup(contract: Contract, _: Environment) -> Hits:
 
 
 def _sliced_changes(contract: Contract, _: Environment) -> Hits:
-    if contract.execution.slicing and contract.source.kind in ("incremental_files", "stream"):
+    if contract.execution.slicing and contract.source.traits.incremental:
         yield "execution.window" if contract.execution.window else "execution.catchup", ""
 
 
@@ -174,7 +174,13 @@ ROWS = (
         SUPPORTED,
         "extensions.snowflake.state_key",
         "Names whose watermark or file state this is, so that the contract can be moved or edited.",
-        lambda contract: is_incremental(contract) or contract.execution.slicing,
+        lambda contract: contract.incremental or contract.execution.slicing,
+    ),
+    Capability(
+        "ON_CHANGE",
+        SUPPORTED,
+        "extensions.snowflake.on_change",
+        "What a run does after an edit of the rows that an incremental contract picks.",
     ),
     Capability("PARAMETERS", SUPPORTED, "runtime_parameters", "Default values for `{{ param:name }}`."),
     Capability(

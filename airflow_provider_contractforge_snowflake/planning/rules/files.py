@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ...contracts import Contract, Environment
-from ...contracts.vocabulary import FILE_FORMATS, FILE_KINDS
-from ...errors import ContractError
+from ...contracts.vocabulary import FILE_FORMATS
+from ...errors import ContractError, Message
 from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
-from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect
+from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect, read_by
 
 _LOCATION = "source.{type,path,format}"
-_is_file = kind(*FILE_KINDS)
+_is_file = read_by("files")
 
 
 def _unreadable_format(contract: Contract, _: Environment) -> Hits:
@@ -42,19 +42,19 @@ def _unusable_options(contract: Contract, _: Environment) -> Hits:
         if source.data_format:
             options.check(source.data_format)
     except ContractError as error:
-        yield "source.options", str(error).rstrip(".?") + "."
+        yield "source.options", Message(error.text, "" if str(error).endswith((".", "?")) else ".")
         return
     if options.storage_integration and (options.stage or (source.path or "@").startswith("@")):
         yield "source.options.storage_integration", "A stage brings its own access; an integration serves a URL."
-    if source.kind == "incremental_files" and options.force:
+    if source.traits.has_ledger and options.force:
         yield "source.options.force", "FORCE loads every file on every run, which is what `staged_files` does."
-    if source.kind != "incremental_files" and options.on_changed_file:
+    if not source.traits.has_ledger and options.on_changed_file:
         yield "source.options.on_changed_file", "Only `incremental_files` remembers files."
 
 
 def _foreign_state(contract: Contract, _: Environment) -> Hits:
     source = contract.source
-    if source.kind != "incremental_files":
+    if not source.traits.has_ledger:
         return
     if source.state and source.state.storage != "adapter_managed":
         yield "source.state.storage", ""

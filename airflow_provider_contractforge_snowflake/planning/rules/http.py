@@ -8,13 +8,13 @@ from ...contracts import Contract, Environment
 from ...contracts.faults import dotted
 from ...contracts.http import SECTIONS, WATERMARK_PLACES, HttpSettings
 from ...contracts.validation import faults_in
-from ...contracts.vocabulary import HTTP_KINDS, SECRET_REF, fold
+from ...contracts.vocabulary import SECRET_REF, fold
 from ...errors import ContractError
 from ...sql.file_options import declared_schema
 from ...sql.http_options import download_options
-from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind
+from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, read_by
 
-_is_http = kind(*HTTP_KINDS)
+_is_http = read_by("http")
 
 
 def _written_secrets(contract: Contract, _: Environment) -> Hits:
@@ -47,7 +47,7 @@ def _bad_settings(contract: Contract, _: Environment) -> Hits:
         return
     faults = faults_in(HttpSettings, HttpSettings.fields_of(source))
     for path, message in faults:
-        yield dotted(("source", *path)), message[0].upper() + message[1:] + "." * (message[-1] != "?")
+        yield dotted(("source", *path)), message[0].upper() + message[1:] + ("" if message.endswith("?") else ".")
     try:
         if not faults:
             download_options(HttpSettings.model_validate(HttpSettings.fields_of(source)), source.options)

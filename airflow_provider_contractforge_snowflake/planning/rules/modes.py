@@ -14,7 +14,7 @@ def _incremental_reads(contract: Contract) -> Hits:
     if contract.watermark:
         section = "source.watermark" if contract.source.watermark else "source.incremental"
         yield "watermark_columns" if contract.watermark_columns else section, "A watermark reads only new rows."
-    if contract.source.kind in ("incremental_files", "stream"):
+    if contract.source.traits.incremental:
         yield "source.type", "This source gives only what is new."
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...contracts import Contract, Environment, Mode
 from ...contracts.base import flag
 from ...contracts.faults import suggestion
-from ...contracts.vocabulary import HTTP_KINDS, SECRET_REF, SOURCE_KINDS, TABLE_KINDS
+from ...contracts.kinds import SOURCE_TYPES
+from ...contracts.vocabulary import SECRET_REF
 from ...contracts.watermark import WATERMARK_KEYS
 from ...sql.selection import intervals_not_on
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect
@@ -17,19 +18,19 @@ _LAND_FIRST = "then read the table or the stage that it fills."
 
 def _unnamed_table(contract: Contract, _: Environment) -> Hits:
     source = contract.source
-    if source.kind in TABLE_KINDS and not (source.table or source.reference):
+    if source.traits.names_table and not (source.table or source.reference):
         yield "source.table", ""
 
 
 def _unknown_type(contract: Contract, _: Environment) -> Hits:
     source = contract.source
-    if source.kind not in SOURCE_KINDS.values():
-        yield "source", f"Unknown type {source.kind!r}; {suggestion(source.kind, SOURCE_KINDS)}"
+    if source.kind not in SOURCE_TYPES:
+        yield "source", f"Unknown type {source.kind!r}; {suggestion(source.kind, SOURCE_TYPES)}"
 
 
 def _secret_in_sql(contract: Contract, _: Environment) -> Hits:
     source = contract.source
-    if source.kind in set(SOURCE_KINDS.values()) - HTTP_KINDS - {"jdbc", "kafka", "eventhubs"}:
+    if source.kind in SOURCE_TYPES and not source.traits.external:
         for name in ("table", "query", "path", "options"):
             if SECRET_REF.search(str(getattr(source, name))):
                 yield f"source.{name}", ""
@@ -206,7 +207,7 @@ ROWS = (
     no_effect(
         "source.{request,auth,pagination,response}",
         "Only HTTP sources use the field; others are read with the Snowflake connection's role. Remove it.",
-        lambda contract: contract.source.kind not in HTTP_KINDS,
+        lambda contract: contract.source.traits.reader != "http",
     ),
     no_effect(
         "source.{read.columns,read.schema,options.schema,schema_hints}",

@@ -1,0 +1,16 @@
+"""How rows are written. `Mode` has each mode's traits, and names its class here."""
+
+from __future__ import annotations
+
+from ..contracts import Mode
+from .base import Counts, Layout, Writer
+from .historical import Historical
+from .inserts import Append, Overwrite
+from .merges import HashDiff, Snapshot, Upsert
+
+__all__ = ["Append", "Counts", "HashDiff", "Historical", "Layout", "Overwrite", "Snapshot", "Upsert", "Writer"]
+
+
+def writer_of(mode: Mode) -> type[Writer]:
+    writer: type[Writer] = globals()[mode.traits.writer]
+    return writer

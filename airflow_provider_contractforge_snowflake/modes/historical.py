@@ -1,0 +1,216 @@
+"""historical: type 2 history.
+
+Every event is kept in a table of its own in the evidence schema, also those that changed nothing, because a late
+event can turn one of them into a change. Events with neither a time nor a sequence cannot be late, and need no table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from ..context import RunContext
+from ..errors import SchemaError
+from ..governance import Written
+from ..sql import writes
+from ..sql.batch import Profile, TemporaryTable
+from ..sql.fragments import embed
+from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
+from ..sql.quoting import Table
+from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
+from ..sql.schema import add_columns, column_list
+from ..sql.types import TIMESTAMPS, Column, DataType
+from ..state import TargetState
+from ..state.fingerprints import digest
+from ..state.models import EventTable
+from .base import Counts, Layout, Writer
+
+
+def _order(run: RunContext, relation: Relation) -> tuple[str | None, str | None]:
+    """The batch's columns for an event's time and its sequence."""
+    effective, sequence = run.contract.scd2_effective_from_column, run.contract.scd2_sequence_by
+    return (
+        effective and relation.resolve(effective, "scd2_effective_from_column"),
+        sequence and relation.resolve(sequence, "scd2_sequence_by"),
+    )
+
+
+class Historical(Writer):
+    @classmethod
+    def layout_of(cls, run: RunContext, relation: Relation) -> Layout:
+        keys, contract = super().layout_of(run, relation).keys, run.contract
+        effective, sequence = _order(run, relation)
+        identity = [*keys, *dict.fromkeys(filter(None, (effective, sequence)))]
+        untracked = {*identity, *relation.resolve_all(contract.hash_exclude_columns, "hash_exclude_columns")}
+        tracked = relation.resolve_all(contract.scd2_change_columns, "scd2_change_columns") or [
+            name for name in relation.names if name not in untracked | relation.stamps
+        ]
+        time = relation.type_of(effective) if effective else DataType.parse("TIMESTAMP_NTZ")
+        if time.family not in ("DATE", *TIMESTAMPS):
+            raise SchemaError(f"scd2_effective_from_column {effective} is {time}: cast it to a date or timestamp.")
+        controls = [Column("VALID_FROM", time), Column("VALID_TO", time), Column("IS_CURRENT", BOOLEAN)]
+        controls += [Column("ROW_HASH", TEXT), Column("CHANGED_COLUMNS", TEXT)]
+        return Layout(keys, [*keys, effective] if effective else keys, identity, tracked, controls)
+
+    @classmethod
+    def annotate(cls, run: RunContext, relation: Relation) -> Relation:
+        condition = run.fill_sql(run.contract.scd2_apply_as_deletes or "FALSE")
+        return relation.extend({DELETE: (f"COALESCE({embed(condition)}, FALSE)", BOOLEAN)}, condition)
+
+    @property
+    def _effective(self) -> str | None:
+        return _order(self.run, self.batch.relation)[0]
+
+    @property
+    def _policy(self) -> str:
+        """An event that waited in quarantine did not arrive late."""
+        return "apply" if self.replays else self.run.contract.scd2_late_arriving_policy
+
+    @property
+    def _held(self) -> set[str]:
+        return {column.name for column in self.existing or ()}
+
+    def _named(self, names: Sequence[str]) -> list[str]:
+        """The target's names for columns of the batch."""
+        return [pair.target.name for pair in self.diff.pairs_of(names)]
+
+    @cached_property
+    def _history(self) -> History:
+        diff, (effective, sequence) = self.diff, _order(self.run, self.batch.relation)
+        received = {column.name for column in diff.target_columns}
+        columns = [*(pair.target for pair in diff.pairs), *(c for c in self.existing or () if c.name not in received)]
+        keys, sequences = self._named(self.layout.keys), self._named([sequence] if sequence else [])
+        self._require_windows([*keys, *sequences])
+        mirror = None
+        if effective and self.applies_deletes and not self.replays:
+            mirror = self._named([effective])[0], self.run_time(diff.controls["VALID_FROM"].type)
+        # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
+        events = self.run.state.events
+        added = events.added if events and self._policy == "reject" else {}
+        tracked, sequence = self._named(self.layout.compared), next(iter(sequences), None)
+        return History(
+            self.run.target,
+            columns,
+            diff.controls,
+            keys,
+            tracked,
+            sequence,
+            bool(effective),
+            added,
+            self.replays,
+            mirror,
+        )
+
+    def _require_windows(self, identifying: list[str]) -> None:
+        start, end = self.diff.controls["VALID_FROM"], self.diff.controls["VALID_TO"]
+        if self.existing is not None and (lacking := {start.name, end.name, *identifying} - self._held):
+            raise SchemaError(
+                f"{self.run.target.dotted} lacks {', '.join(sorted(lacking))}, so its rows are no history of this "
+                "contract. Add and fill that, or load into a new table."
+            )
+        time = self.layout.controls[0].type
+        for column in (start, end) if self._effective else ():
+            widens = (time.family, column.type.family) == ("DATE", "TIMESTAMP_NTZ")
+            if not widens and (column.type.family != time.family or (column.type.scale or 0) < (time.scale or 0)):
+                raise SchemaError(f"{column.name} is {column.type} and {self._effective} is {time}: cast it to match.")
+
+    @property
+    def _event_types(self) -> dict[str, str]:
+        return {column.name: str(column.type.for_new_column) for column in self._history.event_columns}
+
+    @cached_property
+    def _stored(self) -> EventTable | None:
+        """The table of events, unless it is yet to be filled from the target."""
+        stored, types = self.run.state.events, self._event_types
+        fits = stored and all(types.get(name, type_) == type_ for name, type_ in stored.columns.items())
+        return stored if fits and (self._history.dated or self._history.sequence) else None
+
+    @property
+    def copy(self) -> Table | None:
+        run = self.run
+        if self._stored:
+            return Table.parse(self._stored.table)
+        name = f"cf_events_{digest([str(run.target), run.stored.next_commit, self._event_types])}"
+        return (
+            Table(run.store.database, run.store.schema, name) if self._history.dated or self._history.sequence else None
+        )
+
+    @property
+    def _adopted(self) -> str | None:
+        """The events that the target's rows stand for, where none are on record."""
+        return None if self.existing is None or self._stored else self._history.events_of_target(self._held)
+
+    @cached_property
+    def _versions(self) -> TemporaryTable:
+        """The events of the batch's keys, each with the version that it opens or closes."""
+        known = self._stored.columns if self._stored else self._held
+        prior = self._history.stored_events(self.copy, known) if self.copy and self._stored else self._adopted
+        commit, keep_late = self.run.stored.next_commit, self._policy != "ignore"
+        plan = self._history.plan(self._incoming(), prior, known, commit, keep_late=keep_late)
+        return TemporaryTable(self.run.temporary_name("HISTORY"), plan)
+
+    @property
+    def temporary_tables(self) -> list[TemporaryTable]:
+        return [self.batch, self._versions]
+
+    def _incoming(self) -> str:
+        diff, time = self.diff, self.diff.controls["VALID_FROM"].type
+        received = {pair.target.name for pair in diff.pairs}
+        lacking = {c.name: f"CAST(NULL AS {c.type})" for c in self._history.columns if c.name not in received}
+        at = (
+            f"CAST({diff.pairs_of([self._effective])[0].value()} AS {time})" if self._effective else self.run_time(time)
+        )
+        extra = lacking | ({READ: COMMIT} if self.replays else {})
+        rows = writes.rows_to_write(self.batch, diff, {**extra, AT: at, DELETE: DELETE, GONE: "FALSE"})
+        if not self.applies_deletes or SKIP not in self.batch.relation.types:
+            return rows
+        gone = writes.deleted_at_source(self.batch, diff.pairs_of(self.layout.keys))
+        closing = {**extra, AT: self.run_time(time), DELETE: "TRUE", GONE: "TRUE"}
+        return f"{rows} UNION ALL {writes.rows_to_write(self.batch, diff, closing, gone)}"
+
+    def questions(self) -> Mapping[str, str]:
+        return self._history.summary(self._versions.table)
+
+    def objection(self, profile: Profile) -> str | None:
+        if self._policy == "reject" and (late := profile.answers["late"]):
+            return f"{late} rows are not later than their key's history, and the late policy is reject"
+        return None
+
+    @property
+    def ddl(self) -> list[str]:
+        columns = self._history.event_columns
+        if self.copy is None:
+            return []
+        if not self._stored:
+            return [f"CREATE TABLE IF NOT EXISTS {self.copy} ({column_list(columns)})"]
+        added = [column for column in columns if column.name not in self._stored.columns]
+        return [add_columns(self.copy, added)] if added else []
+
+    def statement(self) -> str:
+        return self._history.merge(self._versions.table)
+
+    def write(self, profile: Profile) -> Counts:
+        session, answers = self.run.session, profile.answers
+        if self.copy and (answers["new events"] or self._adopted):
+            commit = self.run.stored.next_commit
+            session.execute(self._history.remember(self.copy, self._versions.table, commit, self._adopted))
+        if not answers["planned"]:
+            return Counts()
+        result = session.execute(self.statement())
+        inserted, updated, deleted = map(result.count, ("inserted", "updated", "deleted"))
+        written = min(int(answers["changes"] or 0), profile.to_write)
+        return Counts(written, inserted, updated, deleted, int(answers["expired"] or 0), result.query_id)
+
+    def written(self, profile: Profile, counts: Counts) -> Written:
+        """Every column is consulted, since a late event rewrites versions from what was stored."""
+        keys = [pair.target for pair in self.diff.pairs_of(self.layout.keys)]
+        others = [column for column in self._history.columns if column not in keys]
+        return Written(self._history.opened(self._versions.table), keys, others)
+
+    def remember(self, state: TargetState) -> TargetState:
+        old, types, events = state.events, self._event_types, None
+        if self.copy:
+            added = {name: self.run.stored.next_commit for name in types if old and name not in old.columns}
+            events = EventTable(table=str(self.copy), columns=types, added=added | (old.added if old else {}))
+        replaced = old.table if old and old.table != str(self.copy) else state.stale_events
+        return state.but(events=events, stale_events=replaced)

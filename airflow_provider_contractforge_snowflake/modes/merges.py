@@ -1,0 +1,168 @@
+"""upsert, hash_diff_upsert and snapshot_reconcile_soft_delete."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from ..context import RunContext
+from ..contracts.vocabulary import RESERVED_COLUMNS
+from ..errors import SchemaError
+from ..governance import Written
+from ..sql import writes
+from ..sql.batch import Batch, Profile
+from ..sql.conditions import TRUE, all_of
+from ..sql.history import COMMIT
+from ..sql.quoting import quote
+from ..sql.relation import BOOLEAN, TEXT, Relation
+from ..sql.schema import Pair
+from ..sql.types import Column, DataType, row_hash
+from .base import Counts, Layout, Writer
+
+_LOAD_COLUMNS = {*RESERVED_COLUMNS, "ingestion_date", "ingestion_sequence", "source_loaded_at", "source_loaded_at_utc"}
+
+
+class Upsert(Writer):
+    @property
+    def key_pairs(self) -> list[Pair]:
+        return self.diff.pairs_of(self.layout.keys)
+
+    @property
+    def compared_pairs(self) -> list[Pair]:
+        return self.diff.pairs_of(self.layout.compared)
+
+    def changed(self) -> str:
+        """When a matched row is rewritten."""
+        return TRUE
+
+    def control_values(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def _target_orders_versions(self) -> bool:
+        """A hash diff that does not compare the watermark leaves an old one where a newer version was the same."""
+        kept_current = not self.layout.compared or set(self.version) <= {*self.layout.compared, *self.layout.keys}
+        return bool(self.version) and kept_current
+
+    @property
+    def _not_older(self) -> str:
+        """Where the target cannot order versions, only what the latest load quarantined is sure to be newer."""
+        by_version = writes.not_older(self.diff.pairs_of(self.version))
+        if self.replays and not self._target_orders_versions:
+            return all_of(by_version, f"S.{COMMIT} >= {self.run.state.last_load or 0}")
+        return by_version
+
+    def statement(self) -> str:
+        extra = self.control_values()
+        source = writes.rows_to_write(self.batch, self.diff, extra | ({COMMIT: COMMIT} if self.replays else {}))
+        names = [*(pair.target.name for pair in self.diff.pairs), *extra]
+        keys = [pair.target.name for pair in self.key_pairs]
+        return writes.merge(self.run.target, source, names, keys, all_of(self.changed(), self._not_older))
+
+    def write(self, profile: Profile) -> Counts:
+        session, deleted = self.run.session, 0
+        if (profile.deleted or profile.replaced) and self.applies_deletes:
+            deleted = session.execute(writes.delete_gone(self.run.target, self.batch, self.key_pairs)).count("deleted")
+        if profile.to_write == profile.held:
+            return Counts(deleted=deleted)
+        result = session.execute(self.statement())
+        inserted, updated = result.count("inserted"), result.count("updated")
+        rewrites_every_match = all_of(self.changed(), self._not_older) is TRUE
+        if rewrites_every_match and len(self.diff.pairs) > len(self.layout.keys):
+            self.require_arrived(inserted + updated, profile.to_write)
+        return Counts(min(inserted + updated, profile.to_write), inserted, updated, deleted, query_id=result.query_id)
+
+    def written(self, profile: Profile, counts: Counts) -> Written:
+        consulted = [pair.target for pair in (*self.compared_pairs, *self.diff.pairs_of(self.version))]
+        spared = 0 if self._not_older is TRUE else profile.to_write - counts.written
+        keys = [pair.target for pair in self.key_pairs]
+        return Written(writes.rows_to_write(self.batch, self.diff), keys, consulted, spared)
+
+
+class HashDiff(Upsert):
+    @classmethod
+    def layout_of(cls, run: RunContext, relation: Relation) -> Layout:
+        layout, contract = super().layout_of(run, relation), run.contract
+        excluded = {*layout.keys, *relation.resolve_all(contract.hash_exclude_columns, "hash_exclude_columns")}
+        if contract.hash_strategy == "explicit":
+            chosen = relation.resolve_all(contract.hash_keys, "hash_keys")
+        else:
+            # A derived column is compared like any other, unless it changes with each run, as a load time does.
+            steady = [name for name in relation.names if name not in relation.stamps]
+            chosen = [name for name in steady if name.lower() not in _LOAD_COLUMNS]
+        compared = [name for name in chosen if name not in excluded]
+        if not compared:
+            raise SchemaError("No column is left to compare: name some in hash_keys, or use mode upsert.")
+        return replace(layout, compared=compared)
+
+    @cached_property
+    def batch(self) -> Batch:
+        rows, diff, keys, compared = self.rows, self.diff, self.key_pairs, self.compared_pairs
+        needs_every_value = self.run.contract.watermark or not rows.judged_by_row or diff.loss_checks or diff.ddl
+        if needs_every_value or any(pair.conversion for pair in (*keys, *compared)):
+            return rows
+        return rows.with_keys_only_if_held(self.run.target, keys, compared)
+
+    def changed(self) -> str:
+        return writes.differs(self.compared_pairs)
+
+
+class Snapshot(Upsert):
+    """The batch is the whole source: keys that it lacks are marked deleted, and revived when they return."""
+
+    @classmethod
+    def layout_of(cls, run: RunContext, relation: Relation) -> Layout:
+        layout, time = super().layout_of(run, relation), DataType.parse("TIMESTAMP_NTZ")
+        compared = [name for name in relation.names if name not in {*layout.keys, *relation.stamps}]
+        controls = [Column("IS_ACTIVE", BOOLEAN), Column("DELETED_AT", time), Column("ROW_HASH", TEXT)]
+        return replace(layout, compared=compared, controls=controls)
+
+    def _control(self, role: str) -> str:
+        return quote(self.diff.controls[role].name)
+
+    def changed(self) -> str:
+        return f"(T.{self._control('IS_ACTIVE')} IS DISTINCT FROM TRUE OR {writes.differs(self.compared_pairs)})"
+
+    def control_values(self) -> dict[str, str]:
+        active, deleted_at, hashed = self.diff.controls.values()
+        values = [(pair.value(), pair.target.type) for pair in (*self.key_pairs, *self.compared_pairs)]
+        return {active.name: TRUE, deleted_at.name: f"CAST(NULL AS {deleted_at.type})", hashed.name: row_hash(values)}
+
+    def _active(self) -> str:
+        known = self.diff.controls["IS_ACTIVE"] in (self.existing or ())
+        return f"COALESCE({self._control('IS_ACTIVE')}, TRUE)" if known else TRUE
+
+    def _absent(self) -> str:
+        """Every staged key counts as present, a quarantined one too."""
+        return all_of(self._active(), f"NOT {writes.in_batch(self.batch, self.key_pairs, quote(self.run.target.name))}")
+
+    def questions(self) -> Mapping[str, str]:
+        if self.replays or not all(pair.target in (self.existing or ()) for pair in self.key_pairs):
+            return {}
+        count = f"SELECT COUNT(*) FROM {self.run.target} WHERE "
+        return {"active": count + self._active(), "missing": count + self._absent()}
+
+    def objection(self, profile: Profile) -> str | None:
+        if self.replays:
+            return None
+        settings, missing = self.run.contract.snowflake, profile.answers.get("missing", 0)
+        if profile.quarantined and not profile.to_write:
+            return f"all {profile.quarantined} rows of the snapshot were quarantined"
+        if not profile.read and not settings.allow_empty_snapshot:
+            return "the snapshot is empty; if that can be right, set extensions.snowflake.allow_empty_snapshot"
+        limit, active = settings.max_delete_ratio, profile.answers.get("active", 0)
+        if limit is not None and missing and missing / active > limit:
+            return f"{missing} of {active} active keys are missing, above max_delete_ratio {limit}"
+        return None
+
+    def write(self, profile: Profile) -> Counts:
+        counts = super().write(profile)
+        if not profile.answers.get("missing"):
+            return counts
+        now = self.run_time(self.diff.controls["DELETED_AT"].type)
+        deactivated = self.run.session.execute(
+            f"UPDATE {self.run.target} SET {self._control('IS_ACTIVE')} = FALSE, "
+            f"{self._control('DELETED_AT')} = {now} WHERE {self._absent()}"
+        )
+        return replace(counts, deleted=deactivated.count("updated"))

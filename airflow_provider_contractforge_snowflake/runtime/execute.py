@@ -1,0 +1,202 @@
+"""Carrying out a load plan: stage, judge, change the schema, then write and record in one transaction."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from ..errors import ConcurrentRunError, StatementError
+from ..modes import Append, Counts, Writer
+from ..sql.batch import Profile
+from ..sql.conditions import FALSE
+from ..state.store import TableFacts, read_table
+from .commit import committing, sensitive_columns
+from .gate import Gate
+from .plan import LoadPlan
+from .records import Outcome
+
+log = logging.getLogger(__name__)
+
+MAX_PLAN_LENGTH = 100_000
+
+
+class _RollBack(Exception):
+    """Leaves a transaction by its rollback, once the gate has seen the rows."""
+
+
+def execute(plan: LoadPlan, outcome: Outcome) -> None:
+    """What happens gathers in `outcome`, for the evidence of success or failure."""
+    if plan.writer is None:
+        if not plan.run.dry_run:
+            with committing(plan, outcome, _change_target(plan, outcome)):
+                log.info("There is nothing new to read.")
+    elif plan.run.source_kind.consumed:
+        _consume(plan, plan.writer, outcome)
+    elif plan.router:
+        _route(plan, plan.router, outcome)
+    else:
+        _stage(plan, plan.writer, outcome)
+
+
+def _stage(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
+    run, changes_target = plan.run, plan.changes_target
+    with outcome.timed("stage"):
+        for table in plan.temporary_tables:
+            run.create_temporary(table.table, table.create_filled())
+    if changes_target or run.dry_run:
+        _judge(plan, writer, outcome)
+    else:
+        run.session.concurrently(
+            lambda: _judge(plan, writer, outcome), lambda: _explain(plan, writer.statement(), outcome)
+        )
+    if run.dry_run:
+        return
+    target = _change_target(plan, outcome)
+    if changes_target:
+        _explain(plan, writer.statement(), outcome)
+    with committing(plan, outcome, target), outcome.timed("write"):
+        outcome.counts = writer.write(outcome.report.profile)
+
+
+def _route(plan: LoadPlan, writer: Append, outcome: Outcome) -> None:
+    """The rows go straight to the target, so the gate comes after the write, and a failure rolls it back."""
+    run, has_suspects = plan.run, writer.suspect is not FALSE
+    if has_suspects:
+        run.create_temporary(writer.batch.table, writer.batch.create_empty())
+    target = _change_target(plan, outcome)
+    _explain(plan, writer.routing(), outcome)
+    with committing(plan, outcome, target):
+        with outcome.timed("write"):
+            result = run.session.execute(writer.routing())
+        # A multi-table INSERT gives one count for each table, under names that are not documented.
+        inserted = sum(map(int, result.rows[0]))
+        answers = _ask(plan, writer, outcome, {"routed": f"COUNT_IF({writer.routed})"}) if has_suspects else {}
+        unstaged = inserted - (answers.get("staged") or 0) - (answers.get("routed") or 0)
+        written = _decide(plan, writer, outcome, answers, unstaged).to_write
+        outcome.counts = Counts(written, written, query_id=result.query_id)
+
+
+def _consume(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
+    """A stream's offset moves when the statement that read it commits, so the gate sits inside the transaction."""
+    run = plan.run
+    for table in plan.temporary_tables:
+        run.create_temporary(table.table, table.create_empty())
+
+    def fill_and_judge() -> None:
+        with outcome.timed("stage"):
+            for table in plan.temporary_tables:
+                run.session.execute(table.fill())
+        _judge(plan, writer, outcome)
+
+    if plan.changes_target or run.dry_run:
+        # DDL would commit, and must not follow a failed gate. So the stream is judged once before it and once after.
+        results_of_planning = list(outcome.report.results)
+        with suppress(_RollBack), run.session.transaction():
+            fill_and_judge()
+            raise _RollBack
+        if run.dry_run:
+            return
+        outcome.report.results = results_of_planning
+    target = _change_target(plan, outcome)
+    _explain(plan, writer.statement(), outcome)
+    with committing(plan, outcome, target):
+        fill_and_judge()
+        with outcome.timed("write"):
+            outcome.counts = writer.write(outcome.report.profile)
+
+
+def gate_of(plan: LoadPlan, writer: Writer, outcome: Outcome) -> Gate:
+    identity, checks = writer.layout.identity, writer.diff.loss_checks
+    return Gate(plan.run, writer.batch, outcome.report, identity, checks, sensitive_columns(plan))
+
+
+def questions_of(plan: LoadPlan, writer: Writer) -> tuple[dict[str, str], dict[str, str]]:
+    """The aggregates and queries that the watermark, the mode and governance add to the profile."""
+    batch = writer.batch
+    aggregates, queries = plan.watermark.questions(batch) if plan.watermark else ({}, {})
+    shows_rows = batch.quarantined is not FALSE or any(
+        rule.repeated or rule.measure or rule.call for rule in batch.rules
+    )
+    of_governance = plan.governor.questions(shows_rows=shows_rows) if plan.governor else {}
+    return aggregates, {**queries, **writer.questions(), **of_governance}
+
+
+def _ask(plan: LoadPlan, writer: Writer, outcome: Outcome, more: dict[str, str]) -> dict[str, Any]:
+    aggregates, queries = questions_of(plan, writer)
+    answers = gate_of(plan, writer, outcome).profile(aggregates | more, queries)
+    if plan.governor:
+        plan.governor.observe(answers)
+    return answers
+
+
+def _judge(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
+    with outcome.timed("quality"):
+        _decide(plan, writer, outcome, _ask(plan, writer, outcome, {}))
+
+
+def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str, Any], unstaged: int = 0) -> Profile:
+    """Raise unless the batch may be written."""
+    profile = gate_of(plan, writer, outcome).judge(answers, unstaged)
+    if plan.watermark:
+        outcome.reached = plan.watermark.reached(profile)
+    if reason := writer.objection(profile):
+        raise outcome.report.stop(plan.run, [reason])
+    if profile.deleted and not writer.applies_deletes:
+        advice = "A keyed mode with source.read.apply_deletes: true mirrors them."
+        plan.run.warn(
+            "STREAM_DELETES_KEPT", f"{profile.deleted} rows were deleted at the source and stay here. {advice}"
+        )
+    return profile
+
+
+def _explain(plan: LoadPlan, statement: str, outcome: Outcome) -> None:
+    settings = plan.run.contract.snowflake
+    if not settings.explain_enabled:
+        return
+    try:
+        rows = plan.run.session.execute(f"EXPLAIN USING {settings.explain_format} {statement}").rows
+    except StatementError as error:
+        outcome.explain_error = str(error)
+    else:
+        lines = ("\t".join("" if value is None else str(value) for value in row) for row in rows)
+        outcome.plan_text = "\n".join(lines)[:MAX_PLAN_LENGTH]
+
+
+def send_ddl(plan: LoadPlan, outcome: Outcome) -> None:
+    """DDL commits, and so cannot wait for the transaction."""
+    run = plan.run
+    run.stored.create_guard(run.session)
+    if plan.existing is None and plan.writer:
+        run.session.create_schema(run.target.database, run.target.schema, with_database=False)
+    for statement in plan.diff.ddl:
+        outcome.ddl.append({"sql": statement, "query_id": run.session.execute(statement).query_id})
+    outcome.schema_changes = plan.diff.changes
+    for statement in plan.writer.ddl if plan.writer else ():
+        run.session.execute(statement)
+
+
+def _change_target(plan: LoadPlan, outcome: Outcome) -> TableFacts | None:
+    """Bring the target's columns and protection to the plan's, and say which table it then is."""
+    send_ddl(plan, outcome)
+    table = _confirm_target(plan) if plan.diff.ddl else plan.run.stored.table
+    if plan.governor:
+        plan.governor.protect()
+        if plan.writer and plan.writer.copy:
+            plan.governor.protect_copy(plan.writer.copy)
+    return table
+
+
+def _confirm_target(plan: LoadPlan) -> TableFacts | None:
+    """IF NOT EXISTS says nothing when someone else made the table, or added the same name with another type."""
+    run, table = plan.run, plan.run.stored.table
+    actual = {column.name: column.type.for_new_column for column in run.target_columns() or ()}
+    for column in plan.diff.target_columns:
+        if actual.get(column.name) != column.type.for_new_column and column not in (plan.existing or ()):
+            raise ConcurrentRunError(f"Another run changed the column {column.name} of {run.target.dotted}.")
+    if plan.existing is not None:
+        return table
+    created = read_table(run.session, run.target)
+    if created is None or (created.created != table.created if table else created.rows):
+        raise ConcurrentRunError(f"{run.target.dotted} was replaced while this run prepared to write it.")
+    return created

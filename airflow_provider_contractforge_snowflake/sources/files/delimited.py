@@ -1,0 +1,209 @@
+"""CSV and lines of text: fields land by position, header included, and each file's header then gives their names."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...errors import Message, SourceError, option
+from ...sql import files as sql
+from ...sql.conditions import FALSE, all_of, any_of
+from ...sql.file_options import FileOptions
+from ...sql.quoting import literal, new_name, unquote
+from .landing import Field, Landing, Records
+from .places import File
+
+# Fields that are landed before anything is known of a file's width, and beyond the width that is known.
+_FIRST_WIDTH, _SPARE_WIDTH = 40, 8
+_DATA = re.compile(r"[+-]?[0-9][0-9.,:/ -]*")
+_SEPARATORS = ";\t|"
+_TITLE = Message(" If the file starts with title rows, give their number in ", option("skip_rows"), ".")
+_LAYOUT = "__CF_LAYOUT"
+
+
+class _Unusable(SourceError):
+    """What is wrong with a file's first record."""
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What files have in common: a name or None for each field, and the header with its row number."""
+
+    names: tuple[str | None, ...]
+    header: tuple[str, ...]
+    header_row: int
+
+
+def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]) -> Records:
+    """`typed` are the names in the declared schema, and `target` those of the target's columns."""
+    options, cache = landing.options, landing.run.stored.cache
+    header = False if landing.data_format == "text" else options.header
+    skipped = options.skip_rows
+    if options.skip_header is not None and header is None:
+        # Snowflake's own way: skip the header, and take fields by position.
+        header = options.skip_header > 0 and not (options.columns or options.expressions)
+    if options.skip_header:
+        skipped = options.skip_header - bool(header)
+    positions = [int(found) for text in options.expressions.values() for found in re.findall(r"\$(\d+)", text)]
+    known = max(len(target), len(typed), len(options.columns), cache.file_width, *positions)
+    width = 2 if landing.data_format == "text" else min(known + _SPARE_WIDTH if known else _FIRST_WIDTH, sql.MAX_FIELDS)
+    while True:
+        landing.fill(width, skipped)
+        first = landing.run.session.execute(sql.first_records(landing.table, width)).rows
+        if (needed := max((row[3] or 0 for row in first), default=0)) <= width:
+            break
+        width = needed
+
+    layouts: dict[_Layout, list[str]] = {}
+    readable = set(landing.readable)
+    for name, row, origin, _, *values in first:
+        file, cells = landing.file(name), tuple(value for value in values if value is not None)
+        landing.offsets[file] = skipped + 1 - origin
+        try:
+            if file in readable:
+                names = _names(landing, cells, header, options.columns or (typed if header is False else ()), target)
+                if len(cells) == sql.MAX_FIELDS or max(positions, default=0) > len(cells):
+                    raise _Unusable(f"it has {len(cells)} fields, which is too many or fewer than the columns need.")
+                layout = _Layout(names, (), 0) if header is False else _Layout(names, cells, row)
+                layouts.setdefault(layout, []).append(name)
+        except _Unusable as fault:
+            landing.reject(file, row + landing.offsets[file], fault.text)
+    layouts = _alike(landing, layouts, typed)
+    if not layouts:
+        return Records(f"SELECT * FROM {landing.table}", [], blank=f"NOT {sql.has_text(width)}")
+    cache.file_width = max(len(layout.names) for layout in layouts)
+    return _records(landing, layouts, width, typed)
+
+
+def _names(
+    landing: Landing, cells: tuple[str, ...], header: bool | None, listed: Sequence[str], target: Sequence[str]
+) -> tuple[str | None, ...]:
+    """The column of each of a file's fields. An empty name is a field that must be empty, None one left out."""
+    options = landing.options
+    if landing.data_format == "csv":
+        _require_dialect(options, cells, single=len(listed) == 1)
+    if header is False:
+        return _positional(landing, cells, listed, target)
+    found = [cell.strip() for cell in cells]
+    folded, wanted = [name.upper() for name in found], {unquote(name).upper(): name for name in listed}
+    expected = set(wanted) or _expected(landing, target)
+    if header is None and (expected.isdisjoint(folded) if expected else any(map(_DATA.fullmatch, found))):
+        raise _Unusable("its first row may be data or a header. Say which with ", option("header"), ".", _TITLE)
+    if twice := [name for name, count in Counter(filter(None, folded)).items() if count > 1]:
+        which = "a name" if landing.run.journal.private else twice[0]
+        raise _Unusable(f"its header has {which} twice, ignoring case. Rename one, or use skip_header and columns.")
+    if wanted.keys() & folded and wanted.keys() <= set(folded):
+        return tuple(new_name(wanted[name]) if name in wanted else None for name in folded)
+    if not listed:
+        return tuple(name and new_name(name) for name in found)
+    misplaced = any(name in wanted and name != own for name, own in zip(folded, wanted, strict=False))
+    if misplaced or len(listed) != len(found):
+        raise _Unusable("its header matches ", option("columns"), " neither by name nor by position.", _TITLE)
+    return tuple(map(new_name, listed))
+
+
+def _require_dialect(options: FileOptions, cells: tuple[str, ...], *, single: bool) -> None:
+    """Refuse a first record that shows a spelling which the author has not declared."""
+    if options.record_delimiter is None and any(re.search(r"\r(?!\n)", cell) for cell in cells):
+        raise _Unusable("its lines end in a carriage return alone. Set ", option("record_delimiter", "\r"), ".")
+    if len(cells) == 1 and options.delimiter is None and not single:
+        for separator in _SEPARATORS:
+            if separator in cells[0]:
+                raise _Unusable("it has no comma between fields. Set ", option("delimiter", separator), ".", _TITLE)
+    if len(cells) > 1 and options.trim_space is None and all(cell.startswith(" ") for cell in cells[1:]):
+        raise _Unusable("a space follows each separator. Say with ", option("trim_space"), " whether to drop it.")
+
+
+def _positional(
+    landing: Landing, cells: tuple[str, ...], listed: Sequence[str], target: Sequence[str]
+) -> tuple[str, ...]:
+    if landing.options.expressions:
+        return tuple(map(sql.field, range(1, len(cells) + 1)))
+    repeats = [cell.strip().upper() for cell in cells] == [unquote(name).upper() for name in listed]
+    if repeats and landing.data_format == "csv":
+        raise _Unusable("its first row repeats the names of the columns. Set ", option("header", True), ".")
+    if listed:
+        return tuple(map(new_name, listed))
+    if len(cells) == len(target) and landing.data_format == "csv":
+        return tuple(target)
+    if len(cells) > 1:
+        raise _Unusable(f"it has {len(cells)} fields and no header. Name them in ", option("columns"), ".")
+    return ("VALUE",)
+
+
+def _expected(landing: Landing, target: Sequence[str]) -> set[str]:
+    """Upper-case names of which a header should have one, or none if there is no telling."""
+    contract = landing.run.contract
+    if not target or contract.effective_shape or landing.options.expressions:
+        return set()
+    return {unquote(name).upper() for name in (*target, *contract.column_mapping)}
+
+
+def _alike(landing: Landing, layouts: dict[_Layout, list[str]], typed: Sequence[str]) -> dict[_Layout, list[str]]:
+    """Reject the files whose columns are not those of the others. The commonest layout comes last."""
+    ordered = sorted(layouts, key=lambda layout: len(layouts[layout]))
+    holders: dict[str, set[File]] = {}
+    for layout in ordered:
+        files = set(map(landing.file, layouts[layout]))
+        for name in filter(None, layout.names):
+            holders.setdefault(name.upper(), set()).update(files)
+        if landing.options.expressions and layout.header and layout.names != ordered[-1].names:
+            for file in sorted(files, key=lambda file: file.name):
+                landing.reject(
+                    file, None, Message("its header is not that of the others, and the columns go by position.")
+                )
+    if not landing.options.expressions:
+        landing.require_same_columns(holders, [unquote(name).upper() for name in typed], _TITLE)
+    readable = set(landing.readable)
+    return {layout: layouts[layout] for layout in ordered if landing.file(layouts[layout][0]) in readable}
+
+
+def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, typed: Sequence[str]) -> Records:
+    """The files of the last layout are not listed in the SQL."""
+    number = sql.choice([(sql.among(names), index) for index, names in enumerate(layouts.values())])
+
+    def each(values: Sequence[object]) -> str:
+        return sql.choice([(f"{_LAYOUT} = {index}", value) for index, value in enumerate(values)])
+
+    spellings: dict[str, str] = {}
+    places: list[dict[str, str]] = []
+    for layout in reversed(layouts):
+        named = {name: position for position, name in enumerate(layout.names, 1) if name}
+        if landing.options.expressions:
+            named = {sql.field(position): position for position in range(1, len(layout.names) + 1)}
+        places.insert(0, {name.upper(): sql.field(position) for name, position in named.items()})
+        spellings |= {name.upper(): name for name in named if name.upper() not in spellings}
+    if landing.options.allow_missing_columns and not landing.options.expressions:
+        spellings |= {
+            new_name(name).upper(): new_name(name) for name in typed if new_name(name).upper() not in spellings
+        }
+    order = {new_name(name): index for index, name in enumerate(landing.options.columns)}
+    fields = [
+        Field(name, each([place.get(folded, "NULL::VARCHAR") for place in places]))
+        for folded, name in sorted(spellings.items(), key=lambda item: order.get(item[1], 0))
+    ]
+    unnamed, repeated = [], []
+    for layout in layouts:
+        cells = list(enumerate(layout.names, 1)) if not landing.options.expressions else []
+        unnamed.append(any_of(f"TRIM({sql.field(position)}) <> ''" for position, name in cells if name == ""))
+        same = (f"{sql.field(position)} = {literal(cell)}" for position, cell in enumerate(layout.header, 1))
+        repeated.append(all_of(*same) if len(layout.header) > 1 else FALSE)
+    expected = "its header" if next(iter(layouts)).header else "expected"
+    faults = {
+        each([f"{sql.field(len(layout.names))} IS NULL" for layout in layouts]): Message(
+            f"the row has fewer fields than {expected}. The file may be cut off, or end in a footer."
+        ),
+        each([f"{sql.field(len(layout.names) + 1)} IS NOT NULL" for layout in layouts]): Message(
+            f"the row has more fields than {expected}. A value that holds the separator must be quoted.", _TITLE
+        ),
+        each(unnamed): Message("the row has a value under an empty name in the header. Name that column.", _TITLE),
+        each(repeated): Message("the row repeats the header. Stage the files one by one instead of joining them."),
+    }
+    faults.pop(FALSE, None)
+    source = (
+        f"SELECT * FROM (SELECT *, {number} AS {_LAYOUT} FROM {landing.table}) "
+        f"WHERE {sql.LINE} > {each([layout.header_row or -1 for layout in layouts])}"
+    )
+    return Records(source, fields, faults, f"NOT {sql.has_text(width)}")

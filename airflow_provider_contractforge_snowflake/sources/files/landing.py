@@ -1,0 +1,173 @@
+"""The one reading of the files, into a temporary table, and what was found wrong with them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from ...context import RunContext
+from ...errors import Message, SourceError, option
+from ...sql import files as sql
+from ...sql.conditions import FALSE
+from ...sql.file_options import METADATA, FileOptions
+from ...sql.quoting import Table
+from ...sql.types import DataType
+from .places import File, Place
+
+_HINTS = {
+    "UTF": Message(" Declare its encoding in ", option("encoding"), " (CSV only), such as UTF16 or WINDOWS1252."),
+    "instead of field delimiter": Message(" Check ", option("delimiter"), " and quote, and skip_rows for title rows."),
+    "enclosing character": Message(" A quote is never closed: the file is cut off, or ", option("quote"), " is wrong."),
+}
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """`rows` rows of a file that cannot be loaded. With `whole`, none of the file's rows can be trusted."""
+
+    file: File
+    line: int | None
+    rows: int
+    reason: Message
+    whole: bool = False
+
+    @property
+    def message(self) -> Message:
+        where = f"{self.file.name}, line {self.line}" if self.line else self.file.name
+        count = f" ({self.rows} {'row' if self.rows == 1 else 'rows'})" if self.rows else ""
+        return Message(f"{where}{count}: ", self.reason)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the files, as SQL over the landing table.
+
+    :param text: Its value as text.
+    :param variant: Its value as it was, in a semi-structured file.
+    :param type: The type that the files give it, if they do.
+    """
+
+    name: str
+    text: str
+    variant: str | None = None
+    type: DataType | None = None
+
+
+@dataclass
+class Records:
+    """The landed records as columns. `faults` gives the reason for each condition that makes a record unusable."""
+
+    source: str
+    fields: list[Field]
+    faults: dict[str, Message] = field(default_factory=dict)
+    # A record that holds nothing, and is passed over like a blank line.
+    blank: str = FALSE
+
+
+@dataclass
+class Landing:
+    """The chosen files. `fill` reads them into `table`."""
+
+    run: RunContext
+    place: Place
+    files: list[File]
+    data_format: str
+    options: FileOptions
+    json_types: Mapping[str, DataType | None] | None = None
+    table: Table = field(init=False)
+
+    def __post_init__(self) -> None:
+        files, options = self.files, self.options
+        self.rejections: list[Rejection] = []
+        self.parsed: dict[File, int] = {}
+        # What to add to a file's row numbers to get its line numbers.
+        self.offsets: dict[File, int] = {}
+        mentioned = " ".join(options.expressions.values()).lower()
+        self.metadata = [
+            name
+            for name in METADATA
+            if f"metadata${name}" in mentioned
+            or name in ("filename", "file_row_number", *options.metadata_columns.values())
+        ]
+        # Snowflake's commands name one file with more or less of its path.
+        self._by_ending = {
+            file.name[start:]: file
+            for file in sorted(files, key=lambda file: -len(file.name))
+            for start in (0, *(slash.end() for slash in re.finditer("/", file.name)))
+        }
+
+    def file(self, name: str) -> File:
+        if (file := self._by_ending.get(name.lstrip("/"))) is None:
+            raise SourceError(f"Snowflake read {name}, which was not among the files listed at {self.place.shown}.")
+        return file
+
+    def files_in(self, listing: str) -> set[File]:
+        """The files in a list that Snowflake joined with commas, which a name may hold too."""
+        found, pending = set(), ""
+        for piece in listing.split(","):
+            pending = f"{pending},{piece}" if pending else piece.lstrip()
+            if file := self._by_ending.get(pending.lstrip("/")):
+                found.add(file)
+                pending = ""
+        return found
+
+    @property
+    def readable(self) -> list[File]:
+        rejected = {rejection.file for rejection in self.rejections if rejection.whole}
+        return [file for file in self.files if file not in rejected]
+
+    def reject(self, file: File, line: int | None, reason: Message) -> None:
+        self.rejections.append(Rejection(file, line, 0, reason, whole=True))
+
+    def require_same_columns(
+        self, holders: Mapping[str, set[File]], declared: Collection[str], hint: Message | None = None
+    ) -> None:
+        """Reject the files that stand out. `holders` has the files with each column, by upper-case name."""
+        if self.options.allow_missing_columns:
+            return
+        files = set().union(*holders.values()) & set(self.readable)
+        lacking: dict[File, list[str]] = {}
+        extra: dict[File, list[str]] = {}
+        for name in dict.fromkeys([*holders, *declared]):
+            having = holders.get(name, set()) & files
+            usual = name in declared or 2 * len(having) >= len(files)
+            for file in files - having if usual else having:
+                (lacking if usual else extra).setdefault(file, []).append(name)
+        for file in (file for file in self.files if file in lacking or file in extra):
+            names = lacking.get(file) or extra[file]
+            which = "columns" if self.run.journal.private else ", ".join(names[:10])
+            found = (
+                f"lacks {which}, which other files or read.schema have"
+                if file in lacking
+                else f"has {which}, which other files lack"
+            )
+            advice = Message("Set ", option("allow_missing_columns", True), " to load NULL where a column is missing.")
+            self.reject(file, None, Message(f"it {found}. ", advice, hint or ""))
+
+    def fill(self, width: int | None = None, skipped_lines: int = 0) -> None:
+        session, layout = self.run.session, sql.landing_layout(width, self.metadata)
+        self.table, self.rejections, self.parsed = self.run.temporary_name("LANDING"), [], {}
+        self.run.create_temporary(self.table, sql.create_landing(self.table, layout))
+        file_format = self.options.format_clause(self.data_format, skipped_lines)
+        for statement in sql.copy_files(self.table, layout, *self.place.addressed(self.files), file_format):
+            for row in session.execute(statement).records:
+                if "file" not in row:
+                    continue
+                file, errors = self.file(row["file"]), int(row["errors_seen"] or 0)
+                self.parsed[file] = int(row["rows_parsed"] or 0)
+                if errors or "LOADED" not in row["status"].upper():
+                    # After a syntax error, only a format with one record to a line is sure to find the next record.
+                    whole = self.data_format not in ("jsonl", "ndjson") or not row["rows_loaded"]
+                    reason = self._explained(row["first_error"] or row["status"])
+                    self.rejections.append(Rejection(file, row["first_error_line"], errors, reason, whole))
+        if unread := [file for file in self.files if file not in self.parsed]:
+            raise SourceError(
+                f"Snowflake did not read {len(unread)} of the listed files, first {unread[0].name}. Either they were "
+                "removed meanwhile, or the stage has a SIZE_LIMIT."
+            )
+
+    def _explained(self, error: str) -> Message:
+        hint = next((hint for sign, hint in _HINTS.items() if sign in error), "")
+        told = "" if self.run.journal.private else f": {' '.join(error.split())[:300].rstrip('.')}"
+        return Message(f"it is not valid {self.data_format}{told}.", hint)

@@ -1,0 +1,208 @@
+"""Where the files are, and exactly which of them a contract means."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ...context import RunContext
+from ...errors import ContractError, Field, SourceError, option
+from ...sql.file_options import FileOptions
+from ...sql.fragments import PLACEHOLDER
+from ...sql.quoting import Table, literal, new_name, object_name, split_name
+
+_PATH = Field("source.path")
+_LOCATION = re.compile(r'@?((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
+# What Spark, Hadoop, cloud consoles and macOS leave beside the data.
+_MARKER = re.compile(
+    r"(.*/)?(_SUCCESS|_(committed|started)_\w+|_(common_)?metadata|\.[^/]*\.crc|\.DS_Store|[^/]*_\$folder\$|_temporary/.*)"
+)
+# Where our default is not Snowflake's, a format that the author made keeps its own meaning.
+_SIGNIFICANT = ("TYPE", "ESCAPE_UNENCLOSED_FIELD", "FIELD_OPTIONALLY_ENCLOSED_BY", "STRIP_OUTER_ARRAY")
+_DESCRIBED_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'"}
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is as LIST gives it, `path` is relative to the stage, and `version` changes with the content."""
+
+    name: str
+    path: str
+    size: int
+    version: str
+
+
+@dataclass
+class Place:
+    """A path on a stage.
+
+    :param stage: The stage as SQL, with its `@`.
+    :param shown: The place for people and for lineage.
+    :param url: The URL of an external stage.
+    :param named: LIST starts each name of such an internal stage with the stage's own.
+    :param file_format: The properties of the stage's own file format, if it has one.
+    """
+
+    stage: str
+    path: str
+    shown: str
+    url: str | None = None
+    named: bool = True
+    file_format: dict[str, Any] = field(default_factory=dict)
+
+    def addressed(self, files: list[File]) -> tuple[str, list[str]]:
+        """A location and the FILES within it. Snowflake puts no separator between a stage's URL and a name."""
+        folder = posixpath.commonprefix([file.path for file in files]).rpartition("/")[0]
+        if folder:
+            return f"{self.stage}/{folder}/", [file.path[len(folder) + 1 :] for file in files]
+        separator = "/" if self.url and not self.url.endswith("/") else ""
+        return self.stage, [separator + file.path for file in files]
+
+
+def find_place(run: RunContext, options: FileOptions) -> Place:
+    path = _filled(run, run.contract.source.path or "")
+    stage = options.stage and _filled(run, options.stage)
+    if "://" in path:
+        url = re.sub(r"^gs:", "gcs:", re.sub(r"^\w+", lambda scheme: scheme[0].lower(), path))
+        return _under(run, stage, url) if stage else _over(run, url, options.storage_integration)
+    if stage and path.startswith("@"):
+        raise ContractError(_PATH, " and ", option("stage"), " each name a stage: keep one.")
+    return _on_stage(run, f"{stage.rstrip('/')}/{path.lstrip('/')}" if stage else path)
+
+
+def _filled(run: RunContext, text: str) -> str:
+    """A parameter may name a file or folders below its place in the path, and nothing beside or above it."""
+    for found in () if PLACEHOLDER.fullmatch(text) else PLACEHOLDER.finditer(text):
+        value = run.fill_text(found[0])
+        in_root = "/" not in text[: found.start()].split("://")[-1]
+        if in_root and not re.fullmatch(r"[\w-]+", value):
+            raise ContractError(f"{found[0]} is part of a stage's or bucket's name, so it must be one word.")
+        if {"", ".", ".."} & set(value.removesuffix("/").split("/")):
+            raise ContractError(f"{found[0]} is empty or would lead out of the source's path.")
+    filled = run.fill_text(text)
+    if ".." in filled.split("/") or (text and not filled):
+        raise ContractError(_PATH, " may not be empty or hold `..`.")
+    return filled
+
+
+def _over(run: RunContext, url: str, integration: str | None) -> Place:
+    """The stage is over the last folder that the URL spells out, which the integration must allow."""
+    scheme, _, rest = url.partition("://")
+    if "?" in rest or "@" in rest.partition("/")[0]:
+        raise ContractError(_PATH, " may hold no credentials: use ", option("storage_integration"), ".")
+    whole_bucket = rest.count("/") < (2 if scheme == "azure" else 1)
+    folder, _, name = (f"{url}/" if whole_bucket else url).rpartition("/")
+    stage = run.temporary_name("STAGE")
+    access = f" STORAGE_INTEGRATION = {object_name(integration)}" if integration else ""
+    run.create_temporary(stage, f"CREATE TEMPORARY STAGE {stage} URL = {literal(folder + '/')}{access}", "STAGE")
+    return Place(f"@{stage}", name, url, url=f"{folder}/")
+
+
+def _under(run: RunContext, stage: str, url: str) -> Place:
+    place = _on_stage(run, stage)
+    root = f"{(place.url or '').rstrip('/')}/"
+    if not place.url or not f"{url}/".startswith(root + place.path):
+        raise ContractError(f"{url} is not on the stage {place.shown}: correct ", _PATH, " or ", option("stage"), ".")
+    place.path, place.shown = url[len(root) :], url
+    return place
+
+
+def _on_stage(run: RunContext, location: str) -> Place:
+    found = _LOCATION.fullmatch(location)
+    if not found:
+        raise ContractError(f"{location!r} is not a stage location such as @RAW.LANDING/orders/.")
+    name, path = found[1], found[2] or ""
+    if name == "~":
+        return Place("@~", path, f"@~/{path}", named=False)
+    *scope, own = run.qualify(name)
+    if own.startswith("%"):
+        raise ContractError(
+            f"@{name} is a table's stage, from which Snowflake copies only into that table, unchecked. "
+            "Put the files on a named stage or on your user stage, @~."
+        )
+    exact = Table(*map(new_name, (*scope, own)))
+    rows = run.session.execute(f"DESC STAGE {exact}").records
+    urls = [row["property_value"] for row in rows if row["property"] == "URL" and row["property_value"]]
+    own_format = [row for row in rows if row["parent_property"] == "STAGE_FILE_FORMAT"]
+    declared = any(str(row["property_value"]).upper() != str(row["property_default"]).upper() for row in own_format)
+    url = json.loads(urls[0])[0] if urls else None
+    return Place(
+        f"@{exact}", path, f"@{exact.dotted}/{path}", url, file_format=_properties(own_format) if declared else {}
+    )
+
+
+def inherited_format(run: RunContext, place: Place, options: FileOptions) -> dict[str, Any]:
+    """The properties of the file format that the options name, else of the stage's own."""
+    name = options.file_format or place.file_format.get("FORMAT_NAME")
+    if not name:
+        return place.file_format
+    if not options.file_format and len(split_name(name)) == 1:
+        name = str(Table.parse(place.stage[1:]).sibling(new_name(name)))
+    exact = Table(*map(new_name, run.qualify(name)))
+    return _properties(run.session.execute(f"DESC FILE FORMAT {exact}").records)
+
+
+def _properties(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """What DESC shows of a format, less the defaults that need no saying."""
+    found: dict[str, Any] = {}
+    for row in rows:
+        name, shown = row["property"], str(row["property_value"] or "")
+        value = re.sub(r"\\.", lambda escape: _DESCRIBED_ESCAPES.get(escape[0], escape[0]), shown)
+        if name == "NULL_IF":
+            found[name] = value[1:-1].split(", ") if value != "[]" else []
+        elif shown.upper() != str(row["property_default"] or "").upper() or name in _SIGNIFICANT:
+            found[name] = value
+    return found
+
+
+def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[list[File], list[File]]:
+    """The files to read, and those beside them that hold no data."""
+    listed = _listed(run, place)
+    folder = f"{place.path.rstrip('/')}/".lstrip("/")
+    if options.files:
+        wanted = [folder + run.fill_text(name).lstrip("/") for name in options.files]
+        if missing := [path for path in wanted if path not in listed]:
+            raise SourceError(f"{len(missing)} of ", option("files"), f" are not at {place.shown}, first {missing[0]}.")
+        chosen = [listed[path] for path in wanted]
+    elif place.path in listed:
+        chosen, folder = [listed[place.path]], place.path[: place.path.rfind("/") + 1]
+    else:
+        chosen = [file for path, file in listed.items() if path.startswith(folder)]
+        # PUT compresses by default.
+        if not chosen and (compressed := listed.get(f"{place.path}.gz")):
+            chosen, folder = [compressed], place.path[: place.path.rfind("/") + 1]
+    chosen = _matching(run, chosen, folder, options)
+    idle = [file for file in chosen if not file.size or _MARKER.fullmatch(file.path[len(folder) :])]
+    skipped = set(idle)
+    return [file for file in chosen if file not in skipped], idle
+
+
+def _listed(run: RunContext, place: Place) -> dict[str, File]:
+    files = {}
+    root = place.url and f"{place.url.rstrip('/')}/"
+    for row in run.session.execute(f"LIST {literal(f'{place.stage}/{place.path}')}").records:
+        name: str = row["name"]
+        if name.endswith("/") or (root and not name.startswith(root)):
+            continue
+        path = name[len(root) :] if root else name.partition("/")[2] if place.named else name
+        files[path] = File(name, path, int(row["size"]), f"{row['size']}:{row['md5'] or row['last_modified']}")
+    return dict(sorted(files.items()))
+
+
+def _matching(run: RunContext, files: list[File], folder: str, options: FileOptions) -> list[File]:
+    if options.pattern:
+        pattern = re.compile(PLACEHOLDER.sub(lambda found: re.escape(run.fill_text(found[0])), options.pattern))
+        files = [
+            file
+            for file in files
+            if any(
+                map(pattern.fullmatch, (posixpath.basename(file.path), file.path[len(folder) :], file.path, file.name))
+            )
+        ]
+    if options.glob:
+        files = [file for file in files if fnmatchcase(posixpath.basename(file.path), run.fill_text(options.glob))]
+    return files if options.recursive else [file for file in files if "/" not in file.path[len(folder) :]]

@@ -1,0 +1,263 @@
+"""From a file source to its rows: choose the files, land them, check every row, and say what was left out."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...context import RunContext
+from ...contracts.vocabulary import RESERVED_COLUMNS
+from ...errors import ContractError, Field, Message, SourceError, option
+from ...sql import files as sql
+from ...sql.conditions import TRUE, all_of
+from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ...sql.fragments import embed, is_volatile
+from ...sql.quoting import Table, new_name, quote, unquote
+from ...sql.types import Column, DataType
+from ..base import Extract, Reader
+from .columns import Typed, type_columns
+from .delimited import read_delimited
+from .landing import Landing, Rejection
+from .ledger import new_files, record_files, require_no_pipe
+from .places import File, Place, find_place, inherited_format, list_files
+from .structured import read_structured
+
+_SHOWN_REJECTIONS = 5
+
+
+class FileReader(Reader):
+    def read(self, existing: Sequence[Column] | None) -> Extract:
+        run, source = self.run, self.run.contract.source
+        more = run.options.file_options(run.contract, existing) if run.options.file_options else {}
+        options = FileOptions.of({**options_of(source), **more})
+        place = find_place(run, options)
+        data_format, options = settle_format(run, place, source.data_format, options)
+        files, idle = list_files(run, place, options)
+        if not source.traits.has_ledger:
+            extract = _read(Landing(run, place, files, data_format, options), existing, idle)[0]
+            return _require_records(run, extract, options)
+        require_no_pipe(run)
+        new = new_files(run, files, options.on_changed_file)
+        extract, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)
+        metrics = {**extract.metrics, "files_loaded_before": len(files) - len(new)}
+        return replace(extract, metrics=metrics, record=partial(record_files, run, loaded, place.shown, metrics))
+
+    def declared_columns(self) -> Mapping[str, DataType | None]:
+        source = self.run.contract.source
+        options = FileOptions.of(options_of(source))
+        types = {new_name(name): type_ for name, type_ in declared_schema(source).items()}
+        return {name: types.get(name) for name in [*map(new_name, options.expressions or options.columns)] or types}
+
+    def sketch(self, columns: list[Column]) -> Extract:
+        source = self.run.contract.source
+        options = FileOptions.of(options_of(source))
+        place = self.run.fill_text(source.path or options.stage or "")
+        location = "@<a temporary stage over the URL>" if "://" in place else f"@{place.lstrip('@')}"
+        return sketch_files(self.run, columns, location, source.data_format or "csv", options)
+
+
+def sketch_files(
+    run: RunContext, columns: list[Column], location: str, data_format: str, options: FileOptions
+) -> Extract:
+    """Send what lands files that have these columns, for rendering a run without Snowflake."""
+    delimited = FORMAT_TYPES[data_format] == "CSV"
+    table, layout = run.temporary_name("LANDING"), sql.landing_layout(len(columns) + 1 if delimited else None, ())
+    run.create_temporary(table, sql.create_landing(table, layout))
+    file_format = options.format_clause(data_format)
+    for statement in sql.copy_files(table, layout, location, ["<the files that LIST finds>"], file_format):
+        run.session.execute(statement)
+    values = {
+        column.name: sql.field(position) if delimited else sql.member([column.name])
+        for position, column in enumerate(columns, 1)
+    }
+    fields = "*"
+    if options.expressions:
+        fields = ", ".join(values.values()) if delimited else sql.RECORD
+        values = {new_name(name): embed(run.fill_sql(text)) for name, text in options.expressions.items()}
+    return Extract(sql.select(values, f"SELECT {fields} FROM {table}"), [location], columns)
+
+
+def load_files(
+    run: RunContext,
+    existing: Sequence[Column] | None,
+    stage: Table,
+    data_format: str,
+    options: Mapping[str, Any],
+    *,
+    inputs: list[str],
+    types: Mapping[str, DataType | None] | None = None,
+) -> Extract:
+    """The rows of every file on an internal stage that the run has filled itself.
+
+    :param existing: The target's columns, or None if there is no target.
+    :param options: As in `source.options` of a file source.
+    :param inputs: Where the files came from, for lineage and for messages.
+    :param types: The type of each key of JSON records (None if it holds only nulls), if the caller has seen them all.
+    """
+    place = Place(f"@{stage}", "", ", ".join(inputs))
+    data_format, settled = settle_format(run, place, data_format, FileOptions.of(options))
+    files, idle = list_files(run, place, settled)
+    extract = _read(Landing(run, place, files, data_format, settled, types), existing, idle)[0]
+    return replace(_require_records(run, extract, settled), inputs=inputs)
+
+
+def settle_format(
+    run: RunContext, place: Place, data_format: str | None, options: FileOptions, *, for_pipe: bool = False
+) -> tuple[str, FileOptions]:
+    """The format, and the options with those that the stage's or a named file format adds."""
+    inherited = inherited_format(run, place, options)
+    type_ = str(inherited.get("TYPE") or options.type or "CSV").upper()
+    data_format = data_format or type_.lower()
+    if data_format not in FORMAT_TYPES:
+        raise ContractError(f"{data_format} files are not read: use one of {', '.join(FORMAT_TYPES)}.")
+    options.check(data_format)
+    if options.by_name is None and not options.expressions and (options.typing or options.null_values):
+        options = options.model_copy(update={"by_name": True})
+    if inherited and type_ == FORMAT_TYPES[data_format]:
+        # A pipe always matches fields to columns by the header.
+        by_position = bool(declared_schema(run.contract.source)) and not for_pipe
+        return data_format, options.over(inherited, with_columns=by_position)
+    if options.file_format:
+        raise ContractError(
+            f"{options.file_format} is a {type_} format, and ", Field("source.format"), f" is {data_format}."
+        )
+    return data_format, options
+
+
+def _require_records(run: RunContext, extract: Extract, options: FileOptions) -> Extract:
+    if extract.sql is None:
+        place, metrics = extract.inputs[0], extract.metrics
+        found = f"The files at {place} hold no records." if metrics["files"] else f"There is no file at {place}."
+        if idle := metrics.get("files_without_data"):
+            found += f" {idle} that are empty or only markers were passed over."
+        if not options.allow_no_files:
+            raise SourceError(
+                f"{found} A path names one file or one folder, in its letter case. Wildcards go in ",
+                option("glob"),
+                ". If this is normal, set ",
+                option("allow_no_files", True),
+                ".",
+            )
+        run.warn("NO_FILES", f"{found} The target is left as it is.")
+    return extract
+
+
+def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File]) -> tuple[Extract, list[File]]:
+    """The extract, and the files whose rows are in it."""
+    run, files, is_json = landing.run, landing.files, FORMAT_TYPES[landing.data_format] == "JSON"
+    metrics: dict[str, Any] = {"files": 0, "files_without_data": len(idle)} if idle else {"files": 0}
+    if not files:
+        return Extract(None, [landing.place.shown], metrics=metrics), []
+    schema = declared_schema(run.contract.source)
+    if FORMAT_TYPES[landing.data_format] == "CSV":
+        target = [column.name for column in existing or () if column.name.lower() not in RESERVED_COLUMNS]
+        records = read_delimited(landing, list(schema), target)
+    else:
+        records = read_structured(landing, list(schema), existing)
+    present = {one.name.upper() for one in records.fields}
+    if present and (unread := [name for name in schema if unquote(name).upper() not in present]):
+        raise SourceError(f"source.read.schema declares {unread[0]}, which is not a field that is read by name.")
+    typed = type_columns(landing, records, schema, existing)
+    checked = sql.with_faults(typed.source, [condition for condition, *_ in typed.checks])
+    good, blank, landed_as = _count_rows(landing, typed, checked)
+    dropped = _tolerate(landing, good, metrics)
+    kept = [file for file in files if file not in dropped]
+    metrics |= {"files": len(kept), "file_bytes": sum(file.size for file in kept)}
+    metrics |= {"file_rows": sum(good[file] for file in kept), **({"blank_rows": blank} if blank else {})}
+    extract = Extract(None, [landing.place.shown], metrics=metrics)
+    if typed.columns and (metrics["file_rows"] or not is_json or schema or landing.json_types):
+        left_out = [landed_as[file] for file in files if file in dropped and file in landed_as]
+        condition = all_of(
+            f"{sql.FAULT} IS NULL" if blank or landing.rejections else TRUE,
+            f"NOT {sql.among(left_out)}" if left_out else TRUE,
+        )
+        extract = _project(extract, landing, typed, typed.source if condition is TRUE else checked, condition)
+    return extract, kept
+
+
+def _count_rows(landing: Landing, typed: Typed, checked: str) -> tuple[Counter[File], int, dict[File, str]]:
+    """Each file's good rows, the blank rows, and each file's name in the landing table. Bad rows are rejected."""
+    private, readable = landing.run.journal.private, set(landing.readable)
+    samples = {number: text for number, (_, _, text) in enumerate(typed.checks) if text and not private}
+    good: Counter[File] = Counter()
+    blank, landed_as = 0, {}
+    for name, fault, count, first, sample in landing.run.session.execute(sql.census(checked, samples)).rows:
+        file = landing.file(name)
+        landed_as[file] = name
+        if fault is None:
+            good[file] = count
+        elif fault == 0:
+            blank += count
+        elif file in readable:
+            reason = typed.checks[fault][1]
+            if typed.checks[fault][2]:
+                reason = Message("the value" if sample is None else f"the value {sample!r}", reason)
+            landing.rejections.append(Rejection(file, first + landing.offsets.get(file, 0), count, reason))
+    return good, blank, landed_as
+
+
+def _tolerate(landing: Landing, good: Counter[File], metrics: dict[str, Any]) -> set[File]:
+    """The files to leave out whole. Fails unless the contract allows for all that was rejected."""
+    options, rejections = landing.options, landing.rejections
+    if not rejections:
+        return set()
+    bad: Counter[File] = Counter()
+    for rejection in rejections:
+        bad[rejection.file] += rejection.rows
+    policy = options.on_error or ("skip_file" if options.max_rejected_files and not options.max_rejected_rows else "")
+    dropped = {rejection.file for rejection in rejections if rejection.whole}
+    if limit := re.fullmatch(r"skip_file_?(\d*)(%?)", policy):
+        number = int(limit[1] or 1)
+        dropped |= {
+            file
+            for file, count in bad.items()
+            if (100 * count > number * (count + good[file]) if limit[2] else count >= number)
+        }
+    rows = sum(count for file, count in bad.items() if file not in dropped)
+    shown = [rejection.message for rejection in rejections[:_SHOWN_REJECTIONS]]
+    counts = [f"{len(dropped)} of {len(landing.files)} files"] if dropped else []
+    if rows:
+        counts.append(f"{rows} of the rows")
+    heading = f"{' and '.join(counts)} at {landing.place.shown} cannot be loaded."
+    found = Message(heading, *(Message("\n", line) for line in shown))
+    if len(dropped) > options.max_rejected_files or rows > options.max_rejected_rows:
+        needed = "max_rejected_files" if len(dropped) > options.max_rejected_files else "max_rejected_rows"
+        raise SourceError(found, "\nTo load the rest without them, raise ", option(needed), ".")
+    # An incremental load of nothing takes nothing away.
+    if not landing.run.contract.source.traits.incremental and not good.keys() - dropped:
+        raise SourceError(found, "\nNo row is left to load.")
+    spell = landing.run.options.spell_field
+    landing.run.warn("FILES_REJECTED", found.spelled(spell))
+    metrics |= {
+        "files_rejected": len(dropped),
+        "rows_rejected": rows,
+        "rejections": [line.spelled(spell) for line in shown],
+    }
+    return dropped
+
+
+def _project(extract: Extract, landing: Landing, typed: Typed, source: str, condition: str) -> Extract:
+    options = landing.options
+    extra = {new_name(name): kind for name, kind in options.metadata_columns.items()}
+    if taken := {name.upper() for name in extra} & {name.upper() for name in (*typed.values, *options.expressions)}:
+        raise SourceError(f"The files have a column {min(taken)} of their own: rename it in metadata_columns.")
+    volatile = {name.upper() for name, kind in extra.items() if kind == "start_scan_time"}
+    if not options.expressions:
+        values = typed.values | {name: sql.metadata_column(kind) for name, kind in extra.items()}
+        columns = [*typed.columns, *(Column(name, sql.METADATA_TYPES[kind]) for name, kind in extra.items())]
+        return replace(extract, sql=sql.select(values, source, condition), columns=columns, volatile=volatile)
+    # `$1` is the first column of a subquery as well as the first field of a file, so the author's SQL stays as it is.
+    metadata = {f"METADATA${kind.upper()}": sql.metadata_column(kind) for kind in landing.metadata}
+    given = {new_name(name): landing.run.fill_sql(text) for name, text in options.expressions.items()}
+    items = [f"{embed(text)} AS {quote(name)}" for name, text in given.items()]
+    items += [f"{quote(f'METADATA${kind.upper()}')} AS {quote(name)}" for name, kind in extra.items()]
+    alias = re.search(r"(?i)\b([a-z_]\w*)\.(\$\d|METADATA\$)", " ".join(given.values()))
+    fields = sql.select(typed.values | metadata, source, condition)
+    query = f"SELECT {', '.join(items)} FROM ({fields}) AS {quote(new_name(alias[1]) if alias else 'T')}"
+    volatile |= {name.upper() for name, text in given.items() if is_volatile(text) or "START_SCAN" in text.upper()}
+    informative = {name.upper() for name, text in given.items() if re.search(r"\$\d", text)}
+    return replace(extract, sql=query, volatile=volatile, informative=informative)

@@ -1,0 +1,124 @@
+"""JSON, Parquet, Avro and ORC: each record lands whole, and is one column or a column for each of its fields."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ...errors import Message, SourceError, option
+from ...sql import files as sql
+from ...sql.file_options import FORMAT_TYPES
+from ...sql.quoting import literal, new_name, unquote
+from ...sql.types import Column, DataType
+from .landing import Field, Landing, Records
+from .places import File
+
+PAYLOAD = "PAYLOAD"
+VARIANT = DataType("VARIANT")
+_JSON_TYPES = {"INTEGER": "NUMBER", "DECIMAL": "FLOAT", "DOUBLE": "FLOAT", "BOOLEAN": "BOOLEAN", "VARCHAR": "VARCHAR"}
+_PREPARATION = ("select_columns", "column_mapping", "filter_expression", "transform", "shape", "quality_rules")
+_NAMING_COLUMNS = (*_PREPARATION, "merge_keys", "watermark_columns")
+
+# The types that the files give each field, by its spelling.
+_Types = dict[str, set[DataType]]
+
+
+def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[Column] | None) -> Records:
+    options = landing.options
+    landing.fill()
+    source = f"SELECT * FROM {landing.table}"
+    if options.expressions or not _by_name(landing, typed, existing):
+        name = new_name(options.columns[0]) if options.columns else PAYLOAD
+        return Records(source, [Field(name, f"TO_JSON({sql.RECORD})", sql.RECORD, VARIANT)])
+    is_json = FORMAT_TYPES[landing.data_format] == "JSON"
+    types = _json_types(landing) if is_json else _stored_types(landing, typed)
+    if len(types) > sql.MAX_FIELDS:
+        raise SourceError(f"The records have {len(types)} different keys: set ", option("by_name", False), ".")
+    groups: dict[str, list[str]] = {}
+    for name in (*types, *(unquote(name) for name in typed)):
+        if name in types or name.upper() not in groups:
+            groups.setdefault(name.upper(), []).append(name)
+    names = {folded: new_name(spellings[0]) for folded, spellings in groups.items()}
+    if options.columns:
+        names = {unquote(name).upper(): new_name(name) for name in options.columns}
+        if types and (unknown := names.keys() - groups.keys()):
+            raise SourceError(f"No file has {', '.join(sorted(unknown))}, which ", option("columns"), " lists.")
+    faults = {
+        f"NOT COALESCE(IS_OBJECT({sql.RECORD}), FALSE)": Message("the record is not an object. See strip_outer_array.")
+    }
+    fields = []
+    for folded, name in names.items():
+        spellings = groups.get(folded, [name])
+        if len(spellings) > 1:
+            present = " + ".join(f"IFF(GET({sql.RECORD}, {literal(one)}) IS NULL, 0, 1)" for one in spellings)
+            faults[f"{present} > 1"] = Message(
+                f"the record has fields that differ only by case: {', '.join(spellings)}."
+            )
+        type_ = _common(one for spelling in spellings for one in types.get(spelling, ()))
+        variant = sql.member(spellings)
+        fields.append(Field(name, sql.variant_text(variant, type_.family if type_ else None), variant, type_))
+    return Records(source, fields, faults)
+
+
+def _by_name(landing: Landing, typed: Sequence[str], existing: Sequence[Column] | None) -> bool:
+    """Unless the author says, a record is one PAYLOAD only where nothing speaks of other columns."""
+    options, contract = landing.options, landing.run.contract
+    if options.by_name is False and len(options.columns) > 1:
+        raise SourceError("A record is one column unless it is read by name: list one name in ", option("columns"), ".")
+    if options.by_name is not None:
+        return options.by_name
+    if typed or options.columns:
+        return bool(typed) or len(options.columns) > 1
+    declared = contract.to_mapping()
+    if re.search(rf"(?i)\b{PAYLOAD}\b", str([declared.get(section) for section in _PREPARATION])):
+        return False
+    if landing.data_format in ("avro", "orc"):
+        return True
+    if existing is not None:
+        return all(column.name.upper() != PAYLOAD for column in existing)
+    rules = {name for name in declared.get("quality_rules", ()) if name != "min_rows"}
+    return bool(rules) or any(declared.get(section) for section in _NAMING_COLUMNS if section != "quality_rules")
+
+
+def _json_types(landing: Landing) -> _Types:
+    if landing.json_types is not None:
+        return {key: {type_} if type_ else set() for key, type_ in landing.json_types.items()}
+    types: _Types = {}
+    for key, kind in landing.run.session.execute(sql.record_keys(landing.table)).rows:
+        found = types.setdefault(key, set())
+        if kind not in (None, "NULL_VALUE"):
+            found.add(DataType.parse(_JSON_TYPES.get(kind, "VARIANT")))
+    return types
+
+
+def _stored_types(landing: Landing, typed: Sequence[str]) -> _Types:
+    """These formats declare their columns, and Snowflake reads the declarations without the rows."""
+    run, files = landing.run, landing.readable
+    if not files:
+        return {}
+    file_format = run.temporary_name("FORMAT")
+    clause = landing.options.format_clause(landing.data_format)
+    run.create_temporary(file_format, f"CREATE TEMPORARY FILE FORMAT {file_format} {clause}", "FILE FORMAT")
+    types: _Types = {}
+    holders: dict[str, set[File]] = {}
+    wanted = {unquote(name).upper() for name in landing.options.columns}
+    for statement in sql.infer_schema(*landing.place.addressed(files), file_format):
+        for name, type_, filenames in run.session.execute(statement).rows:
+            types.setdefault(name, set()).add(DataType.parse(type_).for_new_column)
+            if name.upper() in wanted or not wanted:
+                holders.setdefault(name.upper(), set()).update(landing.files_in(filenames))
+    landing.require_same_columns(holders, [unquote(name).upper() for name in typed])
+    return types
+
+
+def _common(given: Iterable[DataType]) -> DataType | None:
+    """A type that holds the values of all these."""
+    types = set(given)
+    families = {type_.family for type_ in types}
+    if len(types) < 2:
+        return next(iter(types), None)
+    if families == {"NUMBER"}:
+        return DataType("NUMBER", 38, max(type_.scale or 0 for type_ in types))
+    if families == {"NUMBER", "FLOAT"}:
+        return DataType("FLOAT")
+    return max(types, key=str) if all(family.startswith("TIMESTAMP") for family in families) else VARIANT

@@ -1,0 +1,80 @@
+"""A contract's quarantined rows, read in place of its source. A row that has passed is never read again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..errors import StateError
+from ..sql.batch import EXACT, REDACTED
+from ..sql.history import COMMIT
+from ..sql.quoting import Names, literal, quote
+from ..sql.relation import INTEGER, TEXT, Relation
+from ..sql.types import SEMI_STRUCTURED, Column, DataType, from_long_float_text, from_text
+from .base import Extract, Reader
+
+# A row's `record_ref`, which is `<feed id>:<commit>:<unique id>`.
+REFERENCE = "__CF_REFERENCE"
+_WHY_NOT = {
+    "of_other_contracts": "another contract or tool put them there.",
+    "superseded": "a later load has replaced the table's rows.",
+    "not_restorable": "their masked or PII values were never stored, so load them from the source again.",
+}
+
+
+class QuarantineReader(Reader):
+    def read(self, existing: Sequence[Column] | None) -> Extract:
+        run, feed = self.run, self.run.feed
+        if existing is None:
+            raise StateError(f"There is no {run.target.dotted} to replay into. Run the contract first.")
+        waiting = (
+            f'SELECT "record_ref" AS {REFERENCE}, PARSE_JSON("record_payload") AS FIELDS, '
+            f"""TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2)) AS {COMMIT} """
+            f"FROM {run.store.table('quarantine')} AS Q "
+            f'WHERE "target_table" = {literal(str(run.target))} AND NOT EXISTS (SELECT 1 FROM '
+            f'{run.store.table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
+        )
+        reasons = {
+            "of_other_contracts": f"NOT COALESCE(STARTSWITH({REFERENCE}, {literal(feed.id + ':')}), FALSE)",
+            "superseded": self._superseded,
+            "not_restorable": f"GET(FIELDS, {literal(REDACTED)}) IS NOT NULL",
+        }
+        verdict = "CASE " + " ".join(f"WHEN {sql} THEN '{name}'" for name, sql in reasons.items()) + " ELSE 'read' END"
+        sorted_rows = f"(SELECT *, {verdict} AS VERDICT FROM ({waiting}))"
+        counts = run.session.execute(f"SELECT VERDICT, COUNT(*), MIN({REFERENCE}) FROM {sorted_rows} GROUP BY 1").rows
+        for name, count, example in counts:
+            if name != "read":
+                run.warn(
+                    f"REPLAY_{name.upper()}", f"{count} rows stay in quarantine: {_WHY_NOT[name]} One is {example}."
+                )
+        inputs, metrics = [run.store.table("quarantine").dotted], {f"quarantine_{name}": n for name, n, _ in counts}
+        if "quarantine_read" not in metrics:
+            return Extract(None, inputs, metrics=metrics)
+        # The target had every column of these rows, so one that it lacks now was dropped on purpose.
+        held = Names(column.name for column in existing)
+        types = {name: type_ for name, type_ in feed.quarantined_columns.items() if held.counterpart(name)}
+        values = ", ".join(f"{_restored(name, type_)} AS {quote(name)}" for name, type_ in types.items())
+        sql = f"SELECT {values}, {REFERENCE}, {COMMIT} FROM {sorted_rows} WHERE VERDICT = 'read'"
+        rows = Relation(sql, {**types, REFERENCE: TEXT, COMMIT: INTEGER}, frozenset(feed.quarantined_stamps))
+        return Extract(sql, inputs, metrics=metrics, prepared=rows)
+
+    @property
+    def _superseded(self) -> str:
+        """True on a row that a later load has made obsolete."""
+        contract, state = self.run.contract, self.run.state
+        unordered = not (contract.scd2_effective_from_column or contract.scd2_sequence_by)
+        replaces = contract.mode.traits.replaces or (contract.mode.traits.versioned and unordered)
+        standing = ", ".join(str(commit) for *_, commit in state.quarantining_windows) or "0"
+        return f"{COMMIT} < {(state.last_load or 0) if replaces else 0} AND {COMMIT} NOT IN ({standing})"
+
+
+def _restored(name: str, type_: DataType) -> str:
+    value = f"STRIP_NULL_VALUE(GET(FIELDS, {literal(name)}))"
+    if type_.family == "FLOAT":
+        exact = f"CAST(GET(GET(FIELDS, {literal(EXACT)}), {literal(name)}) AS VARCHAR)"
+        return f"COALESCE({from_long_float_text(exact)}, CAST({value} AS FLOAT))"
+    if type_.family in ("NUMBER", "BOOLEAN", *SEMI_STRUCTURED):
+        return f"CAST({value} AS {type_})"
+    return from_text(f"CAST({value} AS VARCHAR)", type_)
+
+
+READER = QuarantineReader

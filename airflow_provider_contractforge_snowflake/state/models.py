@@ -1,0 +1,207 @@
+"""The state of a target, as each commit stores it. These models are a stored format: see docs/evidence.md."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..sql.types import DataType
+
+
+class Stored(BaseModel):
+    """A field that is added needs a default, which is what earlier commits then hold."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
+        assert changes.keys() <= type(self).model_fields.keys()
+        return self.model_copy(update=changes)
+
+
+class WatermarkState(Stored):
+    """How far a feed has loaded. `runtime.watermark` explains it with an example.
+
+    :param values: The watermark, as one text for each column.
+    :param floor: The next run reads from here up. None until the rows there have been listed in `cf_loaded_rows`.
+    :param commits: The commits that listed those rows, each with its highest value of the first column.
+    :param hashed: The columns in those rows' hashes.
+    :param hash_inputs: A fingerprint of the types and transforms of the hashed columns.
+    :param outputs: The feed's `outputs` when the rows were hashed.
+    """
+
+    columns: list[str]
+    values: list[str]
+    floor: list[str] | None = None
+    commits: list[tuple[int, str]] = []
+    hashed: list[str] = []
+    hash_inputs: str = Field("", alias="recipe")
+    outputs: list[str] = []
+
+
+class IntervalState(Stored):
+    """The watermark of one data interval or window, which `scope` identifies."""
+
+    scope: str
+    commit: int
+    end: str
+    watermark: WatermarkState | None = Field(alias="mark")
+
+
+class PipeState(Stored):
+    """A deployed pipe, with the source, the governance and the role that it was deployed with."""
+
+    name: str
+    source: dict[str, Any]
+    private: bool
+    governance: str
+    role: str | None
+
+
+class Selection(Stored):
+    """Which rows a contract picks.
+
+    :param text: A fingerprint of the contract's own words.
+    :param tables: The full names of the tables that it reads, as far as they are known.
+    :param arguments: A fingerprint of the values of its parameters, the data interval aside.
+    :param format: The format whose rules made the fingerprints.
+    """
+
+    text: str
+    tables: list[str] = []
+    arguments: str = ""
+    format: int = 2
+
+
+class Feed(Stored):
+    """One contract's progress into one target.
+
+    :param id: Never changes. File ledgers, quarantined rows and pipes refer to it.
+    :param name: Its `state_key`, else its `source.name`, its file or its task.
+    :param outputs: A fingerprint of each column that it computes.
+    :param incremental: It has a watermark or a file ledger.
+    :param covered: The intervals that it has loaded.
+    :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
+    :param has_windows: It has run in windows on another column, which start from `before_windows`.
+    :param quarantined_columns: The type of each column of its quarantined rows.
+    :param quarantined_stamps: Those of them that tell of the run and not of the row.
+    """
+
+    id: str
+    name: str | None = None
+    selection: Selection
+    outputs: list[str] = []
+    incremental: bool = False
+    watermark: WatermarkState | None = None
+    covered: list[tuple[str, str]] = []
+    newest_start: str = ""
+    has_windows: bool = False
+    before_windows: WatermarkState | None = None
+    quarantined_columns: dict[str, DataType] = {}
+    quarantined_stamps: list[str] = []
+    pipe: PipeState | None = None
+
+
+class TableState(Stored):
+    """The table that was written, and how.
+
+    :param created: When it was created, which tells it from any other that takes its name.
+    :param keys: The merge keys, in upper case.
+    :param feed: The id of the feed that wrote last.
+    """
+
+    created: str
+    has_rows: bool = False
+    mode: str | None = None
+    keys: list[str] = []
+    feed: str | None = None
+
+
+class EventTable(Stored):
+    """The table of a history's events, the type of each column, and the commit that added each later one."""
+
+    table: str
+    columns: dict[str, str]
+    added: dict[str, int] = {}
+
+
+class GovernanceState(Stored):
+    """What Snowflake does not give back, or only for a further statement.
+
+    :param filtered: The target has a row access policy.
+    :param masked: It has a mask, perhaps through a tag.
+    :param metrics: The data metric functions' schedule and value lists, as they were sent.
+    :param copy_protection: The protection that the table of events was given.
+    """
+
+    filtered: bool = False
+    masked: bool = False
+    policies_unreadable: bool = Field(False, alias="policies unreadable")
+    metrics: dict[str, str] = {}
+    copy_protection: list[Any] | None = Field(None, alias="copy")
+
+
+class TargetState(Stored):
+    """All that the rightness of later runs rests on.
+
+    :param table: None before the first commit, and in what format 1 stored.
+    :param first_commit: The first commit to the present table, or 0 if the product found it there.
+    :param format_1_commit: The last commit that format 1 made.
+    :param last_load: The last commit that read rows from a source.
+    :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
+    :param stale_events: A table of events that is to be dropped.
+    :param peer_feed: The feed that took over the watermark of contractforge-snowflake.
+    :param flattened: For each flatten, the type and then the path of every key seen so far.
+    :param downloaded: For each HTTP source, the type of every column seen so far.
+    """
+
+    version: Literal[2] = 2
+    table: TableState | None = None
+    feeds: list[Feed] = []
+    first_commit: int = 0
+    format_1_commit: int = 0
+    last_load: int | None = None
+    quarantining_windows: list[tuple[str, str, int]] = []
+    events: EventTable | None = None
+    stale_events: str | None = None
+    governance: GovernanceState = Field(default_factory=GovernanceState)
+    peer_feed: str | None = None
+    flattened: dict[str, list[list[str]]] = {}
+    downloaded: dict[str, dict[str, str]] = {}
+
+    def with_feed(self, feed: Feed) -> Self:
+        """A feed that has neither a name nor anything to remember is left out, or each edit would add one."""
+        others = [other for other in self.feeds if other.id != feed.id]
+        worth_keeping = feed.name or feed.incremental or feed.quarantined_columns
+        return self.but(feeds=[*others, feed] if worth_keeping else others)
+
+    def started_over(self, commit: int) -> TargetState:
+        """The state of a new table, whose first commit this will be."""
+        stale = self.events.table if self.events else self.stale_events
+        return TargetState(first_commit=commit, format_1_commit=self.format_1_commit, stale_events=stale)
+
+
+class Cache(BaseModel):
+    """What saves a statement. A run checks it, fills it as it goes, and gives the same rows without it.
+
+    :param names: The exact name behind each declared one.
+    :param described: The columns of each source.
+    :param file_width: The most fields that a CSV file had.
+    """
+
+    model_config = ConfigDict(defer_build=True)
+
+    names: dict[str, str] = {}
+    described: dict[str, list[tuple[str, DataType]]] = {}
+    file_width: int = 0
+
+
+class RunReceipt(Stored):
+    """What a successful run's record holds so that a retry can tell whether that run was its own.
+
+    :param contract: The name of its feed, and a fingerprint of what it read. Either identifies the contract.
+    """
+
+    commit: int
+    contract: tuple[str | None, str]

@@ -1,0 +1,64 @@
+"""Which rows of the evidence no state refers to any more, as conditions of a DELETE.
+
+A target that is still in format 1 has no row in the log, so none of these holds for its rows.
+"""
+
+from __future__ import annotations
+
+from ..evidence import EvidenceStore
+from .watermarks import INTERVAL, OF_PEER
+
+
+def among(query: str, *conditions: str) -> str:
+    """Whether the query, whose ITS_TARGET is a target's name, has a row of this target that meets the conditions."""
+    where = " AND ".join(['ITS_TARGET = "target_table"', *conditions])
+    return f"EXISTS (SELECT 1 FROM ({query}) WHERE {where})"
+
+
+def _commits(evidence: EvidenceStore, columns: str, condition: str = "TRUE") -> str:
+    return (
+        f'SELECT "target_table" AS ITS_TARGET, {columns} FROM {evidence.table("commits")} WHERE {condition} GROUP BY 1'
+    )
+
+
+def replaced_commit(evidence: EvidenceStore, old: str) -> str:
+    """A commit is followed by one that is `old` as well. So the state before each younger commit stays."""
+    return among(_commits(evidence, 'MAX("commit_number") AS LAST_OLD', old), 'LAST_OLD > "commit_number"')
+
+
+def without_pipe(evidence: EvidenceStore) -> str:
+    piped = 'MAX("commit_number") AS LAST_COMMIT, MAX(IFF("has_pipe", "commit_number", 0)) AS LAST_PIPED'
+    return among(_commits(evidence, piped), "LAST_COMMIT > LAST_PIPED")
+
+
+def of_earlier_table(evidence: EvidenceStore) -> str:
+    """A loaded file's target has since been dropped and loaded anew."""
+    first = 'MAX(PARSE_JSON("state_json"):first_commit::NUMBER) AS FIRST_COMMIT'
+    return among(_commits(evidence, first), 'FIRST_COMMIT > "commit_number"')
+
+
+def unlisted_hash(evidence: EvidenceStore) -> str:
+    """No watermark of a commit or of an interval refers to a row hash."""
+    chosen = 'SELECT T."target_table" AS ITS_TARGET, GET(C.VALUE, 0)::NUMBER AS ITS_COMMIT'
+    listed = [
+        f"{chosen} FROM {evidence.table('commits')} AS T, "
+        f'LATERAL FLATTEN(INPUT => PARSE_JSON(T."state_json"):feeds) AS F, '
+        f"LATERAL FLATTEN(INPUT => F.VALUE:{name}:commits) AS C"
+        for name in ("watermark", "before_windows")
+    ]
+    listed.append(
+        f"{chosen} FROM {evidence.table('state')} AS T, LATERAL FLATTEN(INPUT => {INTERVAL}:mark:commits) AS C"
+    )
+    followed = among(_commits(evidence, 'MAX("commit_number") AS LAST_COMMIT'), 'LAST_COMMIT > "commit_number"')
+    return f"""{followed} AND NOT {among(" UNION ALL ".join(listed), 'ITS_COMMIT = "commit_number"')}"""
+
+
+def replaced_watermark(evidence: EvidenceStore) -> str:
+    """A row of ctrl_ingestion_state is not the newest watermark of an interval or of contractforge-snowflake."""
+    series = f'COALESCE({INTERVAL}:scope::VARCHAR, IFF({OF_PEER}, UPPER("watermark_column"), NULL))'
+    place = f'COALESCE({INTERVAL}:commit::NUMBER, DATE_PART(EPOCH_MICROSECOND, "last_updated_at_utc"))'
+    newest = (
+        f'SELECT "target_table" AS ITS_TARGET, {series} AS ITS_SERIES, MAX({place}) AS ITS_PLACE '
+        f"FROM {evidence.table('state')} GROUP BY 1, 2"
+    )
+    return "NOT " + among(newest, f"ITS_SERIES = {series}", f"ITS_PLACE = {place}")

@@ -1,0 +1,301 @@
+"""Reading a target's state, and committing the next one.
+
+`cf_commits` is a log that runs only add to, with the whole state as of each commit. Snowflake enforces no keys, so each
+target also has a guard: a table of one row, with its last commit's number. A run reads that number first. Its last
+statement before COMMIT raises it, on condition that it has not moved. So of two racing runs only one commits, and runs
+on different targets share no lock.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..errors import MissingObjectError
+from ..evidence import FORMAT_VERSION, EvidenceRows, EvidenceStore, refuse_newer
+from ..session import Session
+from ..sql.conditions import TRUE, all_of
+from ..sql.quoting import Table, literal, new_name, quote, unquote
+from ..sql.types import DataType, as_text
+from . import format_1
+from .fingerprints import digest
+from .models import Cache, RunReceipt, TargetState
+
+_WIDTH = 6
+_TABLE_COLUMNS = ["TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, CREATED))", "TO_VARCHAR(ROW_COUNT)"]
+# A kind of row, its columns, and the rest of the query.
+_Branch = tuple[str, list[str], str]
+
+
+class TableFacts(NamedTuple):
+    """The table that has the target's name now. `rows` is None where Snowflake keeps no count."""
+
+    created: str
+    rows: int | None
+
+    @classmethod
+    def of(cls, created: str, rows: str | None) -> TableFacts:
+        return cls(created, None if rows is None else int(rows))
+
+
+class PastRun(NamedTuple):
+    """A successful run with this run's id or idempotency key. Format 1 gave no receipt."""
+
+    result: dict[str, Any]
+    receipt: RunReceipt | None
+
+
+class LoadedFile(NamedTuple):
+    commit: int
+    feed: str
+    name: str
+    version: str
+
+
+@dataclass(frozen=True)
+class StoredTarget:
+    """What is on record of a target, and what the table is now.
+
+    :param commit: The number of its last commit.
+    :param files: Its loaded files, if they were asked for.
+    :param in_format_1: The state was read from `cf_targets`, and the next commit moves it.
+    """
+
+    evidence: EvidenceStore
+    target: Table
+    commit: int = 0
+    state: TargetState = field(default_factory=TargetState)
+    cache: Cache = field(default_factory=Cache)
+    table: TableFacts | None = None
+    runs: Sequence[PastRun] = ()
+    files: Sequence[LoadedFile] = ()
+    has_guard: bool = False
+    in_format_1: bool = False
+
+    @property
+    def next_commit(self) -> int:
+        return self.commit + 1
+
+    def create_guard(self, session: Session) -> None:
+        """This is DDL, so it comes before the transaction. The guard has its row from the moment that it exists."""
+        if not self.has_guard:
+            self.evidence.create(session, guard_ddl(self.evidence, self.target, self.commit))
+
+    def store(self, session: Session, state: TargetState, rows: EvidenceRows, condition: str = TRUE) -> bool:
+        """Write the evidence and the next state, as a transaction's last statements.
+
+        Returns False if another run has committed since this was read, or if `condition` does not hold.
+        """
+        if self.in_format_1:
+            self._log(rows, self.commit, self.state, run_id=None)
+            format_1.announce_move(rows)
+        self._log(rows, self.next_commit, state, cache_json=self.cache.model_dump_json())
+        session.execute(rows.insert())
+        unmoved = all_of(f'"commit_number" <= {self.commit}', condition)
+        advance = f'UPDATE {guard_of(self.evidence, self.target)} SET "commit_number" = {self.next_commit}'
+        if not session.execute(f"{advance} WHERE {unmoved}").count("updated"):
+            return False
+        return not self.in_format_1 or format_1.retire(session, self.evidence, self.target, self.commit)
+
+    def _log(self, rows: EvidenceRows, commit: int, state: TargetState, **more: object) -> None:
+        rows.add(
+            "commits",
+            target_table=str(self.target),
+            target_key=_key(self.target),
+            commit_number=commit,
+            state_json=state.model_dump_json(by_alias=True),
+            has_pipe=any(feed.pipe for feed in state.feeds),
+            **more,
+        )
+
+
+def _key(target: Table) -> str:
+    """A run reads the state before it knows how the target's name is spelled, so letter case does not count."""
+    return str(target).upper()
+
+
+def guard_of(evidence: EvidenceStore, target: Table) -> Table:
+    return Table(evidence.database, evidence.schema, f"cf_guard_{digest(_key(target))}")
+
+
+def guard_ddl(evidence: EvidenceStore, target: Table, commit: int = 0) -> str:
+    columns = '"target_table" VARCHAR, "commit_number" NUMBER(38,0)'
+    row = f"SELECT {literal(str(target))}, {commit}"
+    return f"CREATE TABLE IF NOT EXISTS {guard_of(evidence, target)} ({columns}) AS {row}"
+
+
+def read_table(session: Session, table: Table) -> TableFacts | None:
+    try:
+        rows = session.execute(
+            f"SELECT {', '.join(_TABLE_COLUMNS)} FROM {quote(table.database)}.INFORMATION_SCHEMA.TABLES "
+            f"WHERE TABLE_SCHEMA = {literal(table.schema)} AND TABLE_NAME = {literal(table.name)}"
+        ).rows
+    except MissingObjectError:
+        return None
+    return TableFacts.of(*rows[0]) if rows else None
+
+
+def _spellings(declared: str) -> list[str]:
+    return list(dict.fromkeys([new_name(declared), unquote(declared), unquote(declared).lower()]))
+
+
+class Reading:
+    """All that a run must know first, for every spelling of the target's name. In steady state it takes one statement.
+
+    Raises MissingObjectError if there is no evidence.
+
+    :param declared: The three parts of the target's name.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        evidence: EvidenceStore,
+        declared: Sequence[str],
+        run_id: str,
+        idempotency_key: str | None,
+        *,
+        files: bool,
+    ) -> None:
+        self._session, self.evidence, self._declared = session, evidence, declared
+        self._guess = Table(*map(new_name, declared))
+        # The branches whose object may be missing, by the name that Snowflake's error then gives.
+        self._optional = self._optional_branches()
+        required = self._required_branches(run_id, idempotency_key, files)
+        self._rows = self._query(required)
+        old = {} if self._rows["commit"] else format_1.read(session, evidence, self._guess)
+        if old:
+            # The runs and files must be no older than the state.
+            self._rows = self._query(required)
+        self._in_format_1 = set(old)
+        self._states = old
+        for name, commit, state, cache, _ in self._rows["commit"]:
+            self._in_format_1.discard(name)
+            self._states[name] = int(commit), TargetState.model_validate_json(state), Cache.model_validate_json(cache)
+        clock, transaction, role, warehouse, _ = self._rows["session"][0]
+        version, organization, account, *_ = self._rows["account"][0]
+        self.now = datetime.fromisoformat(clock)
+        self.in_transaction = bool(transaction)
+        self.has_log = evidence.table("commits").name in self._optional
+        self.account = {"role": role, "warehouse": warehouse, "version": version}
+        self.account |= {"organization": organization, "account": account}
+
+    def _optional_branches(self) -> dict[str, _Branch]:
+        guard, log = guard_of(self.evidence, self._guess), self.evidence.table("commits")
+        schemas, names = (", ".join(map(literal, _spellings(part))) for part in self._declared[1:])
+        return {
+            guard.name: ("guard", ['TO_VARCHAR("commit_number")'], f"FROM {guard}"),
+            log.name: (
+                "commit",
+                ['"target_table"', 'TO_VARCHAR("commit_number")', '"state_json"', """COALESCE("cache_json", '{}')"""],
+                f'FROM {log} WHERE "target_key" = {literal(_key(self._guess))} '
+                'QUALIFY "commit_number" = MAX("commit_number") OVER (PARTITION BY "target_table")',
+            ),
+            self._guess.database: (
+                "table",
+                ["TABLE_SCHEMA", "TABLE_NAME", *_TABLE_COLUMNS],
+                f"FROM {quote(self._guess.database)}.INFORMATION_SCHEMA.TABLES "
+                f"WHERE TABLE_SCHEMA IN ({schemas}) AND TABLE_NAME IN ({names})",
+            ),
+        }
+
+    def _required_branches(self, run_id: str, idempotency_key: str | None, files: bool) -> list[_Branch]:
+        table, mine = self.evidence.table, f'UPPER("target_table") = UPPER({literal(str(self._guess))})'
+        same_key = f' OR "idempotency_key" = {literal(idempotency_key)}' if idempotency_key else ""
+        clock = as_text("SYSDATE()", DataType("TIMESTAMP_NTZ"))
+        newest, newer = 'TO_VARCHAR(MAX("ctrl_schema_version"))', f'WHERE "ctrl_schema_version" > {FORMAT_VERSION}'
+        branches: list[_Branch] = [
+            ("session", [clock, "TO_VARCHAR(CURRENT_TRANSACTION())", "CURRENT_ROLE()", "CURRENT_WAREHOUSE()"], ""),
+            ("account", ["CURRENT_VERSION()", "CURRENT_ORGANIZATION_NAME()", "CURRENT_ACCOUNT_NAME()"], ""),
+            (
+                "run",
+                ['"target_table"', '"run_id"', '"metrics_json"', '"operation_metrics_json"', '"table_version_after"'],
+                f"""FROM {table("runs")} WHERE ("run_id" = {literal(run_id)}{same_key}) """
+                f"""AND "status" = 'SUCCESS' AND {mine}""",
+            ),
+            *(("format", [newest], f"FROM {table(kind)} {newer}") for kind in ("runs", "metadata")),
+        ]
+        if files:
+            columns = ['"target_table"', 'TO_VARCHAR("commit_number")', '"feed"', '"file_name"', '"file_version"']
+            branches.append(("file", columns, f"FROM {table('loaded_files')} WHERE {mine}"))
+        return branches
+
+    def _query(self, required: list[_Branch]) -> dict[str, list[list[Any]]]:
+        while True:
+            query = "\nUNION ALL ".join(
+                f"SELECT {', '.join([literal(kind), *items, *['NULL'] * _WIDTH][:_WIDTH])} {rest}".rstrip()
+                for kind, items, rest in (*required, *self._optional.values())
+            )
+            try:
+                result = self._session.execute(query)
+                break
+            except MissingObjectError as error:
+                missing = next((name for name in self._optional if name in str(error)), None)
+                if missing is None:
+                    raise
+                del self._optional[missing]
+        rows = defaultdict(list)
+        for kind, *values in result.rows:
+            rows[kind].append(values)
+        for version, *_ in rows["format"]:
+            refuse_newer(version)
+        return rows
+
+    def remembered(self, key: str) -> Table | None:
+        """The target that an earlier run found under this key of its cache of names."""
+        known = [name for name, (_, _, cache) in self._states.items() if cache.names.get(key) == name]
+        return Table.parse(known[0]) if known else None
+
+    def of(self, target: Table) -> StoredTarget:
+        """What is stored under one spelling."""
+        name, rows = str(target), self._rows
+        logged = max((commit for commit, _, _ in self._states.values()), default=0)
+        guarded = max((int(row[0]) for row in rows["guard"]), default=0)
+        # A guard that is ahead of the log shows that the log has lost commits, so what it still holds is out of date.
+        found = self._states.get(name) if guarded <= logged else None
+        _, state, cache = found or (0, TargetState(), Cache())
+        return StoredTarget(
+            self.evidence,
+            target,
+            max(logged, guarded),
+            state,
+            cache,
+            self._table(target),
+            [_past_run(*row) for row in rows["run"] if row[0] == name],
+            [LoadedFile(int(row[1]), *row[2:]) for row in rows["file"] if row[0] == name],
+            has_guard=bool(rows["guard"]),
+            in_format_1=bool(found) and name in self._in_format_1,
+        )
+
+    def _table(self, target: Table) -> TableFacts | None:
+        _, schemas, names = map(_spellings, self._declared)
+        same_database = target.database == self._guess.database and target.database in self._optional
+        if not (same_database and target.schema in schemas and target.name in names):
+            return read_table(self._session, target)
+        listed = (row for row in self._rows["table"] if row[:2] == [target.schema, target.name])
+        return next((TableFacts.of(*row[2:4]) for row in listed), None)
+
+
+def _past_run(target: str, run_id: str, metrics: str | None, summary: str | None, receipt: str | None) -> PastRun:
+    result = {"status": "SUCCESS", "run_id": run_id, "target": target, **json.loads(summary or "{}").get("result", {})}
+    # Another tool may have put a version of its own there.
+    parsed = RunReceipt.model_validate_json(receipt) if receipt and receipt.startswith("{") else None
+    return PastRun({**result, "metrics": json.loads(metrics or "{}")}, parsed)
+
+
+def states_with_pipes(session: Session, evidence: EvidenceStore) -> dict[str, TargetState]:
+    """The state of each target that has a pipe, by the target's name."""
+    states = {name: state for name, (_, state, _) in format_1.read(session, evidence, None).items()}
+    try:
+        rows = session.execute(
+            f'SELECT "target_table", "state_json" FROM {evidence.table("commits")} '
+            'QUALIFY "commit_number" = MAX("commit_number") OVER (PARTITION BY "target_table") AND "has_pipe"'
+        ).rows
+    except MissingObjectError:
+        rows = []
+    states |= {name: TargetState.model_validate_json(text) for name, text in rows}
+    return {name: state for name, state in sorted(states.items()) if any(feed.pipe for feed in state.feeds)}
