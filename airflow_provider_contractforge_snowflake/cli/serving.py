@@ -51,15 +51,16 @@ def local() -> None:
     callback=pairs,
     help="A folder that stands for a cloud location. Can be repeated.",
 )
+@click.option("--standard-edition", is_flag=True, help="Lack what Snowflake's Standard Edition lacks.")
 @json_option
-def serve(path: str | None, port: int, buckets: dict[str, str], as_json: bool) -> None:
+def serve(path: str | None, port: int, buckets: dict[str, str], standard_edition: bool, as_json: bool) -> None:
     """Serve a local Snowflake until Ctrl-C, and print how to connect to it."""
     for folder in buckets.values():
         if not Path(folder).is_dir():
             raise click.BadParameter(f"{folder!r} is not a folder", param_hint="--bucket")
     with (
         suppress(KeyboardInterrupt),
-        local_snowflake(path=path, buckets=buckets, port=port) as server,
+        local_snowflake(path=path, buckets=buckets, port=port, standard_edition=standard_edition) as server,
         TemporaryDirectory(prefix="contractforge-") as private,
     ):
         options = Path(private, "connect-options.json")

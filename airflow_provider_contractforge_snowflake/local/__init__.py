@@ -18,7 +18,7 @@ To add statements, write a subclass of ``family.Family`` in ``families/`` and li
   inside the statement; ``account.open_session()`` and ``session.sql(text)`` run it as a statement of its own.
 - ``statement.compiler`` translates (``query``, ``snippet``, ``cast``, ``assign``), ``statement.fetch`` runs a DuckDB
   query, and ``with statement.writing(inserts=..., locks=...) as run`` makes DuckDB statements one atomic write.
-  ``families.inserts.insert_sql`` builds the INSERT of a relation into a table.
+  ``families.rows.Row`` converts and checks a row for a table.
 """
 
 from __future__ import annotations

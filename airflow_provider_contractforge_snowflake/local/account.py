@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from . import catalog, errors
+from .behavior import Behavior
 from .catalog import Catalog, Container
 from .catalog_file import CatalogFile
 from .families import FAMILIES
@@ -39,10 +40,11 @@ def _new_catalog() -> Catalog:
 class Account:
     """One account, whose files are in ``folder``. Only a ``persistent`` one keeps its tables there."""
 
-    def __init__(self, folder: Path, buckets: Mapping[str, Path], *, persistent: bool) -> None:
+    def __init__(self, folder: Path, buckets: Mapping[str, Path], behavior: Behavior, *, persistent: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.buckets = buckets
+        self.behavior = behavior
         self.persistent = persistent
         self._file = CatalogFile(folder) if persistent else None
         self.catalog = (self._file and self._file.read()) or _new_catalog()
@@ -77,7 +79,20 @@ class Account:
             "SET GLOBAL python_enable_replacements = false; SET GLOBAL max_expression_depth = 10000"
         )
         install(storage)
+        # Like error(), but TRY can catch it.
+        storage.execute("CREATE OR REPLACE MACRO failure(m) AS CASE WHEN m::INTEGER = 0 THEN NULL END")
         return storage
+
+    def write(self, sql: str, **arrow_tables: Any) -> None:
+        """Run DuckDB statements in a transaction that is no session's."""
+        with self.storage.cursor() as cursor:
+            for name, table in arrow_tables.items():
+                cursor.register(name, table)
+            cursor.begin()
+            cursor.execute(sql)
+            # A commit may renumber rows, which transactions rule out by holding this lock.
+            with self.locks.commit:
+                cursor.commit()
 
     def now(self) -> datetime:
         return datetime.now(UTC) + self.catalog.clock_offset

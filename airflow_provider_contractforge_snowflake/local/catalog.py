@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from . import errors
 from .datatypes import Type
+from .errors import invalid_identifier, missing
 
 DATABASE, SCHEMA, WAREHOUSE, ROLE, USER, ACCOUNT = "LOCAL", "PUBLIC", "COMPUTE_WH", "ACCOUNTADMIN", "LOCAL", "LOCAL"
 VERSION = "9.0.0"
@@ -50,6 +50,9 @@ class Column:
     comment: str | None = None
     key: str | None = None
     hidden: bool = False
+    # The DuckDB sequence of an identity column, and the expression of a virtual one.
+    sequence: str | None = None
+    expression: str | None = None
 
 
 @dataclass(eq=False)
@@ -68,6 +71,15 @@ class Table:
     id: str = field(default_factory=lambda: generated("t"))
     # Time Travel reaches back no further than this. None in a table of the first release.
     history_since: datetime | None = None
+    # The conditions of its CHECK constraints, by name.
+    checks: dict[str, str] = field(default_factory=dict)
+    # Its error table, while ERROR_LOGGING is on.
+    errors: Table | None = None
+
+    @property
+    def stored_columns(self) -> list[Column]:
+        """Those that a statement can write: all but the virtual ones."""
+        return [column for column in self.columns if not column.expression]
 
     @property
     def has_history(self) -> bool:
@@ -86,7 +98,7 @@ class Table:
         for column in self.columns:
             if column.name == name:
                 return column
-        raise errors.invalid_identifier(shown(name))
+        raise invalid_identifier(shown(name))
 
 
 @dataclass
@@ -113,6 +125,8 @@ class Catalog:
     # Oldest first, each with the time until which UNDROP can restore it.
     dropped: dict[Table, datetime] = field(default_factory=dict)
     clock_offset: timedelta = timedelta()
+    # What ALTER ACCOUNT has set.
+    parameters: dict[str, Any] = field(default_factory=dict)
 
     def inherited_retention(self, database: str, schema: str = "") -> int:
         containers = (self.schemas.get((database, schema)), self.databases.get(database))
@@ -125,6 +139,6 @@ class Catalog:
 
     def require_schema(self, database: str, schema: str | None = None) -> None:
         if database not in self.databases:
-            raise errors.missing("Database", shown(database))
+            raise missing("Database", shown(database))
         if schema is not None and (database, schema) not in self.schemas:
-            raise errors.missing("Schema", shown(database, schema))
+            raise missing("Schema", shown(database, schema))

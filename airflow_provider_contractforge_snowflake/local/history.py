@@ -62,8 +62,9 @@ def _empty_archive(table: Table) -> str:
 def creation(table: Table) -> list[str]:
     """The DuckDB statements that make a table."""
     if table.has_history:
-        return [_current(table), _empty_archive(table)]
-    return [f"CREATE TEMP TABLE {table.id} ({_columns(table)})"]
+        return [_current(table), _empty_archive(table), *(creation(table.errors) if table.errors else ())]
+    temporary = "TEMP " if table.kind == "TEMPORARY" else ""
+    return [f"CREATE {temporary}TABLE {table.id} ({_columns(table)})"]
 
 
 def retirement(table: Table, writer: int) -> list[str]:
@@ -91,16 +92,6 @@ class History:
         with self._account.storage.cursor() as cursor:
             return cursor.execute(sql).fetchall()
 
-    def _write(self, sql: str, gone: Any = None) -> None:
-        with self._account.storage.cursor() as cursor:
-            if gone is not None:
-                cursor.register("gone", gone)
-            cursor.begin()
-            cursor.execute(sql)
-            # A commit may renumber rows, which transactions rule out by holding this lock.
-            with self._account.locks.commit:
-                cursor.commit()
-
     def _adopt(self, table: Table) -> None:
         """Start the history of a table that the first release made."""
         self._query(f"ALTER TABLE {table.id} ADD COLUMN IF NOT EXISTS born BIGINT DEFAULT 0")
@@ -116,9 +107,9 @@ class History:
             f"WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
         )
         if surviving is None:
-            self._write(sql)
+            self._account.write(sql)
         elif gone := _unset_bits(surviving, rows.stop):
-            self._write(f"{sql} AND rowid IN (SELECT position::BIGINT FROM gone)", gone)
+            self._account.write(f"{sql} AND rowid IN (SELECT position::BIGINT FROM gone)", gone=gone)
 
     def _retired(self, table: Table, condition: str = "true") -> list[int]:
         sql = f"SELECT writer FROM commits WHERE id = '{table.id}' AND retired AND {condition}"
@@ -177,11 +168,14 @@ class History:
         steps = [f"DROP TABLE {table.id}_{writer}" for writer in self._retired(table, old)]
         steps.append(f"UPDATE commits SET retired = false WHERE retired AND {ours}")
         steps.append(f"DELETE FROM {_archive(table)} WHERE died IN (SELECT writer FROM commits WHERE {ours})")
-        self._write("; ".join(steps))
+        self._account.write("; ".join(steps))
 
     def erasure(self, table: Table) -> str:
         """The DuckDB statements that remove a table with its history."""
-        return "; ".join(f"DROP TABLE IF EXISTS {name}" for name in (table.id, *self.parts(table)))
+        names = [table.id, *self.parts(table)]
+        if table.errors:
+            names.append(table.errors.id)
+        return "; ".join(f"DROP TABLE IF EXISTS {name}" for name in names)
 
     def erase(self, table: Table) -> None:
-        self._write(self.erasure(table))
+        self._account.write(self.erasure(table))

@@ -15,6 +15,7 @@ import snowflake.connector
 
 from . import catalog, tls
 from .account import Account
+from .behavior import Behavior
 from .errors import SqlError
 from .faults import Match, Trigger
 from .server import HOST, Server
@@ -32,6 +33,8 @@ class LocalSnowflake:
     :param buckets: The local folders that stand for cloud locations, by URL.
     :param latency_seconds: How long each statement waits before it runs. It can be changed at any time.
     :param port: The port to listen on. By default any free one.
+    :param standard_edition: Lack what Snowflake's Standard Edition lacks. ``behavior`` holds it, and can be changed.
+    :param large_default_sizes: Give VARCHAR and BINARY the announced 128 MB and 64 MB. ``behavior`` holds it too.
     """
 
     def __init__(
@@ -41,18 +44,21 @@ class LocalSnowflake:
         latency_seconds: float = 0,
         *,
         port: int = 0,
+        standard_edition: bool = False,
+        large_default_sizes: bool = False,
     ) -> None:
         self.path = Path(path) if path else None
         self.buckets = {url: Path(folder).resolve() for url, folder in (buckets or {}).items()}
         self.latency_seconds = latency_seconds
         self.port = port
+        self.behavior = Behavior(standard_edition, large_default_sizes)
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         os.environ.update(_NO_DETECTION)
         with ExitStack() as stack:
             folder = self.path or Path(stack.enter_context(TemporaryDirectory(prefix="local-snowflake-")))
-            self.account = Account(folder.resolve(), self.buckets, persistent=self.path is not None)
+            self.account = Account(folder.resolve(), self.buckets, self.behavior, persistent=self.path is not None)
             stack.callback(self.account.close)
             self._server = Server(self.account, self.port, lambda: self.latency_seconds)
             stack.callback(self._server.stop)

@@ -25,7 +25,7 @@ class Session:
         self.database: str | None = None
         self.schema: str | None = None
         self.warehouse: str | None = None
-        self.parameters = parameters.DEFAULTS | parameters.checked(given)
+        self.parameters = parameters.DEFAULTS | account.catalog.parameters | parameters.checked(given)
         self.variables: dict[str, Expr] = {}
         self.temporary: dict[Name, Table] = {}
         self.history: list[str] = []

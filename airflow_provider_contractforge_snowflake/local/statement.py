@@ -21,7 +21,7 @@ from .locks import Mode
 from .results import DML, Result
 from .sql.compiler import Compiler
 from .sql.values import Expr
-from .tokens import Tokens, split
+from .tokens import IGNORES_CASE, Tokens, split
 
 if TYPE_CHECKING:
     from .session import Session
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _DDL = {"CREATE", "ALTER", "DROP", "COMMENT", "GRANT", "REVOKE", "UNDROP"}
 _OTHER_VERBS = {"CALL", "COPY", "DECLARE", "EXECUTE", "GET", "LIST", "LS", "PUT", "REMOVE", "RM"}
 _MODIFIERS = ("OR REPLACE", "LOCAL", "GLOBAL", "SCOPED", "TEMPORARY", "TEMP", "VOLATILE", "TRANSIENT", "SECURE")
+_MOST_SHOWN = 10_000
 
 
 class _Redefined(Exception):
@@ -123,6 +124,7 @@ class Statement:
         if 0 < seconds < parameters.DEFAULTS["STATEMENT_TIMEOUT_IN_SECONDS"]:
             timer.start()
         failure = None
+        outer = IGNORES_CASE.set(self.parameters["QUOTED_IDENTIFIERS_IGNORE_CASE"])
         try:
             self.sleep(latency)
             self._fire(from_client, after=False)
@@ -135,6 +137,7 @@ class Statement:
             # A failed assertion in a test's callback must reach its client too, rather than leave it waiting.
             logging.getLogger(__name__).exception("The local Snowflake failed on %s", self.record.sql[:200])
             failure = errors.SqlError(603, f"SQL execution internal error in the local Snowflake: {error!r}", "XX000")
+        IGNORES_CASE.reset(outer)
         timer.cancel()
         self._finish(failure)
 
@@ -230,8 +233,16 @@ class Statement:
                 if self.describe_only and not claim.describes:
                     return Result(Result.status().columns, [])
                 with self._exclusive():
-                    if result := claim.handler(self):
-                        return result
+                    result = claim.handler(self)
+                if result and first == "SHOW" and len(result.rows) > _MOST_SHOWN:
+                    raise errors.SqlError(
+                        90153,
+                        f"The result set size exceeded the max number of rows({_MOST_SHOWN}) supported for SHOW "
+                        "statements. Use LIMIT option to limit result set to a smaller number.",
+                        "22000",
+                    )
+                if result:
+                    return result
         tokens.position = start
         if first in self.account.claims or first in _DDL | _OTHER_VERBS:
             raise errors.unsupported(f"{skipped}{tokens.word()} {tokens.word(1)}".strip())
@@ -311,6 +322,7 @@ class Statement:
         """One atomic write that only adds rows to ``inserts`` and may change ``locks``. It yields a DuckDB runner."""
         wanted = dict.fromkeys(inserts, Mode.INSERT) | dict.fromkeys(locks, Mode.DEFINE if self.is_ddl else Mode.CHANGE)
         self.record.writes += [table.name for table in wanted if table.name not in self.record.writes]
+        wanted |= {table.errors: Mode.INSERT for table in wanted if table.errors}
         consumed, self.compiler.consumes = self.compiler.consumes, {}
         with self.session.transaction.write(self, wanted | dict.fromkeys(consumed, Mode.CHANGE)) as run:
             yield run

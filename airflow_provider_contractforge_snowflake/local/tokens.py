@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from sqlglot import exp
@@ -18,6 +19,8 @@ from .type_syntax import INTERVAL_FIELDS, read_interval, read_type
 
 T = TypeVar("T")
 DIALECT = Snowflake()
+# QUOTED_IDENTIFIERS_IGNORE_CASE, for the statement that is running.
+IGNORES_CASE = ContextVar("ignores_case", default=False)
 _STRINGS = {TokenType.STRING, TokenType.RAW_STRING}
 _WORD = re.compile(r"[A-Za-z_][\w$]*")
 _LOCATION = re.compile(r"""(?:"[^"]*"|[^\s,;()])+""")
@@ -87,8 +90,30 @@ def tokenize(sql: str) -> list[Token]:
         raise errors.compilation(1003, f"parse error: {error}") from None
 
 
+def _folded(sql: str) -> str:
+    """Under QUOTED_IDENTIFIERS_IGNORE_CASE, the SQL with its quoted names in upper case. Keys in paths keep theirs."""
+    if not IGNORES_CASE.get():
+        return sql
+    pieces, copied, in_path = [], 0, False
+    kinds: list[TokenType | None] = [None, None]
+    for token in tokenize(sql):
+        # After a string, a colon is that of an object constant.
+        if kinds[-1] == TokenType.COLON:
+            in_path = kinds[-2] not in _STRINGS
+        elif kinds[-1] == TokenType.DOT:
+            in_path = in_path or kinds[-2] == TokenType.R_BRACKET
+        elif token.token_type != TokenType.DOT:
+            in_path = False
+        if token.token_type == TokenType.IDENTIFIER and not in_path:
+            pieces += [sql[copied : token.start], sql[token.start : token.end + 1].upper()]
+            copied = token.end + 1
+        kinds.append(token.token_type)
+    return "".join([*pieces, sql[copied:]])
+
+
 def split(sql: str) -> list[Tokens]:
     """The statements of a request."""
+    sql = _folded(sql)
     parts: list[list[Token]] = [[]]
     for token in tokenize(sql):
         if token.token_type == TokenType.SEMICOLON:
@@ -277,7 +302,7 @@ class Tokens:
 
 def parse_name(text: str) -> list[str]:
     """The parts of a name that was passed as a string."""
-    tokens = Tokens(text)
+    tokens = Tokens(_folded(text))
     parts = tokens.name()
     tokens.end()
     return parts

@@ -106,7 +106,7 @@ def test_governance_survives_an_overwrite_and_not_a_replacement(admin):
         return len(held(admin)), len(admin.rows(REFERENCES)), len(admin.rows(TAGS))
 
     admin.sql(*PROTECT, "INSERT OVERWRITE INTO T VALUES (3, 'c')", "ALTER TABLE T RENAME COLUMN V TO W")
-    assert sizes() == (9, 2, 1)
+    assert sizes() == (10, 2, 1)
     assert admin.rows() == [(3, "***")]
     admin.sql("CREATE OR REPLACE TABLE T (ID INT, V VARCHAR)")
     assert sizes() == (1, 0, 0)

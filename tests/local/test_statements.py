@@ -210,9 +210,9 @@ def test_explain_compiles_and_does_not_run(sf):
         "UNDROP SCHEMA s",
         "CREATE SEQUENCE q",
         "SELECT * FROM t AT (STREAM => 's')",
-        "CREATE TABLE u (a INT, CHECK (a > 0))",
+        "ALTER TABLE t ADD COLUMN z INT CHECK (z > 0)",
     ],
 )
 def test_what_is_not_emulated_is_refused_by_name(sf, sql):
-    with pytest.raises(ProgrammingError, match=r"does not emulate (UNDROP|CREATE SEQUENCE|STREAM|CHECK)"):
+    with pytest.raises(ProgrammingError, match=r"does not emulate (UNDROP|CREATE SEQUENCE|STREAM|a CHECK)"):
         sf.sql(sql)

@@ -4,9 +4,11 @@ from ..family import Family
 from ..usage.views import AccountUsage
 from .alterations import Alterations
 from .changes import Changes
+from .columns import Columns
 from .containers import Containers
 from .copies import Copies
 from .data_metrics import DataMetrics
+from .error_tables import ErrorTables
 from .inserts import Inserts
 from .metadata import Metadata
 from .pipes import Pipes
@@ -39,6 +41,8 @@ FAMILIES: list[type[Family]] = [
     Roles,
     Tags,
     Policies,
+    Columns,
+    ErrorTables,
     DataMetrics,
     Procedures,
     Tasks,

@@ -14,8 +14,18 @@ from ..results import Result
 from ..sql.values import Expr
 from ..statement import Statement
 from ..tokens import Tokens
-from .inserts import default_of
-from .tables import add_key, cluster_keys, column_definition, constraint, home, set_options, settle_collation
+from .columns import require_allowed, require_unused, validate
+from .rows import default_of
+from .tables import (
+    add_key,
+    cluster_keys,
+    column_definition,
+    constraint,
+    declared_type,
+    home,
+    set_options,
+    settle_collation,
+)
 
 _COLUMN_FORMS = ("ALTER", "MODIFY", "RENAME COLUMN", "DROP", "ADD")
 
@@ -112,7 +122,7 @@ class Alterations(Family):
         tokens = statement.tokens
         form = tokens.expect(*_COLUMN_FORMS)
         with statement.writing(locks=[table]) as run:
-            draft = replace(table, columns=[replace(column) for column in table.columns])
+            draft = replace(table, columns=[replace(column) for column in table.columns], checks=dict(table.checks))
             change = {"ADD": self._add, "DROP": self._drop, "RENAME COLUMN": self._rename_column}.get(
                 form, self._modify
             )
@@ -125,6 +135,9 @@ class Alterations(Family):
             tokens.end()
             if steps and table.query is not None:
                 raise errors.unsupported("changing the columns of a view")
+            if draft.checks != table.checks:
+                raise errors.unsupported("a CHECK constraint in ADD COLUMN")
+            validate(statement.compiler, draft)
             if not draft.columns:
                 raise errors.compilation(2073, "Cannot drop all the columns of a table.", "42601")
             for name in [table.id, *self.account.history.parts(table)]:
@@ -136,14 +149,20 @@ class Alterations(Family):
         tokens = statement.tokens
         tokens.accept("COLUMN")
         optional = tokens.accept("IF NOT EXISTS")
-        column = column_definition(statement)
+        column = column_definition(statement, table)
         if column.type == t.NULL:
             raise tokens.error()
         if any(other.name == column.name for other in table.columns):
             if optional:
                 return []
             raise errors.compilation(1430, f"column '{shown(column.name)}' already exists", "42601")
-        if column.default and Tokens(column.default).parse().find(exp.Anonymous, exp.CurrentTimestamp, exp.CurrentDate):
+        if column.sequence and statement.fetch(f"SELECT 1 FROM {table.id} LIMIT 1"):
+            message = (
+                f"Cannot add column '{column.name}' with non-constant default to non-empty table '{table.name.name}'."
+            )
+            raise errors.compilation(2263, message, "22000")
+        default = None if column.sequence else column.default
+        if default and Tokens(default).parse().find(exp.Anonymous, exp.CurrentTimestamp, exp.CurrentDate):
             raise errors.compilation(2263, f"Invalid column default expression [{column.default}]", "22000")
         if not column.nullable and not column.default and statement.fetch(f"SELECT 1 FROM {table.id} LIMIT 1"):
             message = (
@@ -155,7 +174,7 @@ class Alterations(Family):
         table.columns.append(column)
         step = f"ADD COLUMN {column.slot} {column.type.storage}"
         value = statement.compiler.cast(default_of(statement.compiler, column), column.type)
-        return [f"{step} DEFAULT ({value.sql})" if column.default else step]
+        return [f"{step} DEFAULT ({value.sql})" if default else step]
 
     def _drop(self, statement: Statement, table: Table) -> list[str]:
         tokens = statement.tokens
@@ -164,6 +183,7 @@ class Alterations(Family):
         if optional and all(column.name != name for column in table.columns):
             return []
         column = table.column(name)
+        require_unused(table, column, "drop")
         table.columns.remove(column)
         return [f"DROP COLUMN {column.slot}"]
 
@@ -173,6 +193,8 @@ class Alterations(Family):
         name = statement.tokens.identifier()
         if any(other.name == name for other in table.columns):
             raise errors.exists(name)
+        require_allowed(name)
+        require_unused(table, column, "rename")
         column.name = name
         return []
 
@@ -185,7 +207,7 @@ class Alterations(Family):
         elif tokens.accept("UNSET COMMENT"):
             column.comment = None
         elif tokens.accept("DROP DEFAULT"):
-            column.default = None
+            column.default = column.sequence = None
         elif tokens.accept("DROP NOT NULL"):
             column.nullable = True
         elif tokens.accept("SET NOT NULL", "NOT NULL"):
@@ -202,7 +224,7 @@ class Alterations(Family):
         return []
 
     def _retype(self, statement: Statement, table: Table, column: Column) -> list[str]:
-        new = replace(statement.tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"]), explicit=False)
+        new = replace(declared_type(statement), explicit=False)
         _check_type_change(column, new)
         converted = statement.compiler.cast(Expr(column.slot, column.type), new).sql
         column.type = new

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -18,7 +19,8 @@ from ..sql.values import Relation, volatile
 from ..statement import Statement
 from ..tokens import name_of
 from ..transactions import Run
-from .inserts import default_of, described, is_default, listed, stored, target
+from .inserts import described, is_default, listed, target
+from .rows import Feed, Row
 
 _VERBS = {"INSERT": "inserted", "UPDATE": "updated", "DELETE": "deleted"}
 
@@ -48,18 +50,33 @@ def _where(compiler: Compiler, node: exp.Expr, scope: Scope, conditions: list[st
     return " AND ".join([*conditions, compiler.condition(where.this, scope) if where else "true"])
 
 
-def _assignments(compiler: Compiler, table: Table, nodes: Sequence[exp.Expr], scope: Scope) -> str:
+def _updated(compiler: Compiler, table: Table, alias: str, nodes: Sequence[exp.Expr], scope: Scope) -> Row:
     if not nodes or not all(isinstance(node, exp.EQ) for node in nodes):
         raise errors.syntax("SET")
-    assigned = []
-    for column, node in zip(listed(table, [node.this for node in nodes]), nodes, strict=True):
-        value = (
-            default_of(compiler, column) if is_default(node.expression) else compiler.expression(node.expression, scope)
-        )
-        assigned.append(f"{column.slot} = {compiler.assign(value, table, column)}")
-    if table.has_history:
-        assigned.append("born = DEFAULT")
-    return ", ".join(assigned)
+    columns = listed(table, [node.this for node in nodes])
+    values = [None if is_default(node.expression) else compiler.expression(node.expression, scope) for node in nodes]
+    return Row(compiler, table, columns, values, changes=alias)
+
+
+class _Clause(NamedTuple):
+    """A WHEN clause of a MERGE. It is ``reached`` by the rows that pass its ``test`` and no earlier one."""
+
+    action: str
+    test: str
+    reached: str
+    row: Row | None
+
+    @property
+    def matched(self) -> bool:
+        return self.action != "INSERT"
+
+    @property
+    def sql(self) -> str:
+        when = "WHEN MATCHED" if self.matched else "WHEN NOT MATCHED"
+        condition, action = self.row.merged(self.test) if self.row else (self.test, "DELETE")
+        sql = f"{when} THEN {action}" if condition == "true" else f"{when} AND {condition} THEN {action}"
+        # A row that went to the error table takes no later clause.
+        return f"{sql} {when} AND {self.test} THEN DO NOTHING" if self.row and self.row.fits != "true" else sql
 
 
 def _action(when: exp.Expr) -> str:
@@ -79,7 +96,7 @@ class Changes(Family):
         node, compiler = _parse(statement, {"expressions", "from_", "where"}), statement.compiler
         table, source, scope, conditions = _open(compiler, node.this, "UPDATE")
         others = from_clause(compiler, node.args["from_"].this, [], scope) if node.args.get("from_") else ""
-        assignments = _assignments(compiler, table, node.expressions, scope)
+        row = _updated(compiler, table, source.alias, node.expressions, scope)
         where = _where(compiler, node, scope, conditions)
         names = ("number of rows updated", "number of multi-joined rows updated")
         if statement.describe_only:
@@ -89,9 +106,10 @@ class Changes(Family):
                 f"SELECT 1 FROM {source.sql}, {others} WHERE {where} GROUP BY {source.alias}.rowid HAVING count(*) > 1"
             )
             multiple = run(f"SELECT count(*) FROM ({repeated})")[0][0] if others else 0
-            count = run(f"UPDATE {source.sql} SET {assignments}{f' FROM {others}' if others else ''} WHERE {where}")[0][
-                0
-            ]
+            joined = f"{source.sql}, {others}" if others else source.sql
+            row.divert(run, Feed(joined, [one.alias for one in scope.sources], where))
+            using = f" FROM {others}" if others else ""
+            count = run(f"UPDATE {source.sql} SET {row.assignments}{using} WHERE {where} AND {row.fits}")[0][0]
         return Result.counts(dict(zip(names, (count, multiple), strict=True)))
 
     @claims("DELETE", describes=True)
@@ -133,7 +151,7 @@ class Changes(Family):
         incoming.add(source)
         scope.add(source)
         on = " AND ".join([*conditions, compiler.condition(node.args["on"], scope)])
-        clauses, matched = self._clauses(compiler, table, whens, scope, incoming)
+        clauses = self._clauses(compiler, table, whens, scope, incoming)
         if statement.describe_only:
             return described(*(f"number of rows {_VERBS[action]}" for action in actions))
         scratch = generated("s") if volatile(source.sql) else None
@@ -142,18 +160,25 @@ class Changes(Family):
             if scratch:
                 run(f"CREATE TEMP TABLE {scratch} AS FROM {rows}")
                 rows = f"{scratch} AS {source.alias}"
+            pairs = Feed(f"{into.sql} JOIN {rows} ON {on}", [into.alias, source.alias])
+            new = Feed(f"{rows} ANTI JOIN {into.sql} ON {on}", [source.alias])
             if "UPDATE" in actions and statement.parameters["ERROR_ON_NONDETERMINISTIC_MERGE"]:
-                self._refuse_duplicates(run, table, f"{into.sql} JOIN {rows} ON {on}", f"{into.alias}.rowid", matched)
-            counts = self._apply(run, table, f"MERGE INTO {into.sql} USING {rows} ON {on} {clauses}", actions)
+                choices = " ".join(f"WHEN {one.test} THEN '{one.action}'" for one in clauses if one.matched)
+                self._refuse_duplicates(run, table, pairs.sql, f"{into.alias}.rowid", f"CASE {choices} END")
+            for clause in clauses:
+                if clause.row:
+                    clause.row.divert(run, (pairs if clause.matched else new)._replace(condition=clause.reached))
+            sql = f"MERGE INTO {into.sql} USING {rows} ON {on} {' '.join(clause.sql for clause in clauses)}"
+            counts = self._apply(run, table, sql, actions)
             if scratch:
                 run(f"DROP TABLE {scratch}")
         return Result.counts({f"number of rows {_VERBS[action]}": counts[action] for action in actions})
 
     def _clauses(
         self, compiler: Compiler, table: Table, whens: Sequence[exp.Expr], both: Scope, incoming: Scope
-    ) -> tuple[str, str]:
-        """The WHEN clauses, and an expression for the action that a matched pair of rows takes."""
-        clauses, choices, closed = [], [], set()
+    ) -> list[_Clause]:
+        clauses: list[_Clause] = []
+        closed = set()
         for when in whens:
             matched, then, action = bool(when.args.get("matched")), when.args["then"], _action(when)
             if when.args.get("source") or action not in _VERBS or matched == (action == "INSERT"):
@@ -164,10 +189,9 @@ class Changes(Family):
             test = compiler.condition(condition, scope) if condition else "true"
             if not condition:
                 closed.add(matched)
-            if matched:
-                choices.append(f"WHEN {test} THEN '{action}'")
+            row = None
             if action == "UPDATE":
-                action += f" SET {_assignments(compiler, table, then.expressions, scope)}"
+                row = _updated(compiler, table, both.sources[0].alias, then.expressions, scope)
             elif action == "INSERT":
                 if then.expression is None:
                     raise errors.unsupported("INSERT without VALUES in MERGE")
@@ -175,10 +199,10 @@ class Changes(Family):
                     None if is_default(cell) else compiler.expression(cell, scope)
                     for cell in then.expression.expressions
                 ]
-                columns = listed(table, then.this.expressions if then.this else [])
-                action += f" ({table.slots}) VALUES ({stored(compiler, table, columns, values)})"
-            clauses.append(f"WHEN {'NOT ' * (not matched)}MATCHED{f' AND {test}' if condition else ''} THEN {action}")
-        return " ".join(clauses), f"CASE {' '.join(choices)} END"
+                row = Row(compiler, table, listed(table, then.this.expressions if then.this else []), values)
+            earlier = [f"({clause.test}) IS NOT TRUE" for clause in clauses if clause.matched == matched]
+            clauses.append(_Clause(action, test, " AND ".join([*earlier, test]), row))
+        return clauses
 
     def _refuse_duplicates(self, run: Run, table: Table, pairs: str, row: str, action: str) -> None:
         # A bitmap of the matched rows needs only the keys, and nearly always shows that none matched twice.

@@ -26,7 +26,7 @@ from ..sql.values import NULL, Expr, constant, quote, volatile
 from ..staging.formats import Format, invalid
 from ..staging.storage import Location, StagedFile
 from ..tokens import Tokens, name_of
-from .inserts import stored
+from .rows import Row, fails
 from .staged import Staged, missing_file, read
 from .stages import COPY_DEFAULTS, Stages, only_options
 
@@ -126,7 +126,9 @@ class Copies(Family):
             raise errors.compilation(2203, f"Object found is of type 'VIEW', not 'TABLE': {table.name}", "42601")
         statement.authorize("INSERT", table)
         columns = (
-            [table.column(name) for name in tokens.items(tokens.identifier)] if tokens.peek("(") else table.columns
+            [table.column(name) for name in tokens.items(tokens.identifier)]
+            if tokens.peek("(")
+            else table.stored_columns
         )
         transform, source = None, f"@{'.%'.join(str(table.name).rsplit('.', 1))}"
         if tokens.accept("FROM ("):
@@ -156,7 +158,7 @@ class Copies(Family):
         alias = copy.transform and copy.transform.args["from_"].this.args.get("alias")
         source = compiler.source_of(relation, [name_of(alias.this)] if alias else ())
         values = _values(statement, copy, source)
-        row = stored(compiler, copy.table, copy.columns, values)
+        row = Row(compiler, copy.table, copy.columns, values).sql
         assigned = {c.name: compiler.assign(v, copy.table, c) for c, v in zip(copy.columns, values, strict=True)}
         results, left_out = [], ["false"]
         with closing(_Probe(statement, source, assigned)) as probe:
@@ -303,10 +305,8 @@ class _Probe:
         self._source, self._assigned = source, assigned
         self._connection = statement.account.storage.cursor()
         self._connection.execute(f"SET SESSION TimeZone = {quote(statement.parameters['TIMEZONE'])}")
-        # TRY does not catch error(), but it catches a cast.
-        self._connection.execute("CREATE TEMP MACRO failure(m) AS CASE WHEN m::INTEGER = 0 THEN NULL END")
         tests = "".join(
-            f" WHEN try(({sql.replace('error(' + chr(39), 'failure(' + chr(39))}) IS NULL) IS NULL THEN {quote(name)}"
+            f" WHEN {fails(sql)} THEN {quote(name)}"
             for name, sql in assigned.items()
             if "(" in sql and not volatile(sql)
         )

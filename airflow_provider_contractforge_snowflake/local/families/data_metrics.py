@@ -42,6 +42,7 @@ class DataMetrics(Family):
         tokens = statement.tokens
         if not (action := tokens.accept(_ADD, _DROP, _SET)):
             return None
+        self.account.behavior.require_enterprise("DATA METRIC")
         statement.authorize("OWNERSHIP", table)
         if action == _SET:
             schedule = tokens.string()

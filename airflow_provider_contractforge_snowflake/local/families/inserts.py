@@ -11,12 +11,14 @@ from .. import errors
 from ..catalog import Column, Table, generated, shown
 from ..family import Family, claims
 from ..results import DML, Result
+from ..sql.calls import AGGREGATES
 from ..sql.compiler import Compiler
-from ..sql.queries import only, require_one_type, values_cell
+from ..sql.queries import from_clause, only, require_one_type, values_cell
 from ..sql.scope import Scope
-from ..sql.values import NULL, Expr, Relation, volatile
+from ..sql.values import Expr, Relation, volatile
 from ..statement import Statement
 from ..tokens import name_of
+from .rows import Feed, Row, logs_errors
 
 _INSERTED = "number of rows inserted"
 
@@ -44,31 +46,40 @@ def listed(table: Table, nodes: Sequence[exp.Expr]) -> list[Column]:
     names = [name_of(node.this if isinstance(node, exp.Column) else node) for node in nodes]
     if len(set(names)) < len(names):
         raise errors.compilation(2025, f"duplicate column name '{shown(max(names, key=names.count))}'", "42601")
-    return [by_name.get(name) or table.column(name) for name in names] or table.columns
+    columns = [by_name.get(name) or table.column(name) for name in names]
+    if virtual := next((column for column in columns if column.expression), None):
+        raise errors.compilation(1473, f"Virtual column '{virtual.name}' is invalid target.", "42601")
+    return columns or table.stored_columns
 
 
 def is_default(node: exp.Expr) -> bool:
     return isinstance(node, exp.Var | exp.Column) and node.sql().upper() == "DEFAULT"
 
 
-def default_of(compiler: Compiler, column: Column) -> Expr:
-    return compiler.snippet(column.default) if column.default else NULL
-
-
-def stored(compiler: Compiler, table: Table, columns: Sequence[Column], values: Sequence[Expr | None]) -> str:
-    """A whole row of the table, in its order: the values for ``columns``, and defaults for None and for the rest."""
-    if len(values) != len(columns):
-        message = f"Insert value list does not match column list expecting {len(columns)} but got {len(values)}"
-        raise errors.compilation(2020, message, "21S01")
-    given = {column.slot: value for column, value in zip(columns, values, strict=True)}
-    return ", ".join(compiler.assign(given.get(c.slot) or default_of(compiler, c), table, c) for c in table.columns)
-
-
-def insert_sql(compiler: Compiler, table: Table, columns: Sequence[Column], relation: Relation) -> str:
-    """The DuckDB statement that inserts a relation into these columns, with Snowflake's conversions and checks."""
+def feed_of(compiler: Compiler, relation: Relation) -> tuple[Feed, list[Expr]]:
     source = compiler.source_of(relation)
-    row = stored(compiler, table, columns, [value for _, value in source.columns])
-    return f"INSERT INTO {table.into} SELECT {row} FROM {source.sql}"
+    return Feed(source.sql, [source.alias]), [value for _, value in source.columns]
+
+
+def _selected(compiler: Compiler, table: Table, node: exp.Expr) -> tuple[Feed, list[Expr]]:
+    """A query's rows and values. A plain SELECT is taken apart, so that errors in its expressions can be logged."""
+    if not (logs_errors(compiler, table) and _is_plain(node)):
+        return feed_of(compiler, compiler.query(node))
+    scope, values = Scope(), []
+    sql = from_clause(compiler, node.args["from_"].this, node.args.get("joins") or [], scope)
+    for item in node.expressions:
+        values += [value for _, value in compiler.expand(item, scope)]
+        if isinstance(item, exp.Alias):
+            scope.aliases.setdefault(name_of(item.args["alias"]), values[-1])
+    where = node.args.get("where")
+    condition = compiler.condition(where.this, scope) if where else "true"
+    return Feed(sql, [source.alias for source in scope.sources], condition), values
+
+
+def _is_plain(node: exp.Expr) -> bool:
+    clauses = {key for key, value in node.args.items() if value} - {"expressions", "joins", "where"}
+    aggregates = any(call.name.upper() in AGGREGATES for call in node.find_all(exp.Anonymous))
+    return isinstance(node, exp.Select) and clauses == {"from_"} and not aggregates and not node.find(exp.Window)
 
 
 def _destination(compiler: Compiler, node: exp.Expr, overwrite: bool) -> tuple[Table, list[Column]]:
@@ -79,8 +90,7 @@ def _destination(compiler: Compiler, node: exp.Expr, overwrite: bool) -> tuple[T
 
 @dataclass
 class _Branch:
-    table: Table
-    row: str
+    row: Row
     condition: str
 
 
@@ -97,35 +107,43 @@ class Inserts(Family):
         table, columns = _destination(compiler, node.this, overwrite)
         if node.expression is None:
             raise tokens.error()
+        feed = Feed()
         if isinstance(node.expression, exp.Values):
-            sql = f"INSERT INTO {table.into} VALUES {self._rows(statement, node.expression, table, columns)}"
+            rows = self._rows(statement, node.expression, table, columns)
         else:
-            sql = insert_sql(compiler, table, columns, compiler.query(node.expression))
+            feed, values = _selected(compiler, table, node.expression)
+            rows = [Row(compiler, table, columns, values)]
         if statement.describe_only:
             return described(_INSERTED)
-        with statement.writing([table], [table] * overwrite) as run:
-            if overwrite and table in compiler.reads:
-                scratch = generated("s")
-                run(f"CREATE TEMP TABLE {scratch} AS {sql.removeprefix(f'INSERT INTO {table.into} ')}")
-                statement.session.transaction.empty(table, run)
-                count = run(f"INSERT INTO {table.into} FROM {scratch}")[0][0]
-                run(f"DROP TABLE {scratch}")
+        with statement.writing([table], [table] if overwrite else []) as run:
+            for row in rows:
+                row.divert(run, feed)
+            if isinstance(node.expression, exp.Values) and not logs_errors(compiler, table):
+                query = f"VALUES {', '.join(f'({row.sql})' for row in rows)}"
             else:
-                if overwrite:
-                    statement.session.transaction.empty(table, run)
-                count = run(sql)[0][0]
+                query = " UNION ALL ".join(row.select(feed) for row in rows)
+            scratch = generated("s") if overwrite and table in compiler.reads else None
+            if scratch:
+                run(f"CREATE TEMP TABLE {scratch} AS {query}")
+                query = f"FROM {scratch}"
+            if overwrite:
+                statement.session.transaction.empty(table, run)
+            count = run(f"INSERT INTO {table.into} {query}")[0][0]
+            if scratch:
+                run(f"DROP TABLE {scratch}")
         return Result.counts({_INSERTED: count})
 
-    def _rows(self, statement: Statement, node: exp.Values, table: Table, columns: list[Column]) -> str:
+    def _rows(self, statement: Statement, node: exp.Values, table: Table, columns: list[Column]) -> list[Row]:
         compiler, rows, scope = statement.compiler, [], Scope()
         for compiler.bindings in statement.bindings or [{}]:
             for row in node.expressions:
                 cells = [None if is_default(cell) else values_cell(compiler, cell, scope) for cell in row.expressions]
                 rows.append(cells)
-        listed_rows = ", ".join(f"({stored(compiler, table, columns, cells)})" for cells in rows)
-        for column in zip(*rows, strict=True):
-            require_one_type(compiler, [cell for cell in column if cell])
-        return listed_rows
+        converted = [Row(compiler, table, columns, cells) for cells in rows]
+        if not logs_errors(compiler, table):
+            for column in zip(*rows, strict=True):
+                require_one_type(compiler, [cell for cell in column if cell])
+        return converted
 
     def _insert_many(self, statement: Statement, node: exp.MultitableInserts, overwrite: bool) -> Result:
         compiler = statement.compiler
@@ -133,7 +151,7 @@ class Inserts(Family):
         source, scope = compiler.source_of(relation), Scope()
         scope.add(source)
         branches = self._branches(compiler, node, scope, overwrite)
-        counts = {branch.table: 0 for branch in branches}
+        counts = {branch.row.table: 0 for branch in branches}
         names = [f"{_INSERTED} into {table.name.name}" for table in counts]
         if statement.describe_only:
             return described(*names)
@@ -148,9 +166,7 @@ class Inserts(Family):
                 statement.session.transaction.empty(table, run)
             rows = source.sql if direct else f"{scratch} AS {source.alias}"
             for branch in branches:
-                counts[branch.table] += run(
-                    f"INSERT INTO {branch.table.into} SELECT {branch.row} FROM {rows} WHERE {branch.condition}"
-                )[0][0]
+                counts[branch.row.table] += branch.row.insert(run, Feed(rows, [source.alias], branch.condition))
             if not direct:
                 run(f"DROP TABLE {scratch}")
         return Result([Result.counts({name: 0}).columns[0] for name in names], [list(counts.values())], DML)
@@ -173,5 +189,5 @@ class Inserts(Family):
                 if not all(isinstance(cell, exp.Column | exp.Parameter | exp.Null | exp.Var) for cell in cells):
                     raise errors.unsupported("anything but a column, DEFAULT or NULL in a multi-table INSERT's VALUES")
                 values = [None if is_default(cell) else compiler.expression(cell, scope) for cell in cells]
-            branches.append(_Branch(table, stored(compiler, table, columns, values), condition))
+            branches.append(_Branch(Row(compiler, table, columns, values), condition))
         return branches

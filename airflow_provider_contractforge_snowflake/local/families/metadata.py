@@ -37,7 +37,7 @@ _SHOWN = {
     "SCHEMAS": "created_on,name,is_default,is_current,database_name,owner,comment,options,retention_time",
     "WAREHOUSES": "name,state,type,size,is_default,is_current,created_on,owner,comment",
     "TABLES": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,"
-    "retention_time,change_tracking,is_external,is_event,is_hybrid,is_iceberg,is_dynamic",
+    "retention_time,change_tracking,is_external,is_event,is_hybrid,is_iceberg,is_dynamic,error_logging",
     "OBJECTS": "created_on,name,database_name,schema_name,kind,comment,cluster_by,rows,owner,retention_time,"
     "is_hybrid,is_dynamic,is_iceberg",
     "VIEWS": "created_on,name,reserved,database_name,schema_name,owner,comment,text",
@@ -47,10 +47,10 @@ _SHOWN = {
 _VIEWS = {
     "SCHEMATA": "CATALOG_NAME,SCHEMA_NAME,SCHEMA_OWNER,CREATED,COMMENT",
     "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,"
-    "ROW_COUNT,BYTES,RETENTION_TIME,CREATED,LAST_ALTERED,COMMENT,IS_TEMPORARY,IS_ICEBERG,IS_DYNAMIC,IS_HYBRID",
+    "ROW_COUNT,BYTES,RETENTION_TIME,CREATED,LAST_ALTERED,COMMENT,IS_TEMPORARY,IS_ICEBERG,IS_DYNAMIC,IS_HYBRID,ERROR_LOGGING",
     "VIEWS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,VIEW_DEFINITION,CREATED,COMMENT",
     "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,"
-    "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,COMMENT",
+    "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,IS_IDENTITY,COMMENT,EXPRESSION,KIND",
 }
 
 
@@ -107,8 +107,10 @@ class Metadata(Family):
         statement.tokens.end()
         rows = []
         for column in table.columns:
-            row = {"name": column.name, "type": str(column.type), "kind": "COLUMN", "null?": _flag(column.nullable)}
+            row = {"name": column.name, "type": str(column.type), "null?": _flag(column.nullable)}
+            row["kind"] = _flag(column.expression, "VIRTUAL", "COLUMN")
             extra: dict[str, Any] = {"default": column.default, "comment": column.comment}
+            extra["expression"] = column.expression
             extra |= {"primary key": _flag(column.key == "PRIMARY KEY"), "unique key": _flag(column.key == "UNIQUE")}
             for family in self.account.families:
                 extra |= family.describe_column(table, column) or {}
@@ -123,6 +125,7 @@ class Metadata(Family):
         prefix = within(statement, {"SCHEMAS": "DATABASE", "COLUMNS": "TABLE"}.get(kind, "SCHEMA"))
         start = tokens.string() if tokens.accept("STARTS WITH") else ""
         limit = tokens.integer() if tokens.accept("LIMIT") else None
+        after = tokens.string() if limit is not None and tokens.accept("FROM") else ""
         tokens.end()
         if kind in {"DATABASES", "SCHEMAS", "WAREHOUSES"}:
             rows = self._containers(statement, kind, prefix)
@@ -131,7 +134,8 @@ class Metadata(Family):
         else:
             rows = self._tables(statement, kind, prefix, counted=not terse)
         matching = [row for row in rows if pattern.fullmatch(row["name"]) and row["name"].startswith(start)]
-        return _result(_TERSE if terse else _SHOWN[kind], matching[:limit])
+        following = [row for row in matching if row["name"] > after]
+        return _result(_TERSE if terse else _SHOWN[kind], following[:limit])
 
     def _containers(self, statement: Statement, kind: str, prefix: Sequence[str]) -> Iterator[Row]:
         known, session = self.account.catalog, statement.session
@@ -202,6 +206,8 @@ class Metadata(Family):
                 **{f"IS_{word}": _flag(table.kind == word, "YES", "NO") for word in ("TRANSIENT", "TEMPORARY")},
                 **dict.fromkeys(("IS_ICEBERG", "IS_DYNAMIC", "IS_HYBRID"), "NO"),
                 "LAST_ALTERED": self.account.history.changed_at(table),
+                "error_logging": _flag(table.errors, "ON", "OFF"),
+                "ERROR_LOGGING": _flag(table.errors, "YES", "NO"),
                 "CLUSTERING_KEY": table.cluster_by or None,
                 "ROW_COUNT": count,
                 "CREATED": table.created,
@@ -229,6 +235,7 @@ class Metadata(Family):
             database, schema, name = table.name
             for position, column in enumerate(table.columns, 1):
                 kind, is_number = column.type, column.type.kind == "NUMBER"
+                default = None if column.sequence else column.default
                 yield {
                     "name": column.name,
                     "table_name": name,
@@ -237,17 +244,19 @@ class Metadata(Family):
                     "column_name": column.name,
                     "data_type": _type_json(column),
                     "null?": _flag(column.nullable, "true", "NOT_NULL"),
-                    "default": column.default or "",
-                    "kind": "COLUMN",
-                    "expression": "",
+                    "default": default or "",
+                    **dict.fromkeys(("kind", "KIND"), _flag(column.expression, "VIRTUAL_COLUMN", "COLUMN")),
+                    "expression": column.expression or "",
+                    "EXPRESSION": column.expression,
+                    "IS_IDENTITY": _flag(column.sequence, "YES", "NO"),
                     "comment": column.comment or "",
-                    "autoincrement": "",
+                    "autoincrement": column.default if column.sequence else "",
                     "TABLE_CATALOG": database,
                     "TABLE_SCHEMA": schema,
                     "TABLE_NAME": name,
                     "COLUMN_NAME": column.name,
                     "ORDINAL_POSITION": position,
-                    "COLUMN_DEFAULT": column.default,
+                    "COLUMN_DEFAULT": default,
                     "IS_NULLABLE": _flag(column.nullable, "YES", "NO"),
                     "DATA_TYPE": "TEXT" if kind.kind == "VARCHAR" else kind.kind,
                     "CHARACTER_MAXIMUM_LENGTH": kind.length or None,
@@ -268,9 +277,8 @@ class Metadata(Family):
                 str(v).lower() if isinstance(v, bool) else str(v) for v in (value, parameters.DEFAULTS[key])
             )
             if pattern.fullmatch(key):
-                rows.append(
-                    {"key": key, "value": now, "default": default, "level": "" if now == default else "SESSION"}
-                )
+                level = "ACCOUNT" if value == self.account.catalog.parameters.get(key) else "SESSION"
+                rows.append({"key": key, "value": now, "default": default, "level": "" if now == default else level})
         return _result("key,value,default,level,description,type", rows)
 
     def relation(self, compiler: Compiler, name: Name) -> Relation | None:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import datatypes as t
 from .. import errors
-from ..catalog import Column, Table
+from ..catalog import Column, Name, Table
 from ..family import claims
 from ..results import Result
 from ..sql.compiler import Compiler
 from ..sql.values import Expr, Relation, constant
-from ..tokens import Tokens, parse_name
+from ..tokens import parse_name, split
 from .attachable import Attachable, Definition, column_clauses, information_function, references, table_named
 from .roles import denied
 from .tags import Tags
@@ -39,7 +39,9 @@ class Attachment(NamedTuple):
 
 
 def _kind(statement: Statement) -> str:
-    return MASKING if "MASKING" in statement.tokens.text().upper().split()[-2:] else ROW_ACCESS
+    kind = MASKING if "MASKING" in statement.tokens.text().upper().split()[-2:] else ROW_ACCESS
+    statement.account.behavior.require_enterprise(kind)
+    return kind
 
 
 def _refusal(message: str) -> errors.SqlError:
@@ -64,6 +66,10 @@ class Policies(Attachable):
             self._read_body(statement, policy)
 
         return self.define(statement, _kind(statement), read_rest)
+
+    def find(self, statement: Statement, kind: str, name: Name | None = None) -> Definition:
+        self.account.behavior.require_enterprise(kind)
+        return super().find(statement, kind, name)
 
     def _read_body(self, statement: Statement, policy: Definition) -> None:
         statement.tokens.expect("->")
@@ -212,7 +218,7 @@ class Policies(Attachable):
         if call.name != "SYSTEM$EXPLAIN_PLAN_JSON":
             return None
         compiler = Compiler(call.compiler.statement)
-        compiler.query(Tokens(call.constant(0)).parse())
+        compiler.query(split(call.constant(0))[0].parse())
         steps: list[dict[str, Any]] = [
             {"operation": "DynamicSecureView", "objects": [f'"{table.name} (+ RowAccessPolicy)"']}
             if None in self.on(table)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from typing import Any
 
 from .. import catalog, errors, parameters
 from .. import datatypes as t
@@ -12,6 +13,7 @@ from ..sql.calls import Call
 from ..sql.values import Expr, constant
 from ..statement import Statement
 from ..tokens import Tokens
+from .roles import Roles, denied
 
 _FACTS = {
     **dict.fromkeys(("CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME", "CURRENT_ORGANIZATION_NAME"), catalog.ACCOUNT),
@@ -24,6 +26,20 @@ _CONTEXT = {f"CURRENT_{name.upper()}": name for name in ("database", "schema", "
 }
 _LONGEST_ADVANCE = timedelta(days=36525)
 _WAIT_SECONDS = {"DAYS": 86400, "HOURS": 3600, "MINUTES": 60, "SECONDS": 1, "MILLISECONDS": 1e-3, "MICROSECONDS": 1e-6}
+
+
+def _parameter_changes(statement: Statement, defaults: dict[str, Any]) -> dict[str, Any]:
+    """``SET name = value, ...`` or ``UNSET name, ...``."""
+    tokens = statement.tokens
+    if tokens.expect("SET", "UNSET") == "SET":
+        given = tokens.options()
+    else:
+        names = [tokens.identifier()]
+        while tokens.accept(","):
+            names.append(tokens.identifier())
+        given = {name: defaults.get(name) for name in names}
+    tokens.end()
+    return parameters.checked(given)
 
 
 class Sessions(Family):
@@ -68,18 +84,18 @@ class Sessions(Family):
             raise errors.not_found()
         return Result.status()
 
+    @claims("ALTER ACCOUNT")
+    def alter_account(self, statement: Statement) -> Result:
+        """Session parameters, for the sessions that start afterwards."""
+        if catalog.ROLE not in self.account.family(Roles).active(statement.session.role):
+            raise denied("account", catalog.ACCOUNT)
+        self.account.catalog.parameters |= _parameter_changes(statement, parameters.DEFAULTS)
+        return Result.status()
+
     @claims("ALTER SESSION")
     def alter_session(self, statement: Statement) -> Result:
-        tokens, session = statement.tokens, statement.session
-        if tokens.expect("SET", "UNSET") == "SET":
-            given = tokens.options()
-        else:
-            names = [tokens.identifier()]
-            while tokens.accept(","):
-                names.append(tokens.identifier())
-            given = {name: parameters.DEFAULTS.get(name) for name in names}
-        tokens.end()
-        changes = parameters.checked(given)
+        session = statement.session
+        changes = _parameter_changes(statement, parameters.DEFAULTS | self.account.catalog.parameters)
         if "AUTOCOMMIT" in changes:
             session.transaction.commit()
         session.parameters |= changes

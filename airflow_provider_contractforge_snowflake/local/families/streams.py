@@ -125,6 +125,8 @@ class Streams(Family):
             raise errors.compilation(91111, f"Base table '{stream.source.name}' dropped, cannot read from stream.")
         if [column.slot for column in stream.source.columns] != [column.slot for column in stream.offset.columns]:
             raise errors.unsupported("a stream on a table whose columns have changed")
+        if stream.source.columns != stream.source.stored_columns:
+            raise errors.unsupported("a stream on a table with virtual columns")
         if stream.consumed_in and stream.consumed_in == compiler.statement.session.transaction.id:
             raise errors.unsupported("reading a stream again in the transaction that consumed it")
         compiler.reads += [stream.source, stream.offset]

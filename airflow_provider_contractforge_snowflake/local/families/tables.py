@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -17,19 +18,32 @@ from ..results import Result
 from ..sql.queries import renamed
 from ..statement import Statement
 from ..tokens import Tokens
-from .inserts import insert_sql
+from ..transactions import Run
+from .columns import read_check, read_generation, require_allowed, start_sequence, validate
+from .error_tables import error_table_for
+from .inserts import feed_of
+from .rows import Row
 
 TABLE_OPTIONS = {"COMMENT", COLLATION, RETENTION, "MAX_DATA_EXTENSION_TIME_IN_DAYS", "CHANGE_TRACKING"}
-_AFTER_DEFAULT = (",", "NOT NULL", "COMMENT", "PRIMARY KEY", "UNIQUE", "CONSTRAINT")
+_AFTER_DEFAULT = (",", "NOT NULL", "COMMENT", "PRIMARY KEY", "UNIQUE", "CONSTRAINT", "CHECK")
 _KEY_PROPERTIES = ("NOT ENFORCED", "RELY", "NORELY")
+# It puts the first rows in a new table, and says how many.
+Fill = Callable[[Run], int]
 
 
-def column_definition(statement: Statement) -> Column:
-    """``name [type] [DEFAULT x] [NOT NULL] [PRIMARY KEY] [COMMENT 'x']``."""
+def declared_type(statement: Statement) -> t.Type:
+    sized = statement.tokens.word(1) == "("
+    kind = statement.tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+    return kind if sized else statement.account.behavior.unsized(kind)
+
+
+def column_definition(statement: Statement, table: Table) -> Column:
+    """``name [type] [DEFAULT x | IDENTITY | AS (x)] [NOT NULL] [PRIMARY KEY] [CHECK (x)] [COMMENT 'x']``."""
     tokens = statement.tokens
     column = Column(tokens.identifier(), t.NULL, slot=generated("c"))
+    require_allowed(column.name)
     if not tokens.peek(",", ")", "COMMENT"):
-        column.type = tokens.data_type(statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+        column.type = declared_type(statement)
     while not tokens.done and not tokens.peek(",", ")"):
         if word := tokens.accept("NOT NULL", "NULL"):
             column.nullable = word == "NULL"
@@ -46,7 +60,9 @@ def column_definition(statement: Statement) -> Column:
             column.key, column.nullable = key, column.nullable and key == "UNIQUE"
         elif tokens.accept("REFERENCES"):
             _references(tokens)
-        elif not tokens.accept(*_KEY_PROPERTIES):
+        elif check := read_check(tokens):
+            table.checks[check.name] = check.condition
+        elif not (read_generation(statement, column) or tokens.accept(*_KEY_PROPERTIES)):
             raise errors.unsupported(f"{tokens.word()} in a column's definition")
     return column
 
@@ -71,8 +87,6 @@ def constraint(tokens: Tokens) -> tuple[str, list[str]] | None:
     """A table's key, which like Snowflake's is recorded and not enforced."""
     if tokens.accept("CONSTRAINT"):
         tokens.identifier()
-    if tokens.peek("CHECK ("):
-        raise errors.unsupported("CHECK constraints")
     kind = tokens.accept("PRIMARY KEY", "UNIQUE", "FOREIGN KEY")
     if not kind:
         return None
@@ -93,7 +107,7 @@ def check_retention(statement: Statement, options: dict[str, Any], *, permanent:
     days = options.get(RETENTION, 0)
     if type(days) is not int or days < 0 or (days > 1 and not permanent):
         raise errors.compilation(1008, f"invalid value [{days}] for parameter '{RETENTION}'", "22023")
-    limit = 90
+    limit = statement.account.behavior.longest_retention
     if days > limit:
         raise errors.compilation(1048, f"Exceeds maximum allowable retention time ({limit} day(s)).", "22023")
 
@@ -157,12 +171,12 @@ class Tables(Family):
             raise errors.exists(old.name.name)
         statement.authorize("OWNERSHIP", old)
 
-    def _define(self, statement: Statement, table: Table, noun: str) -> str | None:
-        """Read the rest of the statement into the table; returns the DuckDB statement that fills it."""
+    def _define(self, statement: Statement, table: Table, noun: str) -> Fill | None:
+        """Read the rest of the statement into the table."""
         tokens, fill, way = statement.tokens, None, None
         self._properties(statement, table)
         if tokens.peek("("):
-            items = tokens.items(lambda: constraint(tokens) or column_definition(statement))
+            items = tokens.items(lambda: self._item(statement, table))
             table.columns = [item for item in items if isinstance(item, Column)]
             for key in (item for item in items if isinstance(item, tuple)):
                 add_key(table, *key)
@@ -171,6 +185,11 @@ class Tables(Family):
             table.columns, table.cluster_by = [replace(column) for column in model.columns], model.cluster_by
             if way == "CLONE":
                 fill = self._clone(statement, table, model)
+            for column in table.columns:
+                # A clone shares the sequence, so that it goes on from the numbers that it holds.
+                if way == "LIKE" and column.sequence:
+                    start_sequence(statement, column)
+            table.checks = dict(model.checks)
         self._properties(statement, table)
         if noun == "View" or not tokens.done:
             tokens.expect("AS")
@@ -182,9 +201,16 @@ class Tables(Family):
         name, count = Counter(column.name for column in table.columns).most_common(1)[0]
         if count > 1:
             raise errors.compilation(2025, f"duplicate column name '{shown(name)}'", "42601")
+        validate(statement.compiler, table)
         return fill
 
-    def _clone(self, statement: Statement, table: Table, model: Table) -> str:
+    def _item(self, statement: Statement, table: Table) -> Column | tuple[str, list[str]] | None:
+        if check := read_check(statement.tokens):
+            table.checks[check.name] = check.condition
+            return None
+        return constraint(statement.tokens) or column_definition(statement, table)
+
+    def _clone(self, statement: Statement, table: Table, model: Table) -> Fill:
         tokens, compiler = statement.tokens, statement.compiler
         statement.authorize("SELECT", model)
         compiler.reads.append(model)
@@ -196,12 +222,16 @@ class Tables(Family):
             clause = exp.HistoricalData(this=word, kind=kind, expression=Tokens(tokens.until()).parse())
             tokens.expect(")")
             compiler.moment = past.moment(compiler, clause)
-        return f"INSERT INTO {table.into} SELECT {model.slots} FROM {past.rows(compiler, model)}"
+        sql = f"INSERT INTO {table.into} SELECT {model.slots} FROM {past.rows(compiler, model)}"
+        return lambda run: int(run(sql)[0][0])
 
     def _properties(self, statement: Statement, table: Table) -> None:
         tokens = statement.tokens
         while True:
-            set_options(statement, table, tokens.options())
+            options = tokens.options()
+            if options.pop("ERROR_LOGGING", False):
+                table.errors = error_table_for(table)
+            set_options(statement, table, options)
             if tokens.accept("CLUSTER BY"):
                 table.cluster_by = cluster_keys(tokens)
             elif word := tokens.peek("COPY GRANTS", "WITH", "TAG", "USING TEMPLATE"):
@@ -209,31 +239,34 @@ class Tables(Family):
             else:
                 return
 
-    def _from_query(self, statement: Statement, table: Table, noun: str) -> str | None:
+    def _from_query(self, statement: Statement, table: Table, noun: str) -> Fill | None:
         tokens, compiler = statement.tokens, statement.compiler
         start = tokens.position
         tree = tokens.parse()
         if noun == "View":
             compiler.views.append(table)
-        relation = renamed(compiler.query(tree), [column.name for column in table.columns], table.name.name)
+        relation = renamed(compiler.query(tree), [column.name for column in table.stored_columns], table.name.name)
         if not table.columns:
             _require_names(tree)
             table.columns = [Column(column.name, t.NULL, slot=generated("c")) for column in relation.columns]
-        for column, output in zip(table.columns, relation.columns, strict=True):
+        for column, output in zip(table.stored_columns, relation.columns, strict=True):
+            require_allowed(column.name)
             if column.type == t.NULL:
                 column.type = t.TEXT if output.type == t.NULL else output.type
         if noun == "View":
             table.query = tokens.text(start)
             return None
         statement.require_warehouse()
-        return insert_sql(compiler, table, table.columns, relation)
+        feed, values = feed_of(compiler, relation)
+        row = Row(compiler, table, table.stored_columns, values)
+        return lambda run: row.insert(run, feed)
 
-    def _store(self, statement: Statement, table: Table, fill: str | None) -> None:
+    def _store(self, statement: Statement, table: Table, fill: Fill | None) -> None:
         with statement.unlocked(), statement.writing(locks=[table]) as run:
             for sql in history.creation(table):
                 run(sql)
             if fill:
-                statement.record.rows_inserted = run(fill)[0][0]
+                statement.record.rows_inserted = fill(run)
 
     def _erase(self, statement: Statement, table: Table) -> None:
         with statement.writing(locks=[table]) as run:

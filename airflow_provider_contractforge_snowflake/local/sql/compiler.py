@@ -49,7 +49,8 @@ class Compiler(Casts):
         return f"r{next(self._serial)}"
 
     def named_type(self, name: str, sizes: Sequence[int] = ()) -> t.Type:
-        return t.named(name, sizes, self.statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+        kind = t.named(name, sizes, self.statement.parameters["TIMESTAMP_TYPE_MAPPING"])
+        return kind if sizes else self.statement.account.behavior.unsized(kind)
 
     def parts(self, node: exp.Expr) -> list[str]:
         """The parts of the name of a column or table."""

@@ -14,7 +14,7 @@ from .. import datatypes as t
 from ..catalog import Column
 from ..results import Result
 
-_VOLATILE = re.compile(r"random\(\)|uuid\(\)")
+_VOLATILE = re.compile(r"random\(\)|uuid\(\)|nextval\(")
 # How each type is written between the marks in a VARIANT, and how it is read again.
 _PLAIN_PAYLOAD = ("{}::VARCHAR", "{}")
 _PAYLOADS = {

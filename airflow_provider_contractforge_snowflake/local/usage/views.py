@@ -110,6 +110,8 @@ class AccountUsage(Family):
         return relation_of(Result.of(columns.QUERY_HISTORY, rows))
 
     def _rows(self, view: str) -> Iterator[Row]:
+        if view == ACCESS and self.account.behavior.standard_edition:
+            return
         now = self.account.now()
         log = [record for record in list(self.account.log) if not record.describe_only]
         calls = [record for record in log if record.kind == "CALL"]
