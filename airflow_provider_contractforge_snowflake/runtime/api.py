@@ -68,7 +68,6 @@ def run_contract(
 
     def run_one(child_id: str, child_options: RunOptions) -> dict[str, Any]:
         request = Request.of(session, contract, environment, child_id, child_options)
-        request.journal.warnings += [{"code": finding.code, "message": finding.message} for finding in plan.warnings]
         return Attempts(request, str(plan.status)).result()
 
     parent = Request.of(session, contract, environment, run_id, options)

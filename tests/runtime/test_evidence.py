@@ -174,3 +174,11 @@ def test_the_peers_shared_watermark_is_not_given_to_a_second_contract_unasked(sf
     sf.sql("CREATE TABLE OTHER LIKE SRC")
     with pytest.raises(StateError, match="initial_value"):
         sf.run({**migrated, "source": {"type": "table", "table": "LAB.S.OTHER", "name": "other"}})
+
+
+def test_an_uneventful_run_has_no_warnings_whatever_its_plan_notes(sf):
+    declared = contract(source={"type": "sql", "query": "SELECT 1 AS ID"}, mode="overwrite")
+
+    result = sf.run(declared)
+
+    assert (result["planning_status"], result["warnings"]) == ("SUPPORTED_WITH_WARNINGS", [])
