@@ -15,6 +15,7 @@ from .parameters import DEFAULTS
 
 ELEMENTS = {
     "YYYY": "%Y",
+    "UUUU": "%Y",
     "YY": "%y",
     "MMMM": "%B",
     "MON": "%b",
@@ -67,7 +68,7 @@ def _piece(moment: datetime, piece: str) -> str:
     if element.startswith("TZH"):
         offset = moment.strftime("%z")
         return element.replace("TZH", offset[:3]).replace("TZM", offset[3:5]) if moment.utcoffset() else "Z"
-    if element == "YYYY":
+    if element in {"YYYY", "UUUU"}:
         return f"{moment.year:04}"
     return moment.strftime(ELEMENTS[element]) if element in ELEMENTS else piece.strip('"')
 

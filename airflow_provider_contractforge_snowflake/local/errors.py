@@ -92,6 +92,8 @@ def from_duckdb(error: duckdb.Error) -> SqlError:
     }
     if found := next((known[words] for words in known if words in text), None):
         return found
+    if re.search("cannot take (square root|logarithm)|is undefined outside", text):
+        return SqlError(100044, f"Invalid floating point operation: {text}", "22003")
     if isinstance(error, duckdb.OutOfRangeException) or re.search("out of range|cast value .* to DECIMAL", text):
         return SqlError(100046, f"Number out of representable range: {text}", "22003")
     if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):

@@ -24,6 +24,8 @@ IGNORES_CASE = ContextVar("ignores_case", default=False)
 _STRINGS = {TokenType.STRING, TokenType.RAW_STRING}
 _WORD = re.compile(r"[A-Za-z_][\w$]*")
 _LOCATION = re.compile(r"""(?:"[^"]*"|[^\s,;()])+""")
+# Valid SQL that sqlglot does not parse.
+_NOT_PARSED = re.compile(r"\) FROM (FIRST|LAST)\b|->>|\b(RESAMPLE|SEMANTIC_VIEW) \(|\bFOR UPDATE\b", re.IGNORECASE)
 _BARE_FILE_URL = re.compile(r"(?<=\s)file://[^\s;]+", re.IGNORECASE)
 
 
@@ -293,6 +295,10 @@ class Tokens:
         try:
             tree = _Parser(dialect=DIALECT).parse(tokens, self.sql)[0]
         except ParseError as error:
+            if valid := _NOT_PARSED.search(
+                " ".join(token.text for token in tokens if token.token_type not in _STRINGS)
+            ):
+                raise errors.unsupported(valid[0].upper().lstrip(") ")) from None
             detail = error.errors[0] if error.errors else {}
             raise errors.syntax(detail.get("highlight", ""), detail.get("line", 1), detail.get("col", 0)) from None
         if tree is None:

@@ -169,10 +169,10 @@ def elements(held: str) -> list[str | None]:
     return [None if part == UNDEFINED else part for part in _parts(held)]
 
 
-def members(held: str) -> dict[str, str]:
-    """The values of an object as they are held, by key."""
+def pairs_of(held: str) -> list[tuple[str, str]]:
+    """The keys of an object, each with its value as it is held."""
     parts = _parts(held)
-    return dict(zip(map(json.loads, parts[::2]), parts[1::2], strict=True))
+    return list(zip(map(json.loads, parts[::2]), parts[1::2], strict=True))
 
 
 def array_of(items: Iterable[str | None]) -> str:

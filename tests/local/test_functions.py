@@ -90,10 +90,34 @@ N = "FROM (VALUES (1), (2), (2), (NULL)) v(n)"
             ("[-1,9,10,10,undefined]", 1),
         ),
         ("ARRAY_CAT(NULL, [1]), ARRAY_COMPACT(NULL), ARRAY_SLICE(NULL, 0, 1), ARRAY_TO_STRING(NULL, '')", (None,) * 4),
+        ("LPAD('abc', 5, ''), JAROWINKLER_SIMILARITY('święta', 'SWIETA'), DATE(86400)", ("abc", 77, date(1970, 1, 2))),
+        ("[1, 2][n - 2], [1, 2][n] FROM (SELECT 1 AS n)", (None, "2")),
+        ("LISTAGG(path, ' ') WITHIN GROUP (ORDER BY key) FROM TABLE(FLATTEN({'a': 1, 'b c': 2}))", ("a ['b c']",)),
+        (
+            "DISTINCT COUNT(*) OVER (ORDER BY column1::DATE RANGE BETWEEN INTERVAL '1' DAY PRECEDING AND CURRENT ROW) "
+            "FROM VALUES ('2020-01-01'), ('2020-01-03')",
+            (1,),
+        ),
     ],
 )
 def test_value(cursor, select, row):
     assert rows(cursor, f"SELECT {select}") == [row]
+
+
+@pytest.mark.parametrize(
+    ("select", "number"),
+    [
+        ("OBJECT_AGG(column1, column2::VARIANT) FROM VALUES ('a', 1), ('a', 2)", 100103),
+        ("OBJECT_CONSTRUCT(column1, 1, 'a', 2) FROM VALUES ('a')", 100103),
+        ("OBJECT_CONSTRUCT(1, 2)", 2270),
+        ("SQRT(-1)", 100044),
+        ("1 FROM (SELECT 1 a) x, (SELECT 2 a) y WHERE x.a = y.a(+)", 2),
+        (f"NTH_VALUE(n, 1) FROM LAST OVER (ORDER BY n) {N}", 2),
+        ("* FROM (SELECT 1 a) MATCH_RECOGNIZE (ORDER BY a PATTERN (x) DEFINE x AS TRUE)", 2),
+    ],
+)
+def test_error(cursor, select, number):
+    assert errno(cursor, f"SELECT {select}") == number
 
 
 def test_the_week_follows_the_session(sf):

@@ -258,7 +258,7 @@ class Metadata(Family):
                     "ORDINAL_POSITION": position,
                     "COLUMN_DEFAULT": default,
                     "IS_NULLABLE": _flag(column.nullable, "YES", "NO"),
-                    "DATA_TYPE": "TEXT" if kind.kind == "VARCHAR" else kind.kind,
+                    "DATA_TYPE": "TEXT" if kind.kind == "VARCHAR" else kind.kind.removeprefix("STRUCTURED "),
                     "CHARACTER_MAXIMUM_LENGTH": kind.length or None,
                     "NUMERIC_PRECISION": kind.precision if is_number else None,
                     "NUMERIC_SCALE": kind.scale if is_number else None,

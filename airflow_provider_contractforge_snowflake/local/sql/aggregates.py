@@ -15,7 +15,7 @@ from .calls import Call, function
 from .keys import comparable, equatable, sortable, sorts_itself
 from .python import python
 from .scalars import hashed
-from .semistructured import array_from, as_variant
+from .semistructured import array_from, as_variant, sorted_object
 from .values import NULL, Expr
 
 _RENAMED = {
@@ -200,7 +200,7 @@ def _array_union_agg(call: Call) -> Expr:
 @function("OBJECT_AGG", aggregate=True)
 def _object_agg(call: Call) -> Expr:
     pairs = _joined(call, f"to_json({call.text(0)})::VARCHAR || ':' || {call.cast(1, t.VARIANT)}", "','")
-    return Expr(f"json_normalize('{{' || {pairs} || '}}')::VARCHAR", t.OBJECT)
+    return Expr(python(sorted_object, f"'{{' || {pairs} || '}}'"), t.OBJECT)
 
 
 def _require_order(call: Call) -> None:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from .. import datatypes as t
 from .. import errors
-from ..variants import array_of, elements, identity, members, object_of, sort_key
+from ..variants import array_of, elements, identity, object_of, pairs_of, sort_key
 from .calls import Call, function
 from .python import python
 from .semistructured import as_variant
@@ -169,14 +169,14 @@ def _arrays_zip(call: Call) -> Expr:
 
 
 def _object_insert(held: Item, key: Item, value: Item, update: Item = "false") -> Item:
-    if held is None or key is None:
+    if held is None or key is None or (value is None and update != "true"):
         return held
-    values = members(held)
-    if update != "true" and key in values and value is not None:
+    values = dict(pairs_of(held))
+    if update != "true" and key in values:
         raise errors.SqlError(100103, f"Duplicate field key '{key}'", "22000")
     if value is not None:
         values[key] = value
-    elif update == "true":
+    else:
         values.pop(key, None)
     return object_of(values)
 
@@ -190,7 +190,7 @@ def _insert_member(call: Call) -> Expr:
 
 def _pick(held: str, keys: str) -> str:
     wanted = json.loads(keys)
-    return object_of({key: value for key, value in members(held).items() if key in wanted})
+    return object_of({key: value for key, value in pairs_of(held) if key in wanted})
 
 
 @function("OBJECT_PICK")

@@ -77,6 +77,8 @@ def _other_literal(_: Compiler, node: exp.Expr, scope: Scope) -> Expr:
 def _column(compiler: Compiler, node: exp.Column, scope: Scope) -> Expr:
     if node.is_star:
         raise errors.unsupported("* in this place")
+    if node.args.get("join_mark"):
+        raise errors.unsupported("outer joins written with (+)")
     *qualifier, name = compiler.parts(node)
     return scope.column(name, qualifier)
 
@@ -153,7 +155,7 @@ def _arithmetic(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
         return terms[0]
     for operand in rest:
         if isinstance(operand, exp.Interval) and operator in "+-":
-            for count, unit in re.findall(r"([+-]?\d+)\s*([A-Za-z]*)", operand.name):
+            for count, unit in re.findall(r"([+-]?\d+)\s*([A-Za-z]*)", f"{operand.name} {operand.text('unit')}"):
                 result = temporal.add(
                     compiler, temporal.unit_of(unit or "SECOND"), f"({operator}({count}))::BIGINT", result
                 )
@@ -388,6 +390,12 @@ def _call(compiler: Compiler, node: exp.Expr, scope: Scope) -> Expr:
     return compiler.call(replace(call, over=over, order=order, nulls=nulls, within=within))
 
 
+def _frame_bound(bound: exp.Expr | str | None) -> str:
+    if isinstance(bound, exp.Cast) and (unit := re.fullmatch(r"INTERVAL (\w+)\(.*\)", bound.to.sql())):
+        return f"INTERVAL {bound.this} {unit[1]}"
+    return str(bound or "CURRENT ROW")
+
+
 def _over(compiler: Compiler, node: exp.Window, scope: Scope) -> str:
     if node.args.get("alias") or node.args.get("first") is not None:
         raise errors.unsupported("named windows")
@@ -398,8 +406,6 @@ def _over(compiler: Compiler, node: exp.Window, scope: Scope) -> str:
     clauses = clauses.replace("error('SF", "(CASE WHEN strptime('SF")
     clauses = clauses.replace("|FS')", "|FS', '%d') IS NULL THEN NULL END)")
     if frame := node.args.get("spec"):
-        start, end = (
-            f"{frame.args.get(side) or 'CURRENT ROW'} {frame.text(f'{side}_side')}" for side in ("start", "end")
-        )
+        start, end = (f"{_frame_bound(frame.args.get(side))} {frame.text(f'{side}_side')}" for side in ("start", "end"))
         clauses += f" {frame.text('kind')} BETWEEN {start} AND {end}"
     return f" OVER ({clauses})"

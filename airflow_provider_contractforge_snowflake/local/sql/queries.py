@@ -84,7 +84,7 @@ def query(compiler: Compiler, node: exp.Expr, parent: Scope | None) -> Relation:
             only(node, {"this", "alias", *_MODIFIERS})
             relation = query(compiler, node.this, outer)
         else:
-            raise errors.syntax(node.sql("snowflake")[:40])
+            raise errors.unsupported(f"the query {node.sql('snowflake')[:80]}, if it is valid")
         if any(node.args.get(key) for key in ("order", "limit", "offset")):
             scope, source = Scope(outer), compiler.source_of(relation)
             scope.add(source)

@@ -145,6 +145,8 @@ def _convert(call: Call) -> Expr:
     name = call.name.rpartition("TO_")[2]
     target = _TARGETS.get(name) or call.compiler.named_type(name)
     value, lenient = call[0], call.name.startswith("TRY_")
+    if call.name == "DATE" and value.type.kind == "NUMBER":
+        value = call.compiler.text(value)
     if len(call) == 1:
         return call.compiler.convert(value, target, lenient)
     option = call.constant(1)

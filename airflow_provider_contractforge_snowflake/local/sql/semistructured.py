@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from .. import datatypes as t
 from .. import errors
 from ..display import Display
-from ..variants import UNDEFINED, cast_text, elements
+from ..variants import UNDEFINED, cast_text, elements, object_of, pairs_of
 from . import json_parser
 from .calls import Call, function
 from .casts import Casts
@@ -72,10 +72,13 @@ def element(casts: Casts, value: Expr, key: Expr) -> Expr:
     """GET."""
     if value.type.is_structured:
         return _field(casts, value, key)
+    if isinstance(key.value, int) and key.value < 0:
+        message = f"Invalid extraction path '{key.value}': array index {key.value} is out of bounds"
+        raise errors.SqlError(1852, message, "22023")
     if isinstance(key.value, str | int):
         return descend(casts, value, [key.value])
     if key.type.kind == "NUMBER":
-        path = f"'$[' || {casts.cast(key, t.COUNT).sql} || ']'"
+        path = let(lambda n: f"CASE WHEN {n} >= 0 THEN '$[' || {n} || ']' END", casts.cast(key, t.COUNT).sql)
     else:
         path = f"'/' || replace(replace({casts.text(key).sql}, '~', '~0'), '/', '~1')"
     return Expr(let(defined, f"json_extract({held(value, 'GET')}, {path})::VARCHAR"), t.VARIANT)
@@ -137,7 +140,21 @@ def _to_json(call: Call) -> Expr:
     return Expr(call.compiler.json_text(call.cast(0, t.VARIANT)), t.TEXT)
 
 
+def sorted_object(unsorted: str) -> str:
+    """An object whose keys were not known in advance."""
+    values: dict[str, str] = {}
+    for key, value in pairs_of(unsorted):
+        if key in values:
+            raise errors.SqlError(100103, f"Duplicate field key '{key}'", "22000")
+        values[key] = value
+    return object_of(values)
+
+
 def build_object(casts: Casts, pairs: Sequence[tuple[Expr, Expr]], keep_nulls: bool = False) -> Expr:
+    if odd := next((key.type for key, _ in pairs if key.type.kind not in {"VARCHAR", "NULL"}), None):
+        raise errors.compilation(
+            2270, f"Function OBJECT_CONSTRUCT does not support {odd} argument type for keys", "22000"
+        )
     known = [key.value for key, _ in pairs if isinstance(key.value, str)]
     if len(set(known)) < len(known):
         duplicate = next(key for key in known if known.count(key) > 1)
@@ -153,7 +170,7 @@ def build_object(casts: Casts, pairs: Sequence[tuple[Expr, Expr]], keep_nulls: b
         item = as_variant(casts, value, "OBJECT_CONSTRUCT")
         fields.append(f"{label} || coalesce({item}, 'null')" if keep_nulls else f"{label} || {item}")
     sql = f"('{{' || concat_ws(',', {', '.join(fields) or 'NULL'}) || '}}')"
-    return Expr(sql if ordered else f"json_normalize({sql})::VARCHAR", t.OBJECT, False)
+    return Expr(sql if ordered else python(sorted_object, sql), t.OBJECT, False)
 
 
 @function("OBJECT_CONSTRUCT OBJECT_CONSTRUCT_KEEP_NULL")
@@ -203,7 +220,13 @@ def _joined(array: str, separator: str, display: Display) -> str:
 
 @function("ARRAY_TO_STRING")
 def _array_to_string(call: Call) -> Expr:
-    return Expr(python(_joined, call.cast(0, t.ARRAY), call.text(1), display=call.compiler.display), t.TEXT)
+    def body(array: str, separator: str) -> str:
+        texts = f"list_transform(json_extract_string(coalesce({array}, '[]'), '$[*]'), lambda x: coalesce(x, ''))"
+        typed = python(_joined, array, separator, display=call.compiler.display)
+        plain = f"coalesce(array_to_string({texts}, {separator}), left({separator}, 0))"
+        return f"CASE contains({array}, '{t.EXACT_START}') WHEN true THEN {typed} WHEN false THEN {plain} END"
+
+    return Expr(let(body, call.cast(0, t.ARRAY), call.text(1)), t.TEXT)
 
 
 @function("ARRAY_CAT ARRAY_APPEND")

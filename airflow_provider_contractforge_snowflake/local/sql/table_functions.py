@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from .python import python
 from .semistructured import descend, held, steps
 from .values import Expr, Relation, quote, slotted
 
+_PLAIN_KEY = "[A-Za-z_][A-Za-z0-9_$]*"
 # The hidden column that numbers the rows to the left of a table function, for its SEQ.
 ROW = Column("ROW$", t.COUNT, False, "row_id", hidden=True)
 
@@ -68,7 +70,8 @@ def flatten(call: Call) -> Relation:
             rows += f" OR (i = 0 AND replace(replace(j, '{variants.UNDEFINED}', ''), ',', '') = '[]')"
             rows = f"SELECT * REPLACE (if(v::VARCHAR = '{variants.UNDEFINED}', NULL, i) AS i) {rows}"
         index = "if(k IS NULL, i, NULL)"
-        path = f"{quote(prefix)} || coalesce({quote('.' if prefix else '')} || k, '[' || i || ']')"
+        step = f"if(regexp_full_match(k, '{_PLAIN_KEY}'), {quote('.' if prefix else '')} || k, '[''' || k || ''']')"
+        path = f"{quote(prefix)} || coalesce({step}, '[' || i || ']')"
     key, value = Expr("k", t.TEXT), Expr("if(i IS NULL, NULL, coalesce(v::VARCHAR, 'null'))", t.VARIANT)
     if source.type.kind in {"STRUCTURED ARRAY", "MAP"} and not recursive:
         value = call.compiler.convert(value, source.type.fields[-1][1])
@@ -90,8 +93,8 @@ def _walked(this: str, path: str, mode: str) -> str:
 def _walk(this: str, path: str, mode: str) -> Iterator[tuple[str | None, int | None, str, str, str]]:
     """The key, index, value, container and path of everything inside a value, depth first."""
     if this.startswith("{") and mode != "ARRAY":
-        for key, value in variants.members(this).items():
-            inner = f"{path}.{key}" if path else key
+        for key, value in variants.pairs_of(this):
+            inner = f"{path}['{key}']" if not re.fullmatch(_PLAIN_KEY, key) else f"{path}.{key}" if path else key
             yield key, None, value, this, inner
             yield from _walk(value, inner, mode)
     elif this.startswith("[") and mode != "OBJECT":

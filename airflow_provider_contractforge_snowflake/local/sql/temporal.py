@@ -84,6 +84,8 @@ def calculate(casts: Casts, operator: str, left: Expr, right: Expr) -> Expr | No
     if operator == "-" and left.type.is_timestamp and right.type.is_timestamp:
         end, start = map(_since_epoch, casts.unify(left, right))
         return Expr(f"(({end} - {start})::HUGEINT * 1000)", t.DAY_TO_SECOND)
+    if operator == "-" and {left.type.kind, right.type.kind} in ({"DATE", kind.kind} for kind in (t.NTZ, t.LTZ, t.TZ)):
+        raise errors.unsupported("the difference between a date and a timestamp")
     if operator == "+" and left.type.is_interval and not right.type.is_interval:
         left, right = right, left
     if operator not in "+-" or not right.type.is_interval:

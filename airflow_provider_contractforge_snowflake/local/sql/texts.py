@@ -82,7 +82,11 @@ def _pad(call: Call) -> Expr:
         padding = _as_letters(call.cast(2, t.BINARY))
     else:
         padding = call.text(2) if len(call) > 2 else "' '"
-    return _piecewise(call, f"{call.name}({{0}}, {{1}}::INTEGER, {{2}})", call.integer(1), padding)
+    template = f"{call.name}({{0}}, {{1}}::INTEGER, {{2}})"
+    if len(call) > 2 and not call[2].value:
+        # Empty padding adds nothing.
+        template = f"CASE WHEN {{2}} = '' THEN left({{0}}, {{1}}) ELSE {template} END"
+    return _piecewise(call, template, call.integer(1), padding)
 
 
 @function("REVERSE")
@@ -92,6 +96,8 @@ def _reverse(call: Call) -> Expr:
 
 @function("UPPER LOWER TRIM LTRIM RTRIM")
 def _same_length(call: Call) -> Expr:
+    if call[0].type.kind == "BINARY":
+        raise errors.unsupported(f"{call.name} of a BINARY")
     value = call.compiler.text(call[0])
     characters = f", {call.text(1) if len(call) > 1 else quote(' ')}" if call.name.endswith("TRIM") else ""
     return Expr(f"{call.name}({value.sql}{characters})", value.type, value.nullable or len(call) > 1)
@@ -195,6 +201,24 @@ def _edit_distance(source: str, target: str, limit: str = "") -> int:
 def _editdistance(call: Call) -> Expr:
     limit = [call.integer(2)] if len(call) > 2 else []
     return Expr(f"{python(_edit_distance, call.text(0), call.text(1), *limit)}::BIGINT", t.number(9))
+
+
+@function("JAROWINKLER_SIMILARITY")
+def _similarity(call: Call) -> Expr:
+    def body(first: str, second: str) -> str:
+        # DuckDB compares bytes, so each character of the two becomes one.
+        letters = f"lower({first} || {second})"
+        a, b = (python(_one_byte_each, f"lower({text})", letters) for text in (first, second))
+        return f"floor(jaro_winkler_similarity({a}, {b}) * 100 + 1e-9)::BIGINT"
+
+    return Expr(let(body, call.text(0), call.text(1)), t.number(9))
+
+
+def _one_byte_each(text: str, letters: str) -> str:
+    codes = {letter: chr(code) for code, letter in enumerate(dict.fromkeys(letters), 1)}
+    if len(codes) > 127:
+        raise errors.unsupported("JAROWINKLER_SIMILARITY of texts with over 127 different characters")
+    return "".join(codes[letter] for letter in text)
 
 
 def _soundex(text: str) -> str:
