@@ -56,8 +56,16 @@ def _mark(kind: str, payload: object) -> str:
 def number(value: Decimal) -> str:
     """The JSON of an exact number."""
     text = _plain(value)
-    fragile = "." in text and (len(text.lstrip("-")) > 16 or abs(value) < Decimal("0.0001"))
-    return f'"{EXACT_START}{text}{EXACT_END}"' if fragile else text
+    tiny = 0 < abs(value) < Decimal("0.0001")
+    return _exact(text) if tiny or _is_long(text) else text
+
+
+def _is_long(text: str) -> bool:
+    return "." in text and len(text.lstrip("-")) > 16
+
+
+def _exact(text: str) -> str:
+    return f'"{EXACT_START}{text}{EXACT_END}"'
 
 
 def _plain(value: Decimal) -> str:
@@ -123,7 +131,10 @@ def identity(held: str) -> str:
         kind, payload = mark.groups()
         if kind == t.TZ.kind:
             return _mark(kind, int(payload) >> 12)
-        return _plain(Decimal(payload)) if kind in (None, "DOUBLE") else mark[0]
+        if kind not in (None, "DOUBLE"):
+            return mark[0]
+        text = _plain(Decimal(payload))
+        return _exact(text) if _is_long(text) else text
 
     return _QUOTED_MARK.sub(canonical, held)
 

@@ -58,6 +58,7 @@ def test_python_makes_the_same_values(cursor, kind, text, value, written):
             ("0.3333333333", 3, 1.5),
         ),
         ("5::FLOAT::VARIANT = 5::VARIANT, 10::VARIANT > 9::VARIANT, '1'::VARIANT = 1::VARIANT", (True, True, False)),
+        ("ARRAY_TO_STRING([1, 'a'], s), ARRAY_TO_STRING([], '-') FROM (SELECT '-' AS s)", ("1-a", "")),
         ("HASH([5::FLOAT]) = HASH([5]), '2024-01-01'::DATE::VARIANT = '2024-01-01'::VARIANT", (True, False)),
         ("MAX(v)::INT, COUNT(v), COUNT(*) FROM (SELECT value v FROM TABLE(FLATTEN([9, NULL, 10, -11])))", (10, 3, 3)),
         ("ARRAY_TO_STRING(['2024-01-01'::DATE, NULL, 1.5::FLOAT, [1]], '|')", ("2024-01-01||1.5|[1]",)),

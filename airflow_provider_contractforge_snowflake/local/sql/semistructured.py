@@ -220,13 +220,17 @@ def _joined(array: str, separator: str, display: Display) -> str:
 
 @function("ARRAY_TO_STRING")
 def _array_to_string(call: Call) -> Expr:
-    def body(array: str, separator: str) -> str:
-        texts = f"list_transform(json_extract_string(coalesce({array}, '[]'), '$[*]'), lambda x: coalesce(x, ''))"
-        typed = python(_joined, array, separator, display=call.compiler.display)
-        plain = f"coalesce(array_to_string({texts}, {separator}), left({separator}, 0))"
-        return f"CASE contains({array}, '{t.EXACT_START}') WHEN true THEN {typed} WHEN false THEN {plain} END"
+    separator = call.text(1)
 
-    return Expr(let(body, call.cast(0, t.ARRAY), call.text(1)), t.TEXT)
+    def body(array: str) -> str:
+        general = python(_joined, array, separator, display=call.compiler.display)
+        if call[1].value is None:
+            return general
+        texts = f"list_transform(json_extract_string(coalesce({array}, '[]'), '$[*]'), lambda x: coalesce(x, ''))"
+        plain = f"coalesce(array_to_string({texts}, {separator}), '')"
+        return f"CASE WHEN NOT contains({array}, '{t.EXACT_START}') THEN {plain} ELSE {general} END"
+
+    return Expr(let(body, call.cast(0, t.ARRAY)), t.TEXT)
 
 
 @function("ARRAY_CAT ARRAY_APPEND")

@@ -93,7 +93,7 @@ def _vector(held: str, kind: t.Type) -> str:
     if len(items) != kind.precision:
         raise errors.SqlError(220000, "Array-like value being cast to a vector has incorrect dimension", "22000")
     try:
-        numbers = [float(variants.identity(item or "")) for item in items]
+        numbers = [float(variants.json_text(item or "")) for item in items]
         if kind.fields[0][1] == t.FLOAT:
             layout, values = f"{len(items)}f", list(numbers)
         else:
