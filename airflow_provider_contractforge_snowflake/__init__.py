@@ -21,6 +21,10 @@ _EXPORTS = {
     "reconcile_snowflake_pipe_evidence": "reconciliation.pipes",
     "prune_snowflake_evidence": "maintenance.retention",
     "diagnose_snowflake_account": "maintenance.doctor",
+    "undo_snowflake_run": "maintenance.repairs.undo",
+    "list_snowflake_quarantine": "maintenance.repairs.quarantine",
+    "export_snowflake_quarantine": "maintenance.repairs.quarantine",
+    "discard_snowflake_quarantine": "maintenance.repairs.quarantine",
     "table_asset": "assets",
     "ContractForgeSnowflakeTaskGroup": "task_groups",
     "ContractForgeSnowflakeDag": "task_groups",
@@ -36,6 +40,10 @@ if TYPE_CHECKING:
     from .deployment.project import run_snowflake_project as run_snowflake_project
     from .deployment.publish import publish_snowflake_contract as publish_snowflake_contract
     from .maintenance.doctor import diagnose_snowflake_account as diagnose_snowflake_account
+    from .maintenance.repairs.quarantine import discard_snowflake_quarantine as discard_snowflake_quarantine
+    from .maintenance.repairs.quarantine import export_snowflake_quarantine as export_snowflake_quarantine
+    from .maintenance.repairs.quarantine import list_snowflake_quarantine as list_snowflake_quarantine
+    from .maintenance.repairs.undo import undo_snowflake_run as undo_snowflake_run
     from .maintenance.retention import prune_snowflake_evidence as prune_snowflake_evidence
     from .reconciliation.cost import reconcile_snowflake_cost_evidence as reconcile_snowflake_cost_evidence
     from .reconciliation.lineage import (

@@ -18,7 +18,15 @@ from ..reconciliation.pipes import HISTORY_DAYS, TRIGGER
 from ..reconciliation.runs import RETENTION_DAYS
 from ..session import Session, query_tag
 from ..sql.quoting import literal, quote
-from ..state.retention import among, of_earlier_table, replaced_commit, replaced_watermark, unlisted_hash, without_pipe
+from ..state.retention import (
+    among,
+    of_earlier_table,
+    replaced_commit,
+    replaced_watermark,
+    settled_long_ago,
+    unlisted_hash,
+    without_pipe,
+)
 
 MAX_DAYS = 36_500
 # The tables that nothing but reports read, by the column that dates a row.
@@ -64,11 +72,7 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
     reconciled = max(days, RETENTION_DAYS)
     of_pipe = f'"trigger" IS NOT DISTINCT FROM {literal(TRIGGER)}'
     costs = f'SELECT "target_table" AS ITS_TARGET, "run_id" AS ITS_RUN FROM {store.table("cost")}'
-
-    def references(kind: str) -> str:
-        query = f'SELECT "target_table" AS ITS_TARGET, "record_ref" AS ITS_REF FROM {store.table(kind)}'
-        return among(query, 'ITS_REF = "record_ref"')
-
+    quarantined = f'SELECT "target_table" AS ITS_TARGET, "record_ref" AS ITS_REF FROM {store.table("quarantine")}'
     return {
         **{
             kind: ([_older(days, column, *([_DATES[kind]] if kind in _DATES else []))], "")
@@ -100,7 +104,7 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
         ),
         "locks": ([_older(days, "released_at_utc", "expires_at_utc")], "Reconciliation's guard row."),
         "state": (
-            [_older(days, "last_updated_at_utc"), replaced_watermark(store)],
+            [_older(days, "last_updated_at_utc"), replaced_watermark(store, _older(days, "last_updated_at_utc"))],
             "The watermark of each interval, and the last ones of contractforge-snowflake.",
         ),
         "commits": (
@@ -113,10 +117,13 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
             "Every file, unless its target has been dropped and loaded anew.",
         ),
         "quarantine": (
-            [_older(days, "quarantined_at_utc"), references("replayed_rows")],
-            "Rows that have not been replayed.",
+            [_older(days, "quarantined_at_utc"), settled_long_ago(store, _older(days, "committed_at_utc"))],
+            "Open rows, and those that were replayed or discarded within the retention.",
         ),
-        "replayed_rows": ([f"NOT {references('quarantine')}"], "Those whose quarantined row is still there."),
+        "replayed_rows": (
+            ["NOT " + among(quarantined, 'ITS_REF = "record_ref"')],
+            "Those whose quarantined row is still there.",
+        ),
     }
 
 

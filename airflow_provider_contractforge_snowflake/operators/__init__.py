@@ -9,6 +9,7 @@ from .deployment import (
 from .plan import ContractForgeSnowflakePlanOperator
 from .quality_gate import SnowflakeDataQualityGateOperator
 from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
+from .repairs import ContractForgeSnowflakeQuarantineOperator, ContractForgeSnowflakeUndoOperator
 from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
@@ -16,9 +17,11 @@ __all__ = [
     "ContractForgeSnowflakeDeployProjectOperator",
     "ContractForgeSnowflakePlanOperator",
     "ContractForgeSnowflakePublishOperator",
+    "ContractForgeSnowflakeQuarantineOperator",
     "ContractForgeSnowflakeReconcileCostOperator",
     "ContractForgeSnowflakeReconcileLineageOperator",
     "ContractForgeSnowflakeRunOperator",
     "ContractForgeSnowflakeRunProjectOperator",
+    "ContractForgeSnowflakeUndoOperator",
     "SnowflakeDataQualityGateOperator",
 ]

@@ -10,15 +10,32 @@ from ..sql.history import COMMIT
 from ..sql.quoting import Names, literal, quote
 from ..sql.relation import INTEGER, TEXT, Relation
 from ..sql.types import SEMI_STRUCTURED, Column, DataType, from_long_float_text, from_text
+from ..state import Feed, StoredTarget
 from .base import Extract, Reader
 
 # A row's `record_ref`, which is `<feed id>:<commit>:<unique id>`.
 REFERENCE = "__CF_REFERENCE"
+FIELDS = 'TRY_PARSE_JSON("record_payload")'
+# True of a quarantined row that has all its values.
+RESTORABLE = f"GET({FIELDS}, {literal(REDACTED)}) IS NULL"
 _WHY_NOT = {
     "of_other_contracts": "another contract or tool put them there.",
     "superseded": "a later load has replaced the table's rows.",
-    "not_restorable": "their masked or PII values were never stored, so load them from the source again.",
+    "not_restorable": "their masked or PII values are not stored, so load them from the source again.",
 }
+
+
+def open_rows(stored: StoredTarget) -> str:
+    """A FROM clause, with its WHERE, for the target's quarantined rows that nothing has settled."""
+    table = stored.evidence.table
+    return (
+        f'{table("quarantine")} AS Q WHERE "target_table" = {literal(str(stored.target))} AND NOT EXISTS '
+        f'(SELECT 1 FROM {table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
+    )
+
+
+def of_feed(feed: Feed, reference: str = '"record_ref"') -> str:
+    return f"COALESCE(STARTSWITH({reference}, {literal(feed.id + ':')}), FALSE)"
 
 
 class QuarantineReader(Reader):
@@ -29,12 +46,10 @@ class QuarantineReader(Reader):
         waiting = (
             f'SELECT "record_ref" AS {REFERENCE}, PARSE_JSON("record_payload") AS FIELDS, '
             f"""TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2)) AS {COMMIT} """
-            f"FROM {run.store.table('quarantine')} AS Q "
-            f'WHERE "target_table" = {literal(str(run.target))} AND NOT EXISTS (SELECT 1 FROM '
-            f'{run.store.table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
+            f"FROM {open_rows(run.stored)}"
         )
         reasons = {
-            "of_other_contracts": f"NOT COALESCE(STARTSWITH({REFERENCE}, {literal(feed.id + ':')}), FALSE)",
+            "of_other_contracts": f"NOT {of_feed(feed, REFERENCE)}",
             "superseded": self._superseded,
             "not_restorable": f"GET(FIELDS, {literal(REDACTED)}) IS NOT NULL",
         }

@@ -148,6 +148,7 @@ class TargetState(Stored):
     :param table: None before the first commit, and in what format 1 stored.
     :param first_commit: The first commit to the present table, or 0 if the product found it there.
     :param format_1_commit: The last commit that format 1 made.
+    :param undone: The first and last of each series of commits that no longer count. The last is the undo's own.
     :param last_load: The last commit that read rows from a source.
     :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
     :param stale_events: A table of events that is to be dropped.
@@ -161,6 +162,7 @@ class TargetState(Stored):
     feeds: list[Feed] = []
     first_commit: int = 0
     format_1_commit: int = 0
+    undone: list[tuple[int, int]] = []
     last_load: int | None = None
     quarantining_windows: list[tuple[str, str, int]] = []
     events: EventTable | None = None
@@ -169,6 +171,9 @@ class TargetState(Stored):
     peer_feed: str | None = None
     flattened: dict[str, list[list[str]]] = {}
     downloaded: dict[str, dict[str, str]] = {}
+
+    def is_undone(self, commit: int) -> bool:
+        return any(first <= commit <= last for first, last in self.undone)
 
     def with_feed(self, feed: Feed) -> Self:
         """A feed that has neither a name nor anything to remember is left out, or each edit would add one."""

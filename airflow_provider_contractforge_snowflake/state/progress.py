@@ -124,4 +124,5 @@ class Progress:
             (result, receipt)
             for result, receipt in self.stored.runs
             if (receipt.commit if receipt else state.format_1_commit) >= state.first_commit
+            and not (receipt and state.is_undone(receipt.commit))
         ]

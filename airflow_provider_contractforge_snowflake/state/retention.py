@@ -53,12 +53,25 @@ def unlisted_hash(evidence: EvidenceStore) -> str:
     return f"""{followed} AND NOT {among(" UNION ALL ".join(listed), 'ITS_COMMIT = "commit_number"')}"""
 
 
-def replaced_watermark(evidence: EvidenceStore) -> str:
-    """A row of ctrl_ingestion_state is not the newest watermark of an interval or of contractforge-snowflake."""
+def settled_long_ago(evidence: EvidenceStore, old: str) -> str:
+    """A quarantined row has been replayed or discarded, and not by a commit that is young enough to be undone."""
+    young = f'SELECT 1 FROM {evidence.table("commits")} AS C WHERE C."run_id" = R."run_id" AND NOT ({old})'
+    settled = (
+        f'SELECT "target_table" AS ITS_TARGET, "record_ref" AS ITS_REF FROM {evidence.table("replayed_rows")} AS R '
+        f"WHERE NOT EXISTS ({young})"
+    )
+    return among(settled, 'ITS_REF = "record_ref"')
+
+
+def replaced_watermark(evidence: EvidenceStore, old: str) -> str:
+    """A row of ctrl_ingestion_state is not the newest `old` watermark of an interval or of contractforge-snowflake.
+
+    An undo of the younger ones goes back to that one.
+    """
     series = f'COALESCE({INTERVAL}:scope::VARCHAR, IFF({OF_PEER}, UPPER("watermark_column"), NULL))'
     place = f'COALESCE({INTERVAL}:commit::NUMBER, DATE_PART(EPOCH_MICROSECOND, "last_updated_at_utc"))'
     newest = (
         f'SELECT "target_table" AS ITS_TARGET, {series} AS ITS_SERIES, MAX({place}) AS ITS_PLACE '
-        f"FROM {evidence.table('state')} GROUP BY 1, 2"
+        f"FROM {evidence.table('state')} WHERE {old} GROUP BY 1, 2"
     )
     return "NOT " + among(newest, f"ITS_SERIES = {series}", f"ITS_PLACE = {place}")

@@ -1,0 +1,25 @@
+"""Which policies a table has, for work that is no load."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..session import Session
+from ..sql.quoting import Table
+from ..sql.types import Column
+from .actual import read_actual
+from .visibility import may_have_row_policy
+
+
+class Protection(NamedTuple):
+    """The masked columns, those masked through a tag included, and whether there is a row access policy."""
+
+    masked: set[str]
+    filtered: bool
+
+
+def read_protection(session: Session, table: Table, columns: Sequence[Column]) -> Protection:
+    actual = read_actual(session, table, ["policies"])
+    masked = {column.name for column in columns if column.policy} | actual.masks.keys()
+    return Protection(masked, actual.row_filter is not None or may_have_row_policy(session, table))

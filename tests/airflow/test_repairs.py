@@ -1,0 +1,42 @@
+"""The undo and quarantine operators."""
+
+import pytest
+
+from airflow_provider_contractforge_snowflake.errors import ContractError
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeQuarantineOperator as Quarantine
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator as Run
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeUndoOperator as Undo
+from tests.helpers import contract
+
+pytestmark = pytest.mark.airflow
+
+QUARANTINING = contract(quality_rules={"not_null": ["NAME"]}, on_quality_fail="quarantine")
+
+
+def test_an_undone_append_loads_again_when_it_is_cleared(airflow, sf, source):
+    with airflow.dag() as dag:
+        load = Run(task_id="load", contract=contract())
+        load >> Undo(task_id="undo", run_id="{{ ti.xcom_pull(task_ids='load')['run_id'] }}", dry_run="{{ 1 > 2 }}")
+    run = airflow.run(dag)
+    assert (run["undo"].result["rows_removed"], sf.rows()) == (len(source), [])
+    airflow.clear(run, "load")
+    assert sf.rows() == source
+
+
+def test_quarantine_actions(airflow, sf, source, tmp_path):
+    with airflow.dag() as dag:
+        (
+            Run(task_id="load", contract=QUARANTINING)
+            >> Quarantine(task_id="export", action="export", contract=QUARANTINING, path=str(tmp_path / "{{ ds }}.csv"))
+            >> Quarantine(task_id="discard", action="discard", contract=QUARANTINING)
+            >> Quarantine(task_id="list", action="list", contract=QUARANTINING)
+        )
+    run = airflow.run(dag)
+    assert (run["export"].result["rows"], run["discard"].result["rows_discarded"], run["list"].result["rows"]) == (
+        1,
+        1,
+        0,
+    )
+    assert "NAME_not_null" in next(tmp_path.glob("20*.csv")).read_text()
+    with pytest.raises(ContractError, match="export needs a path"):
+        Quarantine(task_id="export", action="export", contract=QUARANTINING)
