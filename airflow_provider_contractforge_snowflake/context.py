@@ -88,12 +88,14 @@ class Journal:
     :param secrets: Text that must not reach a log, a result or the evidence.
     :param private: Some column or row of the target is masked, PII or filtered, so no message may quote the data.
     :param temporary: The kind and name of each temporary object.
+    :param unread: The part of the input that gave no rows, and may not be taken for a deletion.
     """
 
     warnings: list[dict[str, str]] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set)
     private: bool = False
     temporary: list[tuple[str, Table]] = field(default_factory=list)
+    unread: str | None = None
     began: float = field(default_factory=time.monotonic)
 
 

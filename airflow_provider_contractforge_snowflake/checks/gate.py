@@ -24,6 +24,7 @@ _ARGUMENTS = {
     "source.format": "file_format",
     "source.options": "copy_options",
     "source.options.storage_integration": "storage_integration",
+    "extensions.snowflake.allow_incomplete_input": "allow_incomplete_input=True",
     "transform.deduplicate": "a load that has one row for each key",
 }
 

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from ..context import RunContext
 from ..errors import ContractError, StatementError, TerminalError, TransientError
-from ..runtime.gate import freshness_reference
+from ..runtime.freshness import freshness_reference
 from ..session import columns_of, translated_errors
 from ..sql import rules
 from ..sql.batch import Batch

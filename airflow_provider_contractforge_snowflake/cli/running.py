@@ -106,5 +106,7 @@ def print_run(result: dict[str, Any]) -> None:
     fields = ("rule_name", "status", "severity", "failed_count")
     rules = ([rule.get(name) for name in fields] for rule in metrics.get("quality_results", ()))
     print_table(("Rule", "Status", "Severity", "Failed"), rules)
+    limits = ((rule["rule_name"], rule["limit"]) for rule in metrics.get("quality_results", ()) if "limit" in rule)
+    print_table(("Failed rule", "Asks for"), limits)
     print_changes((metrics.get("schema_changes") or {}).get("changes", ()))
     print_warnings(result["warnings"])

@@ -20,6 +20,42 @@ Subtarget = Literal[
 TagMode = Literal["apply", "validate_only"]
 
 
+_DBT_SNAPSHOT = {
+    **{role: f"dbt_{role}" for role in ("valid_from", "valid_to", "updated_at")},
+    "version_id": "dbt_scd_id",
+    **dict.fromkeys(("is_current", "row_hash", "changed_columns"), False),
+}
+
+
+class HistoryColumns(Model):
+    """The name of each column that a history writes itself, or false for one that it is not to have."""
+
+    valid_from: Text = "VALID_FROM"
+    valid_to: Text = "VALID_TO"
+    is_current: Literal[False] | Text = "IS_CURRENT"
+    row_hash: Literal[False] | Text = "ROW_HASH"
+    changed_columns: Literal[False] | Text = "CHANGED_COLUMNS"
+    version_id: Literal[False] | Text = False
+    updated_at: Literal[False] | Text = False
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {role: False if name is None else name for role, name in data.items()}
+        return _DBT_SNAPSHOT if isinstance(data, str) and data.lower() == "dbt" else data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({name.strip('"').upper() for name in self.names.values()}) < len(self.names):
+            raise ValueError("two of these columns have the same name")
+        return self
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The declared name of each column that the history has, by its role in upper case."""
+        return {role.upper(): name for role, name in self if name}
+
+
 class SnowflakeExtension(Model):
     """``extensions.snowflake``. ``tag_mode`` is folded into ``annotation_tag_mode``."""
 
@@ -33,7 +69,9 @@ class SnowflakeExtension(Model):
     state_key: Text | None = None
     on_change: Annotated[Literal["stop", "continue"], AnyCase] = "stop"
     allow_empty_snapshot: bool = False
+    allow_incomplete_input: bool = False
     max_delete_ratio: Ratio | None = None
+    history_columns: HistoryColumns = Field(default_factory=HistoryColumns)
     data_metric_functions: bool = False
     data_metric_schedule: Text | None = None
     allow_private_network: bool = False

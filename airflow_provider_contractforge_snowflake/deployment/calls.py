@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from ..errors import SnowflakeError, SnowflakeUnavailableError
+from ..runtime.procedure import recording_interruption
 from ..session import Session, translated_errors
 from ..sql.quoting import literal
 
@@ -36,5 +38,15 @@ def value_of(session: Session, query_id: str) -> Any:
         return cursor.fetchall()[0][0]
 
 
-def cancel(session: Session, query_id: str) -> None:
+def answer_of(session: Session, query_id: str, request: str | None) -> Any:
+    """The same, recording the run of a CALL that was cut short. A task that 0.1.0 deferred has no `request`."""
+    with recording_interruption(session, request) if request else nullcontext():
+        return value_of(session, query_id)
+
+
+def cancel(session: Session, query_id: str, request: str | None = None) -> None:
     session.try_execute(f"SELECT SYSTEM$CANCEL_QUERY({literal(query_id)})")
+    if request:
+        # This waits for the CALL to end, which it may yet do well.
+        with suppress(SnowflakeError):
+            answer_of(session, query_id, request)

@@ -179,12 +179,16 @@ class Runner:
 
     def request(self, contract: Contract, run_id: str, options: RunOptions) -> str:
         """The CALL that runs a contract under this run id. `runtime.procedure.read_answer` reads what it returns."""
+        return self.call(self.request_text(contract, run_id, options), None)
+
+    def request_text(self, contract: Contract, run_id: str, options: RunOptions) -> str:
+        """That CALL's first argument."""
         self.require_reach(contract)
         data = public_contract(contract)
         # The CALL's text is kept in query history, so parameters that the contract does not use stay here.
         used = parameters_used(contract) | set(contract.runtime_parameters) | INTERVAL_PARAMETERS
         options = replace(options, parameters={key: value for key, value in options.parameters.items() if key in used})
-        return self.call(write_request(data, public_environment(self.environment), run_id, options), None)
+        return write_request(data, public_environment(self.environment), run_id, options)
 
 
 def parameters_used(contract: Contract) -> set[str]:

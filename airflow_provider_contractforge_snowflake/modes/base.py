@@ -129,7 +129,7 @@ class Writer(ABC):
         """What the target must show after the write, in a mode that reads it."""
         return None
 
-    def remember(self, state: TargetState) -> TargetState:
+    def remember(self, state: TargetState, counts: Counts) -> TargetState:
         """The state, with what the mode must know in later runs."""
         return state
 

@@ -2,6 +2,9 @@
 
 Every event is kept in a table of its own in the evidence schema, also those that changed nothing, because a late
 event can turn one of them into a change. Events with neither a time nor a sequence cannot be late, and need no table.
+
+The target has the last word. When it has another number of rows than the last commit left, each key that has lost a
+version forgets its events, and is taken over afresh from the rows that remain.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ from ..sql import writes
 from ..sql.batch import Profile, TemporaryTable
 from ..sql.fragments import embed
 from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
-from ..sql.quoting import Table
+from ..sql.quoting import Table, new_name
 from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
 from ..sql.schema import add_columns, column_list
 from ..sql.types import TIMESTAMPS, Column, DataType
@@ -35,6 +38,10 @@ def _order(run: RunContext, relation: Relation) -> tuple[str | None, str | None]
     )
 
 
+def _control_names(run: RunContext) -> dict[str, str]:
+    return {role: new_name(name) for role, name in run.contract.snowflake.history_columns.names.items()}
+
+
 class Historical(Writer):
     @classmethod
     def layout_of(cls, run: RunContext, relation: Relation) -> Layout:
@@ -48,8 +55,8 @@ class Historical(Writer):
         time = relation.type_of(effective) if effective else DataType.parse("TIMESTAMP_NTZ")
         if time.family not in ("DATE", *TIMESTAMPS):
             raise SchemaError(f"scd2_effective_from_column {effective} is {time}: cast it to a date or timestamp.")
-        controls = [Column("VALID_FROM", time), Column("VALID_TO", time), Column("IS_CURRENT", BOOLEAN)]
-        controls += [Column("ROW_HASH", TEXT), Column("CHANGED_COLUMNS", TEXT)]
+        types = {"VALID_FROM": time, "VALID_TO": time, "UPDATED_AT": time, "IS_CURRENT": BOOLEAN}
+        controls = [Column(name, types.get(role, TEXT)) for role, name in _control_names(run).items()]
         return Layout(keys, [*keys, effective] if effective else keys, identity, tracked, controls)
 
     @classmethod
@@ -60,6 +67,11 @@ class Historical(Writer):
     @property
     def _effective(self) -> str | None:
         return _order(self.run, self.batch.relation)[0]
+
+    @cached_property
+    def _controls(self) -> dict[str, Column]:
+        """The target's own columns by their role."""
+        return {role: self.diff.controls[name] for role, name in _control_names(self.run).items()}
 
     @property
     def _policy(self) -> str:
@@ -83,7 +95,7 @@ class Historical(Writer):
         self._require_windows([*keys, *sequences])
         mirror = None
         if effective and self.applies_deletes and not self.replays:
-            mirror = self._named([effective])[0], self.run_time(diff.controls["VALID_FROM"].type)
+            mirror = self._named([effective])[0], self.run_time(self._controls["VALID_FROM"].type)
         # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
         events = self.run.state.events
         added = events.added if events and self._policy == "reject" else {}
@@ -91,7 +103,7 @@ class Historical(Writer):
         return History(
             self.run.target,
             columns,
-            diff.controls,
+            self._controls,
             keys,
             tracked,
             sequence,
@@ -102,11 +114,12 @@ class Historical(Writer):
         )
 
     def _require_windows(self, identifying: list[str]) -> None:
-        start, end = self.diff.controls["VALID_FROM"], self.diff.controls["VALID_TO"]
+        start, end = self._controls["VALID_FROM"], self._controls["VALID_TO"]
         if self.existing is not None and (lacking := {start.name, end.name, *identifying} - self._held):
             raise SchemaError(
                 f"{self.run.target.dotted} lacks {', '.join(sorted(lacking))}, so its rows are no history of this "
-                "contract. Add and fill that, or load into a new table."
+                "contract. If they go by other names, give those in extensions.snowflake.history_columns. Otherwise "
+                "add and fill that, or load into a new table."
             )
         time = self.layout.controls[0].type
         for column in (start, end) if self._effective else ():
@@ -136,25 +149,45 @@ class Historical(Writer):
         )
 
     @property
+    def _recorded(self) -> str | None:
+        stored = self._stored
+        return self._history.stored_events(Table.parse(stored.table), stored.columns) if stored else None
+
+    @cached_property
+    def _erased(self) -> TemporaryTable | None:
+        """The keys that have lost a version, unless the target has as many rows as the last commit left."""
+        stored, table = self._stored, self.run.stored.table
+        if not (stored and self._recorded and table) or (table.rows is not None and table.rows == stored.target_rows):
+            return None
+        keys = self._history.erased_keys(self._recorded, self._held & stored.columns.keys())
+        return TemporaryTable(self.run.temporary_name("ERASED"), keys)
+
+    @property
     def _adopted(self) -> str | None:
-        """The events that the target's rows stand for, where none are on record."""
-        return None if self.existing is None or self._stored else self._history.events_of_target(self._held)
+        """The events that the target's rows stand for, where none are on record or those on record no longer hold."""
+        if self.existing is None or (self._stored and not self._erased):
+            return None
+        events = self._history.events_of_target(self._held)
+        return self._history.of_keys(events, self._erased.table) if self._erased else events
 
     @cached_property
     def _versions(self) -> TemporaryTable:
         """The events of the batch's keys, each with the version that it opens or closes."""
         known = self._stored.columns if self._stored else self._held
-        prior = self._history.stored_events(self.copy, known) if self.copy and self._stored else self._adopted
+        prior = self._recorded or self._adopted
+        if self._recorded and self._erased:
+            kept = self._history.of_keys(self._recorded, self._erased.table, listed=False)
+            prior = f"{kept}\nUNION ALL {self._adopted}"
         commit, keep_late = self.run.stored.next_commit, self._policy != "ignore"
         plan = self._history.plan(self._incoming(), prior, known, commit, keep_late=keep_late)
         return TemporaryTable(self.run.temporary_name("HISTORY"), plan)
 
     @property
     def temporary_tables(self) -> list[TemporaryTable]:
-        return [self.batch, self._versions]
+        return [self.batch, self._erased, self._versions] if self._erased else [self.batch, self._versions]
 
     def _incoming(self) -> str:
-        diff, time = self.diff, self.diff.controls["VALID_FROM"].type
+        diff, time = self.diff, self._controls["VALID_FROM"].type
         received = {pair.target.name for pair in diff.pairs}
         lacking = {c.name: f"CAST(NULL AS {c.type})" for c in self._history.columns if c.name not in received}
         at = (
@@ -191,6 +224,11 @@ class Historical(Writer):
 
     def write(self, profile: Profile) -> Counts:
         session, answers = self.run.session, profile.answers
+        current = self._controls.get("IS_CURRENT")
+        if current and self.existing is not None and (current.name not in self._held or not self.run.state.table):
+            session.execute(self._history.mark_current())
+        if self.copy and self._erased:
+            session.execute(self._history.forget(self.copy, self._erased.table))
         if self.copy and (answers["new events"] or self._adopted):
             commit = self.run.stored.next_commit
             session.execute(self._history.remember(self.copy, self._versions.table, commit, self._adopted))
@@ -207,10 +245,16 @@ class Historical(Writer):
         others = [column for column in self._history.columns if column not in keys]
         return Written(self._history.opened(self._versions.table), keys, others)
 
-    def remember(self, state: TargetState) -> TargetState:
+    def remember(self, state: TargetState, counts: Counts) -> TargetState:
         old, types, events = state.events, self._event_types, None
         if self.copy:
             added = {name: self.run.stored.next_commit for name in types if old and name not in old.columns}
-            events = EventTable(table=str(self.copy), columns=types, added=added | (old.added if old else {}))
+            before = self.run.stored.table.rows if self.run.stored.table else 0
+            events = EventTable(
+                table=str(self.copy),
+                columns=types,
+                added=added | (old.added if old else {}),
+                target_rows=(before or 0) + counts.inserted - counts.deleted,
+            )
         replaced = old.table if old and old.table != str(self.copy) else state.stale_events
         return state.but(events=events, stale_events=replaced)

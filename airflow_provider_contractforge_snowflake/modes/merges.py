@@ -151,6 +151,13 @@ class Snapshot(Upsert):
             return f"all {profile.quarantined} rows of the snapshot were quarantined"
         if not profile.read and not settings.allow_empty_snapshot:
             return "the snapshot is empty; if that can be right, set extensions.snowflake.allow_empty_snapshot"
+        if missing and (unread := self.run.journal.unread):
+            self.run.warn(
+                "MISSING_KEYS_KEPT",
+                f"{missing} keys are missing and stay active, since {unread}. If they are deleted, repair or remove "
+                "these files, or set extensions.snowflake.allow_incomplete_input.",
+            )
+            return None
         limit, active = settings.max_delete_ratio, profile.answers.get("active", 0)
         if limit is not None and missing and missing / active > limit:
             return f"{missing} of {active} active keys are missing, above max_delete_ratio {limit}"
@@ -158,7 +165,7 @@ class Snapshot(Upsert):
 
     def write(self, profile: Profile) -> Counts:
         counts = super().write(profile)
-        if not profile.answers.get("missing"):
+        if not profile.answers.get("missing") or self.run.journal.unread:
             return counts
         now = self.run_time(self.diff.controls["DELETED_AT"].type)
         deactivated = self.run.session.execute(

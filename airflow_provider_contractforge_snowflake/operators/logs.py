@@ -28,6 +28,7 @@ def result_lines(result: Mapping[str, Any]) -> Iterator[str]:
     if rules := metrics["quality_results"]:
         yield f"Rules: {metrics['quality_status']}"
         yield from _table(rules)
+        yield from (f"  {rule['rule_name']} asks for {rule['limit']}" for rule in rules if "limit" in rule)
     yield from map(_change, metrics["schema_changes"].get("changes", ()))
     yield f"Rows: {_counts(metrics, ('read', 'written'), always=True)}" + "".join(
         f"{lead}{text}{end}"

@@ -46,6 +46,7 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
     :param on_failure: `fail` fails the task, and `warn` lets it succeed. Neither promotes any row.
     :param storage_integration: The integration through which Snowflake reads a URL.
     :param copy_options: Options as COPY INTO spells them, such as `FILE_FORMAT = (FIELD_DELIMITER = ';')`.
+    :param allow_incomplete_input: Let `replace` go on when a file is empty, or files or rows were rejected.
     :param assets: Add the target to the task's outlets.
     """
 
@@ -67,6 +68,7 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
         on_failure: str = "fail",
         storage_integration: str | None = None,
         copy_options: str = "",
+        allow_incomplete_input: bool = False,
         assets: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -84,6 +86,7 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
         self.on_failure = self._one_of("on_failure", on_failure, ("fail", "warn"))
         self.storage_integration = storage_integration
         self.copy_options = copy_options
+        self.allow_incomplete_input = allow_incomplete_input
         if self.load_strategy == "merge" and not merge_keys:
             raise ContractError(f"Task {self.task_id}: load_strategy='merge' needs merge_keys.")
         if strays := [check for check in self.quality_checks if not isinstance(check, BaseCheck)]:
@@ -119,6 +122,8 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
             "mode": _MODES[self.load_strategy],
             **({"merge_keys": self.merge_keys} if self.merge_keys else {}),
         }
+        if self.allow_incomplete_input:
+            contract["extensions"] = {"snowflake": {"allow_incomplete_input": True}}
         return contract, super().given()[1]
 
     def execute(self, context: Context) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ..errors import ContractError
 from ..links import SnowsightLink
 from ..sql.quoting import split_name
 from .base import terminal_errors
+from .events import was_announced
 from .inputs import ContractOperator, read_secret
 
 if TYPE_CHECKING:
@@ -169,14 +170,15 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         from ..deployment import calls
         from ..deployment.locations import artifact_folder
         from ..deployment.runner import Runner
-        from ..runtime.procedure import read_answer
+        from ..runtime.procedure import read_answer, recording_interruption
         from ..triggers.deployment import ContractForgeSnowflakeCallTrigger
 
         with self.reporting_failure(context):
             # A procedure cannot switch role or warehouse, so the CALL gets a login of its own with the right ones.
             with self.prepared(context) as job:
                 runner = Runner(job.environment)
-                call = runner.request(job.contract, job.run_id, job.options)
+                request = runner.request_text(job.contract, job.run_id, job.options)
+                call = runner.call(request, None)
             if self.deferrable and self.statement_timeout is None:
                 # Airflow tells nobody when a deferred task times out, so Snowflake has to keep the limit.
                 self.statement_timeout = self.execution_timeout
@@ -187,7 +189,9 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
                     runner.install(session, folder.qualified(session))
                 self.log.info("Run %s starts in the procedure %s.", job.run_id, runner.name)
                 if not self.deferrable:
-                    result = read_answer(session.execute(call).rows[0][0], job.options.on_repeat)
+                    with recording_interruption(session, request):
+                        answer = session.execute(call).rows[0][0]
+                    result = read_answer(answer, job.options.on_repeat)
                     return self.finish(context, result, job.contract.target.name)
                 query_id = calls.submit(session, call)
         self.log.info("Waiting for query %s.", query_id)
@@ -198,7 +202,10 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             "append": bool(job.options.on_repeat),
         }
         trigger = ContractForgeSnowflakeCallTrigger(
-            hook_arguments=hook_arguments, work={"query_id": query_id}, poll_interval=self.poll_interval, carried=known
+            hook_arguments=hook_arguments,
+            work={"query_id": query_id, "request": request},
+            poll_interval=self.poll_interval,
+            carried=known,
         )
         return self.defer(trigger=trigger, method_name="execute_complete")
 
@@ -209,7 +216,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         from ..runtime.procedure import read_answer
 
         with self.reporting_failure(context), ContractForgeSnowflakeHook(**event["login"]).session() as session:
-            answer = calls.value_of(session, event["query_id"])
+            answer = calls.answer_of(session, event["query_id"], event.get("request"))
             result = read_answer(answer, self._explain_repeat if event["append"] else None)
         return self.finish(context, result, event["target"])
 
@@ -281,7 +288,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
                 raise
 
     def finish(self, context: Context, result: dict[str, Any], declared: Any = None) -> dict[str, Any]:
-        """Log a run that ended well, and update its target's Asset if rows changed.
+        """Log a run that ended well, and update its target's Asset if rows have changed since the last update.
 
         :param declared: The target's three parts as the contract gives them, if they are at hand.
         """
@@ -291,11 +298,17 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         uris = {asset.uri for asset in targets}
         own = [outlet for outlet in self.outlets if isinstance(outlet, Asset) and outlet.uri in uris]
         metrics = result["metrics"]
+        extra = {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
         if not metrics["rows_affected"]:
+            # The task that made the last change may have died between its commit and its success.
+            extra = metrics.get("previous_change", {})
+            announcing = own or (targets[:1] if self._late_outlets() else [])
+            if extra and all(was_announced(context, asset, extra["run_id"]) for asset in announcing):
+                extra = {}
+        if not extra:
             # Airflow reads the outlets again once the task has succeeded.
             self.outlets = [outlet for outlet in self.outlets if outlet not in own]
             return result
-        extra = {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
         for asset in own:
             context["outlet_events"][asset].extra.update(extra)
         for alias in () if own else self._late_outlets():

@@ -80,6 +80,12 @@ class Attempts:
             if not left_to_logout:
                 self._request.drop_temporary()
 
+    def record_interruption(self, error: BaseException) -> None:
+        """Record the end of a run that was stopped somewhere else, and could not tell of it."""
+        run = self._run = open_run(self._request)
+        self._committed = run.progress.earlier_result(run.run_id) is not None
+        self._record_failure(error)
+
     def _attempt_with_evidence(self) -> dict[str, Any]:
         """A run notices that an evidence table was dropped only when it comes to write there."""
         try:

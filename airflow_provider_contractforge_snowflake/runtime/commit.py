@@ -13,10 +13,12 @@ from ..state import TargetState
 from ..state.models import TableState
 from ..state.store import TableFacts
 from ..state.watermarks import table_version
+from .drift import remember_absent
+from .freshness import remember_newest
 from .intervals import advanced
 from .plan import LoadPlan
 from .quarantine import note_load, quarantine, settle_replayed
-from .records import Outcome, WatermarkReport, success_rows
+from .records import Outcome, WatermarkReport, change_of, success_rows
 from .watermark import shown
 
 
@@ -54,7 +56,7 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
 def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: EvidenceRows) -> TargetState:
     """Add the rows that quarantine and the watermark keep of the batch, and give the state that refers to them."""
     run, watermark, profile = plan.run, plan.watermark, outcome.report.profile
-    state, feed = writer.remember(run.state), run.feed
+    state, feed = writer.remember(run.state, outcome.counts), run.feed
     if writer.replays:
         settle_replayed(rows, writer.batch)
         return state
@@ -71,7 +73,8 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
             state = state.but(peer_feed=feed.id)
     if profile.quarantined:
         feed = quarantine(run, feed, rows, writer.batch, sensitive_columns(plan))
-    return note_load(run, state.with_feed(feed), profile)
+    feed = remember_newest(run, feed, outcome.report.results)
+    return note_load(run, remember_absent(writer, state).with_feed(feed), profile)
 
 
 def _completed(plan: LoadPlan, state: TargetState, table: TableFacts | None, outcome: Outcome) -> TargetState:
@@ -91,6 +94,7 @@ def _completed(plan: LoadPlan, state: TargetState, table: TableFacts | None, out
     return state.but(
         table=written,
         stale_events=None,
+        last_change=change_of(run, outcome) or state.last_change,
         governance=plan.governor.state if plan.governor else state.governance,
         flattened={**state.flattened, **plan.source.flattened},
         downloaded={**state.downloaded, **plan.source.extract.downloaded},

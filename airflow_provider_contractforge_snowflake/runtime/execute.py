@@ -12,6 +12,7 @@ from ..sql.batch import Profile
 from ..sql.conditions import FALSE
 from ..state.store import TableFacts, read_table
 from .commit import committing, sensitive_columns
+from .drift import report_vanished
 from .gate import Gate
 from .plan import LoadPlan
 from .records import Outcome
@@ -142,6 +143,7 @@ def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str,
         outcome.reached = plan.watermark.reached(profile)
     if reason := writer.objection(profile):
         raise outcome.report.stop(plan.run, [reason])
+    report_vanished(writer)
     if profile.deleted and not writer.applies_deletes:
         advice = "A keyed mode with source.read.apply_deletes: true mirrors them."
         plan.run.warn(

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from ..context import RunContext
 from ..errors import Field, QualityError, SchemaError, StatementError
 from ..sql.batch import SAME, Batch, Profile, count_of
-from ..sql.conditions import all_of
+from ..sql.conditions import TRUE, all_of
 from ..sql.fragments import names_in
-from ..sql.quoting import quote_all
+from ..sql.history import DELETE
+from ..sql.quoting import quote, quote_all, unquote
 from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule, Tally, Verdict, contract_rules, not_null
 from ..sql.schema import LossCheck
 from ..sql.types import Column
+from .freshness import freshness_reference, rules_without_batch, with_earlier_runs
 
 _IMPLIED = "merge_key_not_null"
+_IN_NO_WINDOW = "window_not_null"
+_NO_DELETE = f"NOT {DELETE}"
 
 
 @dataclass
@@ -52,6 +55,7 @@ class Report:
             "observed_value": observed,
             "row_level": rule.broken is not None and rule.kind != "max_null_ratio",
             **({"message": rule.message} if rule.message else {}),
+            **({"limit": rule.limit} if rule.limit and verdict.failed_count else {}),
             **verdict.details,
         }
         self.results.append(result)
@@ -72,12 +76,21 @@ def check_required_columns(run: RunContext, relation: Relation, report: Report) 
             raise report.stop(run, [f"required_columns: the batch lacks {', '.join(missing)}"])
 
 
+def check_without_batch(run: RunContext, report: Report) -> None:
+    """A source that has nothing to read can still have gone stale."""
+    results = [(rule, report.add(rule, rule.judge(None, Tally(0, 0)))) for rule in rules_without_batch(run)]
+    if reasons := [_reason(one, None) for rule, one in results if one["failed_count"] and rule.effect == "stop"]:
+        raise report.stop(run, reasons)
+
+
 def rules_for(
     run: RunContext, relation: Relation, required: Sequence[str], existing: Sequence[Column] | None
 ) -> list[Rule]:
     """The contract's and the caller's rules, and one for each `required` column, without which no row can be merged."""
     now = run.now()
-    rules = list(contract_rules(run.contract, relation, run.fill_sql, now, freshness_reference(run, now)))
+    as_of = freshness_reference(run, now)
+    declared = contract_rules(run.contract, relation, run.fill_sql, now, as_of)
+    rules = [_sparing_deletes(run, with_earlier_runs(run, rule, existing, now, as_of), relation) for rule in declared]
     rules += run.options.more_rules(run, relation, existing) if run.options.more_rules else ()
     handled = {rule.columns[0] for rule in rules if rule.kind == "not_null" and rule.effect != "warn"}
     rescued = run.contract.on_quality_fail == "quarantine"
@@ -88,13 +101,31 @@ def rules_for(
             rules.append(
                 Rule(rule.name, _IMPLIED, rule.severity, rule.effect, rule.columns, message, broken=rule.broken)
             )
+    if part := run.options.slice:
+        # Such a row is in no batch, so only the source can show it.
+        name = relation.resolve(part.column, "The window")
+        query = f"SELECT 1 AS ONE FROM {relation.scope()} WHERE {quote(name)} IS NULL"
+        rules.append(Rule(f"{name}_{_IN_NO_WINDOW}", _IN_NO_WINDOW, "warn", "warn", (name,), query=query))
     return rules
 
 
-def freshness_reference(run: RunContext, now: datetime) -> datetime:
-    """Data is fresh or stale at the end of the run's interval, so that a backfill can pass."""
-    end = run.options.slice.end if run.options.slice else run.moment("data_interval_end")
-    return min(now, end) if end else now
+def _sparing_deletes(run: RunContext, rule: Rule, relation: Relation) -> Rule:
+    """A delete event says only which key went and when, so a rule that reads any other column passes it over."""
+    contract = run.contract
+    if not contract.scd2_apply_as_deletes or rule.kind == "freshness":
+        return rule
+
+    def columns(names: Iterable[str]) -> set[str]:
+        return {name.upper() for name in names} & {name.upper() for name in relation.names}
+
+    placing = [*contract.merge_keys, contract.scd2_effective_from_column, contract.scd2_sequence_by]
+    read = columns([*rule.columns, *names_in(rule.fragment or rule.query or "")])
+    marking = columns(names_in(run.fill_sql(contract.scd2_apply_as_deletes)))
+    # SQL over the whole batch that reads what marks a delete may be about the deletes.
+    about_deletes = (rule.measure or rule.query) and read & marking
+    if about_deletes or not marking or read <= columns(unquote(name) for name in placing if name):
+        return rule
+    return replace(rule, among=_NO_DELETE, broken=rule.broken and f"({_NO_DELETE} AND {rule.broken})")
 
 
 @dataclass
@@ -141,8 +172,13 @@ class Gate:
             own |= {reason: f"COUNT_IF({SKIP} = '{reason}')" for reason in ("seen", "duplicate", "delete", "update")}
         if SAME in batch.relation.types:
             own["held"] = f"COUNT_IF({all_of(batch.judged, SAME)})"
+        has_deletes = DELETE in batch.relation.types
+        if has_deletes:
+            own["delete events"] = f"COUNT_IF({all_of(batch.judged, DELETE)})"
         for index, check in enumerate(self.loss_checks):
-            own[f"loss {index}"] = f"COUNT_IF({all_of(batch.to_write, check.condition)})"
+            # A delete event's values are converted like any other's, but no row of the target gets its NULLs.
+            among = _NO_DELETE if has_deletes and not check.converts else TRUE
+            own[f"loss {index}"] = f"COUNT_IF({all_of(batch.to_write, among, check.condition)})"
         repeated = {"repeated": count_of(batch.repeats(self.identity, batch.passed))} if self.identity else {}
         return batch.profile({**own, **aggregates}, {**repeated, **queries})
 
@@ -157,7 +193,11 @@ class Gate:
         profile = Profile(read, duplicates, quarantined, held, number("delete"), number("update"), answers)
         self.report.profile = profile
         report, tally = self.report, Tally(read - profile.deduplicated, profile.to_write)
-        verdicts = [self._judge(rule, answers.get(f"rule {i}"), tally) for i, rule in enumerate(self.batch.rules)]
+        without_deletes = replace(tally, judged=tally.judged - number("delete events"))
+        verdicts = [
+            self._judge(rule, answers.get(f"rule {index}"), tally if rule.among is TRUE else without_deletes)
+            for index, rule in enumerate(self.batch.rules)
+        ]
         reasons = [reason for reason in verdicts if reason]
         if number("repeated"):
             key = tuple(self.identity)
@@ -176,13 +216,19 @@ class Gate:
     def _judge(self, rule: Rule, value: Any, tally: Tally) -> str | None:
         """Record a rule's result, and say why it stops the run if it does."""
         verdict = rule.judge(rule.call(str(self.batch.table)) if rule.call else value, tally)
-        if rule.kind == _IMPLIED and not verdict.failed_count:
+        if rule.kind in (_IMPLIED, _IN_NO_WINDOW) and not verdict.failed_count:
             return None
+        if rule.kind == _IN_NO_WINDOW:
+            self.run.warn(
+                "ROWS_IN_NO_WINDOW",
+                f"{verdict.failed_count} rows have NULL in {rule.columns[0]}, so no window loads them. Fill it with "
+                "derive, or leave them out with filter_expression.",
+            )
         result = self.report.add(rule, self._without_values(rule, verdict))
         if not verdict.failed_count or verdict.advisory or rule.effect != "stop":
             return None
         if rule.repeated:
-            result["samples"] = self._samples(rule.repeated, self.batch.unique_among(rule.repeated))
+            result["samples"] = self._samples(rule.repeated, self.batch.unique_among(rule))
             return _reason(result, f"keys of ({', '.join(rule.repeated)}) occur more than once")
         if rule.kind == _IMPLIED and self.identity and rule.broken:
             result["samples"] = self._samples(self.identity, all_of(self.batch.whole, rule.broken), above=0)
@@ -216,7 +262,10 @@ def sample_keys(samples: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _reason(result: Mapping[str, Any], counted: str | None) -> str:
-    text = f"{result['failed_count']} {counted}" if counted else f"failed, observing {result['observed_value']}"
+    observed = "no value" if result["observed_value"] is None else result["observed_value"]
+    text = f"{result['failed_count']} {counted}" if counted else f"failed, observing {observed}"
+    if limit := result.get("limit"):
+        text += f"; it asks for {limit}"
     if samples := result.get("samples"):
         text += f", such as {sample_keys(samples)}"
     return f"{result['rule_name']}: {text}" + (f" ({result['message']})" if result.get("message") else "")

@@ -16,7 +16,7 @@ from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.schema import SchemaDiff, compare_schemas
 from ..sql.types import Column
-from .gate import check_required_columns, rules_for
+from .gate import check_required_columns, check_without_batch, rules_for
 from .quarantine import replayed_batch
 from .records import Outcome
 from .watermark import WatermarkRead
@@ -68,6 +68,8 @@ def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | No
     if source.relation is not None:
         check_required_columns(run, source.relation, outcome.report)
         writer, watermark = _plan_write(run, source.relation, existing)
+    else:
+        check_without_batch(run, outcome.report)
     temporary_tables = writer.temporary_tables if writer else []
     received = writer.diff.target_columns if writer else []
     columns = list({column.name: column for column in (*(existing or ()), *received)}.values())

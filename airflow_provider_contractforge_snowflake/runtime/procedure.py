@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import json
+import logging
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
 
 from .. import errors
-from ..context import RunOptions
+from ..context import Request, RunOptions
 from ..contracts import Contract
-from ..errors import ContractError, ContractForgeError, StatementError
+from ..errors import ContractError, ContractForgeError, SnowflakeError, StatementError
+from ..planning import plan_contract
 from ..session import Session
 from ..state.fingerprints import digest
 from .api import repeats_safely, run_contract
+from .attempts import Attempts
 from .inputs import is_staged, load_inputs
+
+log = logging.getLogger(__name__)
 
 HANDLER = f"{__name__}.run"
 SECRET_SCOPE = "snowflake"
 CONFIG_KEY = "contractforge"
 
+# The handler raised, and so has recorded its run itself.
+_PYTHON_ERROR = 100357
 _TASK_INFO = ("CURRENT_TASK_NAME", "CURRENT_ROOT_TASK_NAME", "CURRENT_TASK_GRAPH_RUN_GROUP_ID")
 _OPTIONS = ("dry_run", "replay_quarantine", "label", "tag", "correlation", "entrypoint")
 # A parameter becomes an SQL constant of its own type, which JSON would lose. A datetime is also a date.
@@ -86,6 +94,37 @@ def _typed(value: object) -> list[object]:
     return [kind, str(value) if kind else value]
 
 
+def _options_of(request: Mapping[str, Any], **more: Any) -> RunOptions:
+    readers = {kind.__name__: read for kind, read in _TYPED.items()}
+    parameters = {
+        name: readers[kind](value) if kind else value for name, (kind, value) in request["parameters"].items()
+    }
+    return RunOptions(**request["options"], parameters=parameters, **more)
+
+
+@contextmanager
+def recording_interruption(session: Session, text: str) -> Iterator[None]:
+    """Record the run of a request whose CALL is cancelled or times out in the block: Snowflake ends the handler."""
+    try:
+        yield
+    except BaseException as error:
+        if not (isinstance(error, SnowflakeError) and error.errno == _PYTHON_ERROR):
+            _record_interruption(session, json.loads(text), error)
+        raise
+
+
+def _record_interruption(session: Session, request: Mapping[str, Any], error: BaseException) -> None:
+    if not isinstance(error, Exception):
+        session.cancel()
+    try:
+        session.execute("ROLLBACK")
+        contract, environment = load_inputs(session, request["contract"], request["environment"])
+        run = Request.of(session, contract, environment, request["run_id"], _options_of(request))
+        Attempts(run, str(plan_contract(contract, environment).status)).record_interruption(error)
+    except ContractForgeError as unrecorded:
+        log.warning("The end of the CALL could not be recorded in the evidence: %s", unrecorded)
+
+
 def _answer(session: Session, text: str) -> str:
     """A failure is returned, not raised: Snowflake would wrap it in a traceback and lose its kind and result."""
     try:
@@ -93,14 +132,8 @@ def _answer(session: Session, text: str) -> str:
         run_id = request["run_id"]
     except (TypeError, ValueError, KeyError):
         raise ContractError("The first argument should be a published contract: '@stage/path/name'.") from None
-    readers = {kind.__name__: read for kind, read in _TYPED.items()}
-    parameters = {
-        name: readers[kind](value) if kind else value for name, (kind, value) in request["parameters"].items()
-    }
     answer: dict[str, Any] = {}
-    options = RunOptions(
-        **request["options"], parameters=parameters, secrets=_secret, on_repeat=lambda: answer.update(repeated=True)
-    )
+    options = _options_of(request, secrets=_secret, on_repeat=lambda: answer.update(repeated=True))
     try:
         inputs = load_inputs(session, request["contract"], request["environment"])
         answer["result"] = run_contract(session, *inputs, run_id, options)

@@ -19,6 +19,7 @@ from ..sources import Extract
 from ..sources.redaction import public_source
 from ..sql.types import Column
 from ..state import WatermarkState
+from ..state.models import Change
 from .gate import Report
 
 _SOURCE_SECTIONS = ("options", "read", "request", "auth", "pagination", "response", "incremental", "limits")
@@ -82,6 +83,15 @@ def result_of(run: RunContext, outcome: Outcome, status: str, **extra: object) -
     }
 
 
+def change_of(run: RunContext, outcome: Outcome) -> Change | None:
+    """What a committing run did to the target's rows, if anything. A window counts as the run that it is part of."""
+    metrics = outcome.result["metrics"]
+    if not metrics["rows_affected"]:
+        return None
+    run_id = run.options.correlation.get("parent_run_id", run.run_id) if run.options.slice else run.run_id
+    return Change(run_id=run_id, rows_written=metrics["rows_written"], rows_affected=metrics["rows_affected"])
+
+
 def _metrics(run: RunContext, outcome: Outcome, status: str) -> dict[str, Any]:
     report, profile, now, wrote = outcome.report, outcome.report.profile, run.now(), status == "SUCCESS"
     source = {"inputs": outcome.extract.inputs, **outcome.extract.metrics} if outcome.extract else {}
@@ -89,6 +99,7 @@ def _metrics(run: RunContext, outcome: Outcome, status: str) -> dict[str, Any]:
         source["deletes_read"] = profile.deleted
     counts = outcome.counts if wrote else Counts()
     write_started = outcome.write_started if wrote else None
+    earlier = run.state.last_change if status in ("SUCCESS", "SKIPPED") else None
     return {
         "rows_read": profile.read,
         "rows_written": counts.written,
@@ -100,6 +111,7 @@ def _metrics(run: RunContext, outcome: Outcome, status: str) -> dict[str, Any]:
         "rows_deleted": counts.deleted,
         "rows_expired": counts.expired,
         "rows_affected": counts.inserted + counts.updated + counts.deleted,
+        **({"previous_change": earlier.model_dump()} if earlier else {}),
         **({"rows_to_write": profile.to_write} if status == "DRY_RUN" else {}),
         **{name: value for name, value in _watermark(outcome).items() if wrote},
         "quality_status": "SKIPPED" if status == "SKIPPED" else report.status,

@@ -151,11 +151,11 @@ class Batch(TemporaryTable):
             f"GROUP BY {names} HAVING COUNT(*) > {above}"
         )
 
-    def unique_among(self, key: Sequence[str]) -> str:
+    def unique_among(self, rule: Rule) -> str:
         """The rows that a uniqueness rule compares. A quarantined row without a key repeats nothing."""
-        if self.quarantined is FALSE:
-            return self.judged
-        return all_of(self.judged, f"NOT ({self.quarantined} AND {any_of(f'{quote(n)} IS NULL' for n in key)})")
+        keyless = any_of(f"{quote(name)} IS NULL" for name in rule.repeated)
+        counts = TRUE if self.quarantined is FALSE else f"NOT ({self.quarantined} AND {keyless})"
+        return all_of(self.judged, rule.among, counts)
 
     def samples(self, key: Sequence[str], among: str, shown: Sequence[str], above: int = 1) -> str:
         """A few repeated keys: the `shown` columns as text, then how often each occurs."""
@@ -168,15 +168,15 @@ class Batch(TemporaryTable):
     def rule_query(self, rule: Rule) -> str | None:
         """A query whose number of rows is the rule's value, if the rule is of that kind."""
         if rule.repeated:
-            return self.repeats(rule.repeated, self.unique_among(rule.repeated))
+            return self.repeats(rule.repeated, self.unique_among(rule))
         if rule.query:
-            return rule.query.replace(STAGING_TABLE, self.as_staging_table(rule.query))
+            return rule.query.replace(STAGING_TABLE, self.as_staging_table(rule.query, among=rule.among))
         return None
 
-    def as_staging_table(self, *fragments: str) -> str:
+    def as_staging_table(self, *fragments: str, among: str = TRUE) -> str:
         """The judged rows without our own columns, to stand where the user's SQL names a table."""
         names = self.relation.names
-        visible = Relation(select_from(names, self.table, self.judged), dict.fromkeys(names))
+        visible = Relation(select_from(names, self.table, all_of(self.judged, among)), dict.fromkeys(names))
         scope = visible.scope(*fragments)
         return str(self.table) if len(names) == len(self.relation.types) and scope == visible.scope() else scope
 
@@ -190,6 +190,9 @@ class Batch(TemporaryTable):
         for index, rule in enumerate(self.rules):
             if rule.broken:
                 whole[f"rule {index}"] = f"COUNT_IF({all_of(self.whole, rule.broken)})"
+            elif rule.measure and rule.among is not TRUE:
+                rows = self.as_staging_table(rule.fragment or "", among=rule.among)
+                queries[f"rule {index}"] = f"SELECT {rule.measure} FROM {rows}"
             elif rule.measure:
                 judged[f"rule {index}"] = rule.measure
             elif query := self.rule_query(rule):

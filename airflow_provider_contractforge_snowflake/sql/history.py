@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from .conditions import TRUE, all_of
+from .conditions import TRUE, all_of, any_of
+from .ordering import compare, magnitude
 from .preparation import comparable
 from .quoting import Table, literal, quote, quote_all
 from .relation import BOOLEAN, INTEGER, TEXT, Relation, same_keys
@@ -23,7 +24,7 @@ class History:
     """The SQL of one historical target. All names are the target's.
 
     :param columns: Its business columns, those that the batch lacks included.
-    :param controls: VALID_FROM and the other control columns, by those names.
+    :param controls: Its own columns by their role. It has at least VALID_FROM and VALID_TO.
     :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
     :param added: For a column, the commit before which an event is the same one whatever it now holds there.
     :param replayed: The incoming events come out of quarantine, and have `READ`.
@@ -72,17 +73,75 @@ class History:
     def events_of_target(self, present: Collection[str]) -> str:
         """The events that the target's own rows stand for, where no others are on record."""
         values, start, end = self._values(present), self._control("VALID_FROM"), self._control("VALID_TO")
-        deleted = ""
-        if self.controls["CHANGED_COLUMNS"].name in present:
-            deleted = f"{self._control('CHANGED_COLUMNS')} = 'DELETE' OR "
-        last = (
-            f"ROW_NUMBER() OVER (PARTITION BY {quote_all(self.keys)} ORDER BY {start} DESC, {end} DESC NULLS FIRST) = 1"
-        )
+        following = f"LEAD({start}) OVER (PARTITION BY {quote_all(self.keys)} ORDER BY {start}, {end} NULLS LAST)"
+        deleted = [f"COALESCE({end} < {following}, TRUE)"]
+        if "CHANGED_COLUMNS" in self.controls and self.controls["CHANGED_COLUMNS"].name in present:
+            deleted.append(f"{self._control('CHANGED_COLUMNS')} = 'DELETE'")
         return (
             f"SELECT {values}, {start} AS {AT}, FALSE AS {DELETE}, 0 AS {COMMIT} FROM {self.target}\n"
             f"UNION ALL SELECT {values}, {end}, TRUE, -1 FROM {self.target} "
-            f"QUALIFY {end} IS NOT NULL AND ({deleted}{last})"
+            f"QUALIFY {end} IS NOT NULL AND {any_of(deleted)}"
         )
+
+    def erased_keys(self, stored: str, present: Collection[str]) -> Relation:
+        """The keys with a stored event that no row of the target stands for any more.
+
+        `present` are the columns that both the events and the target have.
+        """
+        start, end = (f"V.{self._control(role)}" for role in ("VALID_FROM", "VALID_TO"))
+        same_values = [
+            f"EQUAL_NULL({', '.join(comparable(f'{side}.{quote(name)}', self._types[name]) for side in 'VE')})"
+            for name in self.tracked
+            if name in present
+        ]
+        covers = all_of(
+            same_keys(self.keys, "V", "E"),
+            f"E.__CF_FROM BETWEEN {start} AND COALESCE({end}, E.__CF_FROM)",
+            *same_values,
+        )
+        sql = (
+            f"SELECT DISTINCT {quote_all(self.keys, 'E.')} FROM ({self._placed(f'({stored})')}) AS E\n"
+            f"LEFT JOIN {self.target} AS V ON {covers} WHERE NOT E.{DELETE} AND {start} IS NULL"
+        )
+        return Relation(sql, {column.name: column.type for column in self.event_columns if column.name in self.keys})
+
+    def of_keys(self, events: str, keys: Table, *, listed: bool = True) -> str:
+        """The events whose key is in a table of keys, or those whose key is not."""
+        exists = f"EXISTS (SELECT 1 FROM {keys} AS K WHERE {same_keys(self.keys, 'K', 'E')})"
+        return f"SELECT * FROM ({events}) AS E WHERE {exists if listed else f'NOT {exists}'}"
+
+    def forget(self, events: Table, keys: Table) -> str:
+        return f"DELETE FROM {events} USING {keys} AS K WHERE {same_keys(self.keys, quote(events.name), 'K')}"
+
+    def _ranked(self, events: str) -> str:
+        """The events, with what orders a sequence of text that holds numbers or times."""
+        if self.sequence and self._types[self.sequence].family == "VARCHAR":
+            return f"(SELECT *, {magnitude(quote(self.sequence), quote_all(self.keys))} AS __CF_RANK FROM {events})"
+        return events
+
+    @property
+    def _sequence_order(self) -> list[str]:
+        """What orders ranked events by their sequence."""
+        if not self.sequence:
+            return []
+        name = quote(self.sequence)
+        return ["__CF_RANK", name] if self._types[self.sequence].family == "VARCHAR" else [name]
+
+    @property
+    def _order(self) -> str:
+        ordered = [AT, *self._sequence_order] if self.dated else [*self._sequence_order, AT]
+        return ", ".join(f"{name} NULLS FIRST" for name in (*ordered, COMMIT))
+
+    def _placed(self, events: str) -> str:
+        """The events that no later one has corrected, each with the time from which it holds."""
+        keys = quote_all(self.keys)
+        # Where time is arrival time, a late event must not start after the events that follow it.
+        following = f"PARTITION BY {keys} ORDER BY {self._order} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"
+        start = AT if self.dated else f"MIN({AT}) OVER ({following})"
+        place = ", ".join([keys, "__CF_FROM", *map(quote, self._sequences)])
+        return f"""
+  SELECT * FROM (SELECT *, {start} AS __CF_FROM FROM {self._ranked(events)})
+  QUALIFY ROW_NUMBER() OVER (PARTITION BY {place} ORDER BY {COMMIT} DESC) = 1"""
 
     def plan(
         self, incoming: str, prior: str | None, known: Collection[str], commit: int, *, keep_late: bool
@@ -93,13 +152,8 @@ class History:
         """
         keys, names = quote_all(self.keys), quote_all(self._types)
         event = f"{names}, {AT}, {DELETE}"
-        sequence = [quote(name) for name in self._sequences]
-        ordered = [AT, *sequence] if self.dated else [*sequence, AT]
-        order = ", ".join(f"{name} NULLS FIRST" for name in (*ordered, COMMIT))
-        by_key = f"OVER (PARTITION BY {keys} ORDER BY {order})"
-        by_edge = f"OVER (PARTITION BY {keys}, __CF_OPENS OR __CF_CLOSES ORDER BY {order})"
-        # Where time is arrival time, a late event must not start after the events that follow it.
-        start = AT if self.dated else f"MIN({AT}) {by_key[:-1]} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"
+        by_key = f"OVER (PARTITION BY {keys} ORDER BY {self._order})"
+        by_edge = f"OVER (PARTITION BY {keys}, __CF_OPENS OR __CF_CLOSES ORDER BY {self._order})"
         differences = ", ".join(
             f"IFF({value} IS DISTINCT FROM LEAD({value}) {by_edge}, {literal(name)}, NULL)"
             for name, type_ in self._types.items()
@@ -114,9 +168,7 @@ CF_FRESH AS ({self._fresh(known)}),
 CF_EVENTS AS (
   SELECT {event}, {COMMIT}, FALSE AS __CF_NEW, FALSE AS __CF_LATE FROM CF_PRIOR
   UNION ALL SELECT {event}, {commit}, TRUE, __CF_LATE FROM CF_FRESH{"" if keep_late else " WHERE NOT __CF_LATE"}),
-CF_PLACED AS (
-  SELECT * FROM (SELECT *, {start} AS __CF_FROM, {self._hash(self.tracked)} AS __CF_HASH FROM CF_EVENTS)
-  QUALIFY ROW_NUMBER() OVER (PARTITION BY {", ".join([keys, "__CF_FROM", *sequence])} ORDER BY {COMMIT} DESC) = 1),
+CF_PLACED AS (SELECT *, {self._hash(self.tracked)} AS __CF_HASH FROM ({self._placed("CF_EVENTS")})),
 CF_MATCHED AS ({self._matched(prior is not None)}),
 CF_COMPARED AS (
   SELECT *, NOT COALESCE(LAG({DELETE}) {by_key}, TRUE) AS __CF_WAS_OPEN,
@@ -161,10 +213,14 @@ FROM CF_EDGES"""
             place = [AT, *self._sequences] if self.dated else self._sequences
             same = all_of(same_keys(self.keys, "N", "I"), *(f"EQUAL_NULL(N.{quote(n)}, I.{quote(n)})" for n in place))
             unknown.append(f"NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})")
+        type_ = self._types[self.sequence] if self.sequence else self.controls["VALID_FROM"].type
+        not_after = compare(f"I.{position}", "<=", "L.__CF_LAST", type_)
+        newest_first = ", ".join(f"{name} DESC NULLS LAST" for name in self._sequence_order or [AT])
         return f"""
-  SELECT I.*, NOT I.{GONE} AND COALESCE(I.{position} <= L.__CF_LAST, L.__CF_LAST IS NOT NULL) AS __CF_LATE
+  SELECT I.*, NOT I.{GONE} AND COALESCE({not_after}, L.__CF_LAST IS NOT NULL) AS __CF_LATE
   FROM (SELECT *, {", ".join(identities)} FROM {self._retimed()}) AS I
-  LEFT JOIN (SELECT {keys}, MAX({position}) AS __CF_LAST FROM CF_PRIOR GROUP BY {keys}) AS L
+  LEFT JOIN (SELECT {keys}, {position} AS __CF_LAST FROM {self._ranked("CF_PRIOR")}
+    QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {newest_first}) = 1) AS L
     ON {same_keys(self.keys, "I", "L")}
   WHERE {all_of(*unknown)}"""
 
@@ -223,16 +279,25 @@ FROM CF_EDGES"""
             f"\nUNION ALL {adopted}" if adopted else ""
         )
 
+    def mark_current(self) -> str:
+        """Fill IS_CURRENT in rows that were written without it."""
+        current, end = self._control("IS_CURRENT"), self._control("VALID_TO")
+        return f"UPDATE {self.target} SET {current} = ({end} IS NULL) WHERE {current} IS NULL"
+
+    def _control_values(self, **by_role: str) -> dict[str, str]:
+        return {self._control(role): sql for role, sql in by_role.items() if role in self.controls}
+
     def merge(self, plan: Table) -> str:
-        window = {
-            self._control("VALID_TO"): "S.__CF_TO",
-            self._control("IS_CURRENT"): "(S.__CF_TO IS NULL)",
-            self._control("CHANGED_COLUMNS"): "S.__CF_CHANGED",
-        }
+        window = self._control_values(
+            VALID_TO="S.__CF_TO", IS_CURRENT="(S.__CF_TO IS NULL)", CHANGED_COLUMNS="S.__CF_CHANGED"
+        )
         content = {quote(name): f"S.{quote(name)}" for name in self._types if name not in self.keys}
-        content[self._control("ROW_HASH")] = "S.__CF_HASH"
+        content |= self._control_values(ROW_HASH="S.__CF_HASH")
         whole = {quote(key): f"S.{quote(key)}" for key in self.keys} | content | window
-        whole[self._control("VALID_FROM")] = "S.__CF_FROM"
+        place = [(f"S.{quote(name)}", self._types[name]) for name in (*self.keys, *self._sequences)]
+        # 32 characters, which is all that the column holds where dbt made it.
+        version_id = f"LEFT({row_hash([*place, ('S.__CF_FROM', self.controls['VALID_FROM'].type)])}, 32)"
+        whole |= self._control_values(VALID_FROM="S.__CF_FROM", UPDATED_AT="S.__CF_FROM", VERSION_ID=version_id)
         moved = " OR ".join(f"T.{name} IS DISTINCT FROM {value}" for name, value in window.items())
 
         def assign(values: Mapping[str, str]) -> str:

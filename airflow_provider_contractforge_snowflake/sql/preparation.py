@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import SchemaError
+from . import ordering
+from .conditions import all_of
 from .fragments import embed, is_volatile, names_in, sort_keys
 from .quoting import literal, new_name, quote, quote_all
 from .relation import SKIP, TEXT, Relation
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 # Replaces the placeholders in the user's SQL.
 Fill = Callable[[str], str]
+_SORTED_COLUMN = re.compile(r'(?i)(?P<name>[a-z_][\w$]*|"(?:[^"]|"")+")(?P<direction>(\s+(ASC|DESC))?\s+NULLS\s+\w+)')
 
 
 def select_and_rename(relation: Relation, contract: Contract) -> Relation:
@@ -98,24 +102,45 @@ def skip_rows(relation: Relation, condition: str, reason: str, *fragments: str) 
 
 
 def deduplicate(relation: Relation, step: Deduplicate, fill: Fill) -> Relation:
-    """Skip all but the first row of each key. Rows loaded earlier compete too, so an older version never wins."""
+    """Skip all but the first row of each key. Rows loaded earlier compete too, so an older version never wins.
+
+    A row with NULL in its key is not known to repeat any other, and stays.
+    """
     keys = [quote(name) for name in relation.resolve_all(step.keys, "transform.deduplicate.keys")]
     fragments = [fill(step.order_by)] if isinstance(step.order_by, str) else []
     if isinstance(step.order_by, str):
-        order = sort_keys(fragments[0])
+        declared = sort_keys(fragments[0])
     else:
-        order = [
+        declared = [
             f"{quote(relation.resolve(item.column, 'transform.deduplicate.order_by'))} "
             f"{item.direction.upper()} NULLS {(item.nulls or 'last').upper()}"
             for item in step.order_by
         ]
+    ranked, order = _order_text_by_value(relation, declared, ", ".join(keys))
     if SKIP in relation.types:
         order.insert(0, f"IFF({SKIP} IN ('delete', 'update'), 1, 0)")
     # Ties break on the row's content, which is the same in every run.
     steady = [column for column in relation.columns if column.name not in relation.volatile]
     order += [f"HASH({', '.join(comparable(quote(c.name), c.type) for c in steady)})"] if steady else []
     rank = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(keys)} ORDER BY {', '.join(order)})"
-    return skip_rows(relation, f"{rank} > 1", "duplicate", *fragments)
+    repeats = all_of(f"{rank} > 1", *(f"{key} IS NOT NULL" for key in keys))
+    # With the relation's own columns again, so that the magnitudes are not staged.
+    return skip_rows(replace(relation, sql=ranked.sql), repeats, "duplicate", *fragments)
+
+
+def _order_text_by_value(relation: Relation, declared: Sequence[str], partition: str) -> tuple[Relation, list[str]]:
+    """The rows with a magnitude for each sort key that is a column of text, and the sort keys that use those."""
+    magnitudes, order = {}, []
+    for index, key in enumerate(declared):
+        found = _SORTED_COLUMN.fullmatch(key)
+        name = found and relation.lookup.find(found["name"])
+        if found and name and relation.type_of(name).family == "VARCHAR":
+            hidden = f"__CF_ORDER_{index}"
+            magnitudes[hidden] = (ordering.magnitude(quote(name), partition), ordering.NUMBER)
+            order += [term + found["direction"] for term in ordering.sort_terms(quote(name), hidden)]
+        else:
+            order.append(key)
+    return relation.extend(magnitudes), order
 
 
 def comparable(sql: str, type_: DataType) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..contracts.quality import CustomRule, ExpressionRule, FreshnessRule, MaxRowsRule, SqlRule
 from ..errors import SchemaError
+from .conditions import TRUE
 from .fragments import check_query, embed, is_aggregate
 from .preparation import Fill
 from .quoting import literal, quote
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Effect = Literal["stop", "quarantine", "warn"]
 # A value dated later than this is a mistake, and must not make stale data look fresh.
 CLOCK_TOLERANCE = timedelta(hours=1)
+_SHOWN_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Rule:
     :param query: A query over `{staging_table}`. The value is its number of rows.
     :param call: Gets the batch's table name and returns the value, for checks that send their own statements.
     :param judges_refusal: If Snowflake cannot compile `query`, its error is the value and the other rules go on.
+    :param limit: What the rule asks for, in the words that a failure gives.
+    :param among: True on the rows that the rule concerns.
     """
 
     name: str
@@ -72,6 +76,8 @@ class Rule:
     query: str | None = None
     call: Callable[[str], Any] | None = None
     judges_refusal: bool = False
+    limit: str | None = None
+    among: str = TRUE
 
 
 def effect_of(policy: str, severity: str, *, explicit: bool = False, isolates: bool = False) -> Effect:
@@ -99,13 +105,18 @@ def contract_rules(
     for declared, values in rules.accepted_values.items():
         name = relation.resolve(declared, "quality_rules.accepted_values")
         broken = unlisted(name, relation.type_of(name), values)
-        yield Rule(f"{declared}_accepted_values", "accepted_values", "quarantine", on_rows, (name,), broken=broken)
+        kind, listed = "accepted_values", ", ".join(map(str, values[:_SHOWN_VALUES]))
+        wanted = f"one of {listed}" + (f" or {more} more" if (more := len(values[_SHOWN_VALUES:])) else "")
+        yield Rule(f"{declared}_{kind}", kind, "quarantine", on_rows, (name,), broken=broken, limit=wanted)
     if rules.min_rows:
-        yield Rule("min_rows", "row_count_minimum", "abort", on_batch, judge=row_count(rules.min_rows, None))
+        judge, wanted = row_count(rules.min_rows, None), f"at least {rules.min_rows} rows"
+        yield Rule("min_rows", "row_count_minimum", "abort", on_batch, judge=judge, limit=wanted)
     for declared, limit in rules.max_null_ratio.items():
         rule = not_null(declared, relation.resolve(declared, "quality_rules.max_null_ratio"), "warn")
-        kind = "max_null_ratio"
-        yield replace(rule, name=f"{declared}_{kind}", kind=kind, severity="warn", judge=null_ratio(limit))
+        kind, wanted = "max_null_ratio", f"a share of NULLs of at most {limit}"
+        yield replace(
+            rule, name=f"{declared}_{kind}", kind=kind, severity="warn", judge=null_ratio(limit), limit=wanted
+        )
     for expression in rules.expressions:
         yield _expression(expression, fill(expression.expression), contract)
     for name, custom in rules.custom.items():
@@ -173,6 +184,7 @@ def _weighed(name: str, kind: str, rule: ExpressionRule | CustomRule, policy: st
 def _expression(declared: ExpressionRule, sql: str, contract: Contract) -> Rule:
     aggregate = is_aggregate(sql)
     rule = _weighed(declared.name, "expression", declared, contract.on_quality_fail, isolates=not aggregate)
+    rule = replace(rule, limit=" ".join(declared.expression.split()))
     if not aggregate:
         return replace(rule, fragment=sql, broken=f"NOT COALESCE({embed(sql)}, FALSE)")
 
@@ -183,6 +195,12 @@ def _expression(declared: ExpressionRule, sql: str, contract: Contract) -> Rule:
     return replace(rule, fragment=sql, measure=embed(sql), judge=judge)
 
 
+def freshness_rule(name: str, declared: FreshnessRule, policy: str, column: str) -> Rule:
+    """The rule without its measure, which is `age_seconds`."""
+    rule, hours = _weighed(name, declared.type, declared, policy), declared.max_age_hours
+    return replace(rule, columns=(column,), judge=freshness(hours), limit=f"an age of at most {hours:g} hours")
+
+
 def _custom(
     name: str, declared: CustomRule, policy: str, relation: Relation, fill: Fill, now: datetime, as_of: datetime
 ) -> Rule:
@@ -190,8 +208,8 @@ def _custom(
     if isinstance(declared, FreshnessRule):
         column = relation.resolve(declared.column, f"quality_rules.custom.{name}.column")
         measure = age_seconds(column, relation.type_of(column), declared.timezone, now, as_of)
-        return replace(rule, columns=(column,), measure=measure, judge=freshness(declared.max_age_hours))
+        return replace(freshness_rule(name, declared, policy, column), measure=measure)
     if isinstance(declared, MaxRowsRule):
-        return replace(rule, judge=row_count(None, declared.value))
+        return replace(rule, judge=row_count(None, declared.value), limit=f"at most {declared.value} rows")
     assert isinstance(declared, SqlRule), "the planner stops every other type"
     return replace(rule, query=check_query(fill(declared.sql)))

@@ -48,13 +48,15 @@ class LossCheck:
 
 @dataclass
 class SchemaDiff:
-    """The outcome of comparing a batch with the target. `controls` holds the mode's own columns by their role."""
+    """The outcome of comparing a batch with the target. `controls` holds the mode's own columns by its names."""
 
     pairs: list[Pair] = field(default_factory=list)
     controls: dict[str, Column] = field(default_factory=dict)
     loss_checks: list[LossCheck] = field(default_factory=list)
     changes: list[dict[str, Any]] = field(default_factory=list)
     ddl: list[str] = field(default_factory=list)
+    # The target's columns that the batch lacks, and that no other loader is known to fill.
+    absent: list[str] = field(default_factory=list)
 
     @property
     def target_columns(self) -> list[Column]:
@@ -83,7 +85,7 @@ def compare_schemas(
     widen: bool = False,
 ) -> SchemaDiff:
     """Match columns by name under a schema policy. `existing` is None while there is no target."""
-    if taken := [column.name for column in batch if column.name.upper() in {one.name for one in controls}]:
+    if taken := [column.name for column in batch if column.name.upper() in {one.name.upper() for one in controls}]:
         raise SchemaError(f"This mode writes {quote_all(taken)} itself: rename the source column with column_mapping.")
     present = {column.name: column for column in existing or ()}
     names, diff = Names(present), SchemaDiff()
@@ -106,7 +108,7 @@ def compare_schemas(
         diff.ddl.append(f"CREATE TABLE IF NOT EXISTS {table} ({column_list(added)})")
         diff.changes.append({"change_type": "create_table", "columns": {c.name: str(c.type) for c in added}})
         return diff
-    _check_missing(table, [present[name] for name in present.keys() - set(received)], policy)
+    diff.absent = _check_missing(table, [present[name] for name in present.keys() - set(received)], policy)
     if added:
         diff.ddl.append(add_columns(table, added))
         if policy == "strict":
@@ -118,7 +120,7 @@ def compare_schemas(
     return diff
 
 
-def _check_missing(table: Table, absent: list[Column], policy: str) -> None:
+def _check_missing(table: Table, absent: list[Column], policy: str) -> list[str]:
     if needed := sorted(column.name for column in absent if not column.nullable and not column.has_default):
         raise SchemaError(f"The batch lacks {quote_all(needed)}, which {table.dotted} declares NOT NULL: supply it.")
     missing = sorted(column.name for column in absent if column.name.upper() not in _MAY_BE_ABSENT)
@@ -127,6 +129,7 @@ def _check_missing(table: Table, absent: list[Column], policy: str) -> None:
             f"The batch lacks {quote_all(missing)} of {table.dotted} and schema_policy is {policy}. "
             "Supply the column, or use permissive to leave it to its default."
         )
+    return missing
 
 
 def _pair(diff: SchemaDiff, table: Table, source: Column, target: Column, policy: str, widen: bool) -> None:

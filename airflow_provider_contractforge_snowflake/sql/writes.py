@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from .batch import Batch
-from .conditions import TRUE, all_of, any_of, where
+from .conditions import FALSE, TRUE, all_of, any_of, where
+from .ordering import compare
 from .preparation import comparable
 from .quoting import Table, quote, quote_all
 from .relation import SKIP, same_keys, select_from
@@ -52,10 +53,11 @@ def differs(pairs: Sequence[Pair], left: str = "T", right: str = "S") -> str:
 
 def not_older(version: Sequence[Pair]) -> str:
     """False where the target's row (T) has a higher version than the batch's (S), compared column by column."""
-    newer = "FALSE"
+    newer: str = FALSE
     for pair in reversed(version):
         name = quote(pair.target.name)
-        newer = f"(T.{name} > S.{name} OR T.{name} = S.{name} AND {newer})"
+        higher, same = (compare(f"T.{name}", operator, f"S.{name}", pair.target.type) for operator in ">=")
+        newer = f"({higher})" if newer == FALSE else f"({higher} OR {same} AND {newer})"
     return f"NOT COALESCE({newer}, FALSE)" if version else TRUE
 
 

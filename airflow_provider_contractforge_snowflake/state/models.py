@@ -85,6 +85,7 @@ class Feed(Stored):
     :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
     :param has_windows: It has run in windows on another column, which start from `before_windows`.
     :param quarantined_columns: The type of each column of its quarantined rows.
+    :param newest: The newest value, in UTC, that it has read in each column that has a freshness rule.
     :param quarantined_stamps: Those of them that tell of the run and not of the row.
     """
 
@@ -101,6 +102,7 @@ class Feed(Stored):
     quarantined_columns: dict[str, DataType] = {}
     quarantined_stamps: list[str] = []
     pipe: PipeState | None = None
+    newest: dict[str, str] = {}
 
 
 class TableState(Stored):
@@ -119,11 +121,15 @@ class TableState(Stored):
 
 
 class EventTable(Stored):
-    """The table of a history's events, the type of each column, and the commit that added each later one."""
+    """The table of a history's events, the type of each column, and the commit that added each later one.
+
+    :param target_rows: How many rows the history had when these events last agreed with it.
+    """
 
     table: str
     columns: dict[str, str]
     added: dict[str, int] = {}
+    target_rows: int | None = None
 
 
 class GovernanceState(Stored):
@@ -142,6 +148,14 @@ class GovernanceState(Stored):
     copy_protection: list[Any] | None = Field(None, alias="copy")
 
 
+class Change(Stored):
+    """A run that changed the target's rows."""
+
+    run_id: str
+    rows_written: int
+    rows_affected: int
+
+
 class TargetState(Stored):
     """All that the rightness of later runs rests on.
 
@@ -153,6 +167,8 @@ class TargetState(Stored):
     :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
     :param stale_events: A table of events that is to be dropped.
     :param peer_feed: The feed that took over the watermark of contractforge-snowflake.
+    :param last_change: The last run that changed rows, for a later task to announce if its own could not.
+    :param absent_columns: By the name of a feed, the target's columns that its last batch lacked.
     :param flattened: For each flatten, the type and then the path of every key seen so far.
     :param downloaded: For each HTTP source, the type of every column seen so far.
     """
@@ -169,6 +185,8 @@ class TargetState(Stored):
     stale_events: str | None = None
     governance: GovernanceState = Field(default_factory=GovernanceState)
     peer_feed: str | None = None
+    last_change: Change | None = None
+    absent_columns: dict[str, list[str]] = {}
     flattened: dict[str, list[list[str]]] = {}
     downloaded: dict[str, dict[str, str]] = {}
 

@@ -107,7 +107,7 @@ class ContractForgeSnowflakeCallTrigger(_Watcher):
     """Fires when a CALL of the runner procedure has ended, well or not.
 
     :param hook_arguments: The arguments of `ContractForgeSnowflakeHook`.
-    :param work: `{"query_id": ...}`.
+    :param work: `{"query_id": ..., "request": ...}`, where the request is the CALL's first argument.
     :param poll_interval: Seconds between polls, which need no warehouse.
     """
 
@@ -119,7 +119,7 @@ class ContractForgeSnowflakeCallTrigger(_Watcher):
     def _cancel(self, session: Session) -> None:
         from ..deployment import calls
 
-        calls.cancel(session, self.work["query_id"])
+        calls.cancel(session, self.work["query_id"], self.work.get("request"))
 
 
 class ContractForgeSnowflakeTaskGraphTrigger(_Watcher):

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from airflow.providers.common.compat.sdk import Asset
 
@@ -44,6 +46,29 @@ def test_only_a_run_that_changes_rows_updates_the_asset(airflow, sf, source):
     sf.sql("UPDATE SRC SET NAME = 'c' WHERE ID = 3")
     airflow.clear(run)
     assert [extra["rows_written"] for uri, extra in airflow.asset_events(dag) if uri == TARGET] == [3, 1]
+
+
+@pytest.mark.parametrize("then", ["clear", "next run", "next run, mapped"])
+def test_a_commit_whose_task_died_is_announced_once(airflow, sf, source, then):
+    deaths = [OSError("The worker died after the commit.")]
+
+    def die_once(context, result=None):
+        if deaths:
+            raise deaths.pop()
+
+    with airflow.dag() as dag:
+        if "mapped" in then:
+            Run.partial(task_id="load", post_execute=die_once).expand(contract=[HASH_DIFF])
+        else:
+            Run(task_id="load", contract=HASH_DIFF, post_execute=die_once)
+    died = airflow.run(dag)
+    ((run_id,),) = sf.evidence("runs", "run_id")
+    assert (died.state, airflow.asset_events(dag)) == ("failed", [])
+
+    for day in (1, 2):
+        later = airflow.clear(died) if then == "clear" else airflow.run(dag, datetime(2025, 1, day, tzinfo=UTC))
+        assert later.state == "success"
+        assert airflow.asset_events(dag) == [(TARGET, {"run_id": run_id, "rows_written": 3, "rows_affected": 3})]
 
 
 def test_a_target_that_is_known_late_is_updated_too(airflow, sf, source):

@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_contractforge_snowflake import deploy_snowflake_project
+from airflow_provider_contractforge_snowflake.context import RunOptions
+from airflow_provider_contractforge_snowflake.contracts import Environment, load_contract
 from airflow_provider_contractforge_snowflake.deployment import calls
+from airflow_provider_contractforge_snowflake.deployment.runner import Runner
 from airflow_provider_contractforge_snowflake.errors import ContractError
 from airflow_provider_contractforge_snowflake.operators import (
     ContractForgeSnowflakeDeployProjectOperator as Deploy,
@@ -50,13 +53,37 @@ def test_a_failed_gate_in_the_procedure_is_reported_and_not_retried(lab, airflow
     assert (call.parameters["STATEMENT_TIMEOUT_IN_SECONDS"] == 3600) is deferrable
 
 
-def test_snowflake_keeps_a_deferred_tasks_time_limit(lab, airflow):
-    slow = contract(source={"type": "sql", "query": "SELECT SYSTEM$WAIT(60) AS V"})
-    task = airflow.run_task(
-        Run, contract=slow, deferrable=True, poll_interval=0.1, statement_timeout=timedelta(seconds=1)
-    )
-    assert task.state == "failed"
+SLOW = contract(source={"type": "sql", "query": "SELECT SYSTEM$WAIT(60) AS V"})
+
+
+@pytest.mark.parametrize("deferrable", [False, True])
+def test_a_call_that_times_out_leaves_a_run_record(lab, airflow, deferrable):
+    arguments = {"execution_mode": "procedure", "deferrable": deferrable, "poll_interval": 0.1}
+    task = airflow.run_task(Run, contract=SLOW, statement_timeout=timedelta(seconds=2), **arguments)
+    assert (task.state, task.result["status"]) == ("failed", "FAILED")
     assert [record.errno for record in lab.server.statements if record.sql.startswith("CALL")] == [630]
+    for kind in ("runs", "errors"):
+        assert lab.evidence(kind, "run_id", "status") == [(task.result["run_id"], "FAILED")]
+
+
+def test_killing_a_task_that_awaits_its_call_leaves_a_run_record(lab, airflow):
+    tasks = []
+    lab.server.before("^CREATE TEMPORARY TABLE", lambda _: tasks[0].on_kill())
+    arguments = {"execution_mode": "procedure", "pre_execute": lambda context: tasks.append(context["task"])}
+    assert airflow.run_task(Run, contract=SLOW, **arguments).state == "failed"
+    assert lab.evidence("runs", "status") == [("FAILED",)]
+
+
+@pytest.mark.parametrize(("declared", "status"), [(SLOW, "FAILED"), (contract(), "SUCCESS")])
+def test_clearing_a_deferred_task_leaves_one_run_record(lab, airflow, declared, status):
+    session, runner = Session(lab.connection), Runner(Environment())
+    runner.install(session, runner.default_folder)
+    request = runner.request_text(load_contract(declared), "cleared", RunOptions())
+    work = {"query_id": calls.submit(session, runner.call(request, None)), "request": request}
+    if status == "SUCCESS":
+        calls.value_of(session, work["query_id"])
+    asyncio.run(ContractForgeSnowflakeCallTrigger(hook_arguments={}, work=work, poll_interval=1).on_kill())
+    assert lab.evidence("runs", "run_id", "status") == [("cleared", status)]
 
 
 @pytest.mark.parametrize("arguments", [{"execution_mode": "task"}, {"execution_mode": "worker", "deferrable": True}])

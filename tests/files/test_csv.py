@@ -117,6 +117,7 @@ def test_rejections_need_a_tolerance_and_are_reported(sf, stage):
     assert sf.rows(columns="ID") == [("1",), ("2",)]
     assert (result["metrics"]["source"]["rows_rejected"], result["metrics"]["source"]["files_rejected"]) == (1, 0)
     assert "FILES_REJECTED" in str(result)
+    sf.sql("TRUNCATE TABLE T")
     assert stage.load(options={"max_rejected_files": 1}, mode="overwrite")["metrics"]["source"]["files_rejected"] == 1
     assert sf.rows(columns="ID") == [("1",)]
     with pytest.raises(SourceError, match="No row is left"):

@@ -1,5 +1,7 @@
 """Which files are read, and which of them only once."""
 
+from datetime import timedelta
+
 import pytest
 
 from airflow_provider_contractforge_snowflake import plan_snowflake_contract
@@ -174,3 +176,14 @@ def test_a_new_file_with_only_a_header_fails_no_aggregate_rule(sf, stage):
         stage.put(text, name)
         assert stage.load(source=INCREMENTAL, quality_rules=rules)["metrics"]["quality_status"] == "PASSED"
     assert sf.rows() == [("1",)]
+
+
+def test_freshness_fails_once_no_file_has_come_for_too_long(sf, stage):
+    stage.put(f"at\n{sf.sql('SELECT SYSDATE()')[0][0]}\n")
+    rules = {"custom": {"fresh": {"type": "freshness", "column": "at", "max_age_hours": 24}}}
+    cast = {"cast": {"at": "timestamp"}}
+    declared = stage.contract(source={"type": "incremental_files"}, transform=cast, quality_rules=rules)
+    assert [sf.run(declared)["metrics"]["quality_status"] for _ in range(2)] == ["PASSED", "PASSED"]
+    sf.server.advance_clock(timedelta(hours=25))
+    with pytest.raises(QualityError, match="fresh: failed, observing 25"):
+        sf.run(declared)

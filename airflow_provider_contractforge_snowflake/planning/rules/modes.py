@@ -103,6 +103,13 @@ ROWS = (
         mode(Mode.HISTORICAL),
     ),
     Capability(
+        "HISTORY_COLUMNS",
+        SUPPORTED,
+        "extensions.snowflake.history_columns",
+        "Names the history's own columns. `dbt` gives those of a dbt snapshot.",
+        mode(Mode.HISTORICAL),
+    ),
+    Capability(
         "HISTORY_EXCLUSIONS",
         SUPPORTED,
         "hash_exclude_columns",
@@ -138,6 +145,13 @@ ROWS = (
         "Every key that a snapshot lacks is marked deleted. Set `extensions.snowflake.max_delete_ratio` to stop a "
         "run whose source was cut short.",
         mode(Mode.SNAPSHOT),
+    ),
+    Capability(
+        "INCOMPLETE_INPUT",
+        WARNING,
+        "extensions.snowflake.allow_incomplete_input",
+        "Rows of an empty or rejected file, and rejected rows, count as deleted at the source.",
+        mode(Mode.OVERWRITE, Mode.SNAPSHOT),
     ),
     Capability(
         "SOURCE_COMPLETE",
@@ -197,4 +211,6 @@ ROWS = (
         "extensions.snowflake.{allow_empty_snapshot,max_delete_ratio}",
         "Only `snapshot_reconcile_soft_delete` uses the field. Remove it.",
     ),
+    no_effect("extensions.snowflake.history_columns", "Only `historical` uses the field. Remove it."),
+    no_effect("extensions.snowflake.allow_incomplete_input", "This mode deletes no row for being absent. Remove it."),
 )

@@ -181,6 +181,11 @@ def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[lis
     return [file for file in chosen if file not in skipped], idle
 
 
+def is_marker(file: File) -> bool:
+    """Whether a file is one that a writer leaves beside its data."""
+    return _MARKER.fullmatch(file.path) is not None
+
+
 def _listed(run: RunContext, place: Place) -> dict[str, File]:
     files = {}
     root = place.url and f"{place.url.rstrip('/')}/"

@@ -23,7 +23,7 @@ from .columns import Typed, type_columns
 from .delimited import read_delimited
 from .landing import Landing, Rejection
 from .ledger import new_files, record_files, require_no_pipe
-from .places import File, Place, find_place, inherited_format, list_files
+from .places import File, Place, find_place, inherited_format, is_marker, list_files
 from .structured import read_structured
 
 _SHOWN_REJECTIONS = 5
@@ -154,7 +154,9 @@ def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File])
         return Extract(None, [landing.place.shown], metrics=metrics), []
     schema = declared_schema(run.contract.source)
     if FORMAT_TYPES[landing.data_format] == "CSV":
-        target = [column.name for column in existing or () if column.name.lower() not in RESERVED_COLUMNS]
+        history = run.contract.snowflake.history_columns.names.values()
+        reserved = {*RESERVED_COLUMNS, *(unquote(name).lower() for name in history)}
+        target = [column.name for column in existing or () if column.name.lower() not in reserved]
         records = read_delimited(landing, list(schema), target)
     else:
         records = read_structured(landing, list(schema), existing)
@@ -167,6 +169,8 @@ def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File])
     dropped = _tolerate(landing, good, metrics)
     kept = [file for file in files if file not in dropped]
     metrics |= {"files": len(kept), "file_bytes": sum(file.size for file in kept)}
+    empty = [file for file in kept if not good[file]] + [file for file in idle if not is_marker(file)]
+    _note_unread(landing, empty if good.keys() - dropped else [], metrics)
     metrics |= {"file_rows": sum(good[file] for file in kept), **({"blank_rows": blank} if blank else {})}
     extract = Extract(None, [landing.place.shown], metrics=metrics)
     if typed.columns and (metrics["file_rows"] or not is_json or schema or landing.json_types):
@@ -238,6 +242,25 @@ def _tolerate(landing: Landing, good: Counter[File], metrics: dict[str, Any]) ->
         "rejections": [line.spelled(spell) for line in shown],
     }
     return dropped
+
+
+def _note_unread(landing: Landing, empty: list[File], metrics: Mapping[str, Any]) -> None:
+    """Rows that are missing because their file is empty or was rejected are not known to be deleted."""
+    run, traits = landing.run, landing.run.contract.mode.traits
+    counts = {name: metrics.get(f"{name}_rejected") for name in ("files", "rows")}
+    parts = [f"{count} {name} were rejected" for name, count in counts.items() if count]
+    # The files of a download are ours, and an empty one is no part that went missing.
+    if empty and not run.source_kind.external:
+        parts.append(f"{len(empty)} files hold no rows, first {empty[0].name}")
+    allowed = run.contract.snowflake.allow_incomplete_input
+    run.journal.unread = " and ".join(parts) if parts and not allowed else None
+    if run.journal.unread and traits.replaces and not traits.keyed and run.stored.table and run.stored.table.rows != 0:
+        raise SourceError(
+            f"At {landing.place.shown}, {run.journal.unread}. Replacing the rows of {run.target.dotted} would drop "
+            "those that were not read. Repair or remove these files, or set ",
+            Field("extensions.snowflake.allow_incomplete_input"),
+            " to go on without them.",
+        )
 
 
 def _project(extract: Extract, landing: Landing, typed: Typed, source: str, condition: str) -> Extract:
