@@ -1,7 +1,8 @@
 """Comments, tags, grants and policies: what the contract declares against what the target has."""
 
 from .governor import Governor
+from .protection import may_be_protected
 from .records import add_operations
-from .visibility import Written, may_have_row_policy
+from .visibility import Written
 
-__all__ = ["Governor", "Written", "add_operations", "may_have_row_policy"]
+__all__ = ["Governor", "Written", "add_operations", "may_be_protected"]

@@ -13,7 +13,7 @@ from ..session import Session
 from ..sql.quoting import Table, unquote
 from ..sql.types import Column
 from ..state.models import GovernanceState, TargetState
-from .actual import Actual, Held, read_actual, read_grants
+from .actual import Actual, Held, read_actual, read_grants, tags_question
 from .annotations import annotation_steps, parts_to_read
 from .copies import copy_steps
 from .directory import Directory
@@ -24,7 +24,7 @@ from .records import add_steps, summarise
 from .steps import ANNOTATIONS, COMMENT, GRANT, METRIC, POLICIES, REVOKE, TAG, Step, apply, having, problems
 from .visibility import ReadBack, Written, require_every_row, row_policy_question
 
-_ROW_POLICY = "row policy"
+_ROW_POLICY, _TAGS = "row policy", "tags"
 _UNWRITTEN = "Nothing was written."
 
 
@@ -63,7 +63,8 @@ class Governor:
         self._known = state.governance
         self._filtered = state.governance.filtered
         self._masked = {column.name for column in existing or () if column.policy}
-        self._actual, self._counted = Actual(), False
+        self._actual, self._counted, self._policies_read = Actual(), False, False
+        self._has_quarantined = any(feed.quarantined_columns for feed in state.feeds)
         self.warnings: list[tuple[str, str]] = []
         self._steps = self._differences(self._read() if self._exists else [])
         self._hold_back()
@@ -154,7 +155,12 @@ class Governor:
         self._masked |= actual.masks.keys()
         self._filtered |= actual.row_filter is not None
         if "policies" in parts:
-            self._known = self._known.but(policies_unreadable="policies" in actual.unread, masked=bool(actual.masks))
+            self._policies_read = True
+            self._known = self._known.but(
+                policies_unreadable="policies" in actual.unread,
+                masked=bool(actual.masks),
+                tag_masks={name: str(mask) for name, mask in actual.masks.items() if mask.by_tag},
+            )
 
     def _revokes(self, held: Sequence[Held]) -> list[Step]:
         if not (self._access and self._access.revoke_unmanaged):
@@ -226,17 +232,37 @@ class Governor:
             self.warnings.append(("HIDDEN_ROWS_UNCHECKED", message))
         self._counted = True
 
-    def questions(self, *, shows_rows: bool) -> dict[str, str]:
-        """A query for the profile, which finds an undeclared row filter without another statement."""
-        asks = self._exists and not self._actual.row_filter and (self._reads_target or shows_rows)
-        return {_ROW_POLICY: row_policy_question(self._target)} if asks else {}
+    def questions(self, *, shows_rows: bool, copies_rows: bool) -> dict[str, str]:
+        """Queries for the profile, which find an undeclared row filter and tags without another statement."""
+        questions, keeps_rows = {}, shows_rows or copies_rows or self._has_quarantined
+        if self._exists and not self._actual.row_filter and (self._reads_target or keeps_rows):
+            questions[_ROW_POLICY] = row_policy_question(self._target)
+        if self._exists and not self._policies_read and keeps_rows:
+            questions[_TAGS] = tags_question(self._target)
+        return questions
 
-    def observe(self, profile: Mapping[str, Any]) -> None:
-        """Take the answers, before the gate shows any value."""
+    def _find_tag_masks(self, profile: Mapping[str, Any], *, exposes_rows: bool) -> None:
+        """The look-up costs a statement, so an ordinary load relies on the last one for as long as the tags stay."""
+        tags = profile.get(_TAGS, self._known.tags)
+        if _TAGS in profile and tags is None:
+            self._known = self._known.but(tags=None, tag_masks={})
+        elif exposes_rows or self._has_quarantined or tags != self._known.tags:
+            self._learn(read_actual(self._session, self._target, ["policies"]), ["policies"])
+            self._known = self._known.but(tags=tags)
+            self._require_storable_watermark()
+        self._masked |= self._known.tag_masks.keys()
+
+    def observe(self, profile: Mapping[str, Any], *, exposes_rows: bool) -> None:
+        """Take the answers, before the gate shows any value. `exposes_rows` if it will quarantine or quote some."""
+        if self._exists and not self._policies_read:
+            self._find_tag_masks(profile, exposes_rows=exposes_rows)
         if _ROW_POLICY in profile:
             self._filtered = bool(profile[_ROW_POLICY])
             if self._filtered and not any(step.column is None for step in having(self._of(*POLICIES), "PENDING")):
                 self._count_rows()
+
+    def note_redacted(self, columns: list[str]) -> None:
+        self._known = self._known.but(redacted=columns)
 
     def protect(self) -> None:
         """Send what must hold before rows land. The gate has passed and the columns exist."""
@@ -270,7 +296,8 @@ class Governor:
     def protect_copy(self, table: Table) -> None:
         """Give a table that holds copies of the target's rows the target's protection, when that has changed."""
         actual = self._actual
-        masks = {c.name: c.policy for c in self._columns if c.policy} | {n: str(m) for n, m in actual.masks.items()}
+        masks = self._known.tag_masks | {c.name: c.policy for c in self._columns if c.policy}
+        masks |= {name: str(mask) for name, mask in actual.masks.items()}
         protection = [sorted(self.private), masks, str(actual.row_filter or self._filtered)]
         wanted = [str(table), *protection] if self.private or self._filtered else None
         if wanted != self._known.copy_protection:

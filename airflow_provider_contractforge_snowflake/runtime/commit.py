@@ -19,6 +19,7 @@ from .intervals import advanced
 from .plan import LoadPlan
 from .quarantine import note_load, quarantine, settle_replayed
 from .records import Outcome, WatermarkReport, change_of, success_rows
+from .redaction import redact_quarantine
 from .watermark import shown
 
 
@@ -42,6 +43,8 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
         read_back = plan.governor and writer and plan.governor.read_back(writer.written(profile, counts), run.store)
         if read_back:
             read_back.record(rows)
+        if governor := plan.governor:
+            governor.note_redacted(redact_quarantine(run, governor.sensitive, quarantines=bool(profile.quarantined)))
         success_rows(run, outcome, rows)
         stale, state = state.stale_events, _completed(plan, state, table, outcome)
         if not run.stored.store(run.session, state, rows, read_back.condition if read_back else TRUE):

@@ -16,6 +16,7 @@ from .drift import report_vanished
 from .gate import Gate
 from .plan import LoadPlan
 from .records import Outcome
+from .redaction import stream_objection
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,9 @@ def questions_of(plan: LoadPlan, writer: Writer) -> tuple[dict[str, str], dict[s
     shows_rows = batch.quarantined is not FALSE or any(
         rule.repeated or rule.measure or rule.call for rule in batch.rules
     )
-    of_governance = plan.governor.questions(shows_rows=shows_rows) if plan.governor else {}
+    of_governance = (
+        plan.governor.questions(shows_rows=shows_rows, copies_rows=bool(writer.copy)) if plan.governor else {}
+    )
     return aggregates, {**queries, **writer.questions(), **of_governance}
 
 
@@ -127,7 +130,11 @@ def _ask(plan: LoadPlan, writer: Writer, outcome: Outcome, more: dict[str, str])
     aggregates, queries = questions_of(plan, writer)
     answers = gate_of(plan, writer, outcome).profile(aggregates | more, queries)
     if plan.governor:
-        plan.governor.observe(answers)
+        stops = (
+            i for i, rule in enumerate(writer.batch.rules) if rule.effect == "stop" and (rule.broken or rule.repeated)
+        )
+        exposing = ("quarantined", "repeated", *(f"rule {index}" for index in stops))
+        plan.governor.observe(answers, exposes_rows=any(map(answers.get, exposing)))
     return answers
 
 
@@ -141,7 +148,7 @@ def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str,
     profile = gate_of(plan, writer, outcome).judge(answers, unstaged)
     if plan.watermark:
         outcome.reached = plan.watermark.reached(profile)
-    if reason := writer.objection(profile):
+    if reason := writer.objection(profile) or stream_objection(plan.run, profile, sensitive_columns(plan)):
         raise outcome.report.stop(plan.run, [reason])
     report_vanished(writer)
     if profile.deleted and not writer.applies_deletes:

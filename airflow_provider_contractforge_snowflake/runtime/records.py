@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..context import RunContext
 from ..errors import ContractForgeError, Field, Message, SnowflakeError, TerminalError, TransientError
 from ..evidence import PRODUCER, EvidenceRows
-from ..governance import Governor, add_operations, may_have_row_policy
+from ..governance import Governor, add_operations, may_be_protected
 from ..modes import Counts
 from ..sources import Extract
 from ..sources.redaction import public_source
@@ -296,7 +296,7 @@ def safe_message(run: RunContext, outcome: Outcome, error: BaseException) -> Mes
     text = error.text if isinstance(error, ContractForgeError) else Message(str(error) or type(error).__name__)
     private = run.journal.private or (outcome.governor and outcome.governor.sensitive)
     over_a_value = isinstance(error, SnowflakeError) and error.errno in _DATA_ERRNOS
-    if isinstance(error, SnowflakeError) and over_a_value and (private or may_have_row_policy(run.session, run.target)):
+    if isinstance(error, SnowflakeError) and over_a_value and (private or may_be_protected(run.session, run.target)):
         text = Message(
             f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
             "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."

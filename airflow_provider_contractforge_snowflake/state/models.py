@@ -137,6 +137,8 @@ class GovernanceState(Stored):
 
     :param filtered: The target has a row access policy.
     :param masked: It has a mask, perhaps through a tag.
+    :param tags: A hash of its columns' tags when `tag_masks`, the mask that they give each column, was read.
+    :param redacted: The columns, in upper case, of which its quarantined rows hold no value.
     :param metrics: The data metric functions' schedule and value lists, as they were sent.
     :param copy_protection: The protection that the table of events was given.
     """
@@ -144,6 +146,9 @@ class GovernanceState(Stored):
     filtered: bool = False
     masked: bool = False
     policies_unreadable: bool = Field(False, alias="policies unreadable")
+    tags: str | None = None
+    tag_masks: dict[str, str] = {}
+    redacted: list[str] = []
     metrics: dict[str, str] = {}
     copy_protection: list[Any] | None = Field(None, alias="copy")
 

@@ -7,7 +7,8 @@ import traceback
 
 import pytest
 
-from airflow_provider_contractforge_snowflake.errors import ContractForgeError, GovernanceError, PlanError
+from airflow_provider_contractforge_snowflake import discard_snowflake_quarantine
+from airflow_provider_contractforge_snowflake.errors import ContractForgeError, GovernanceError, PlanError, QualityError
 from tests.governance.declaring import GRANTS, HISTORY, PII, UPSERT, codes, ddl, mask, policies, reviewed, row_filter
 from tests.helpers import EVIDENCE, contract
 
@@ -18,6 +19,7 @@ PROTECTIONS = {
     "mask": ({"access": mask()}, None),
     "row filter": ({"access": row_filter()}, None),
     "found mask": ({}, "ALTER TABLE T MODIFY COLUMN EMAIL SET MASKING POLICY STARS"),
+    "mask through a tag": ({}, "ALTER TABLE T MODIFY COLUMN EMAIL SET TAG MASKED = 'email'"),
     "found row filter": ({}, "ALTER TABLE T ADD ROW ACCESS POLICY EU_READERS ON (REGION)"),
 }
 DOORS = {
@@ -144,3 +146,90 @@ def test_a_row_filter_that_came_off_no_longer_empties_quarantine(gov):
     plant(gov)
     gov.run(contract(**UPSERT, **DOORS["quarantine"]))
     assert SECRET in gov.evidence("quarantine", "record_payload")[0][0]
+
+
+def payloads(sf):
+    return [json.loads(text) for (text,) in sf.evidence("quarantine", "record_payload")]
+
+
+@pytest.mark.parametrize("name", PROTECTIONS)
+def test_protection_that_comes_after_a_row_was_quarantined(gov, caplog, name):
+    fields, by_hand = PROTECTIONS[name]
+    declared = contract(**DOORS["quarantine"], watermark_columns=["id"])
+    plant(gov)
+    gov.run(declared)
+    if by_hand:
+        gov.sql(by_hand)
+    assert SECRET not in everything_shown(gov, declared | fields, caplog)
+    expected = {"ID": 3, "REGION": "US", "AT": None, "__redacted__": ["EMAIL"]}
+    assert ({"__redacted__": ["AT", "EMAIL", "ID", "REGION"]} if "filter" in name else expected) in payloads(gov)
+    with gov.watching() as sent:
+        gov.run(declared | fields)
+    assert not [sql for sql in sent if "record_payload" in sql]
+
+
+def test_a_floats_exact_digits_are_redacted_with_it(gov):
+    gov.sql("CREATE OR REPLACE TABLE SRC AS SELECT 1 / 3::FLOAT AS EMAIL, 2 / 3::FLOAT AS F, NULL::DATE AS AT")
+    gov.run(contract(**DOORS["quarantine"]))
+    gov.sql("DELETE FROM SRC")
+    assert "QUARANTINE_REDACTED" in codes(gov.run(contract(annotations=PII)))
+    (payload,) = payloads(gov)
+    assert (sorted(payload), list(payload["__exact__"])) == (["AT", "F", "__exact__", "__redacted__"], ["F"])
+
+
+def test_a_tags_mask_is_remembered_and_costs_an_ordinary_load_nothing(gov, caplog):
+    declared = contract(**DOORS["quarantine"])
+    gov.run(declared)
+    with gov.watching() as untagged:
+        gov.run(declared)
+    gov.sql(PROTECTIONS["mask through a tag"][1])
+    gov.run(declared)
+    with gov.watching() as tagged:
+        gov.run(declared)
+    assert len(tagged) == len(untagged)
+    plant(gov)
+    assert SECRET not in everything_shown(gov, contract(**DOORS["aggregate"]), caplog)
+
+
+@pytest.mark.empty_account
+def test_the_event_table_gets_a_mask_that_comes_with_a_tag(gov, acting, history):
+    gov.run(history | {"access": {"grants": GRANTS}})
+    gov.sql(PROTECTIONS["mask through a tag"][1])
+    gov.run(history)
+    assert acting("ANALYST").rows(events(gov), "ID, EMAIL") == [(1, "***"), (2, "***")]
+    with gov.watching() as sent:
+        gov.run(history)
+    assert not [sql for sql in sent if "POLICY_REFERENCES" in sql]
+
+
+@pytest.fixture
+def streamed(gov):
+    """A contract on a stream that has a good row and two bad ones."""
+    gov.sql("CREATE STREAM CHANGES ON TABLE SRC", "INSERT INTO SRC VALUES (5, 'eve@example.com', 'EU', '2024-01-03')")
+    plant(gov)
+    return contract(source={"type": "stream", "table": "CHANGES"}, extensions=reviewed("STREAM_SOURCE"))
+
+
+def test_a_streams_row_is_not_quarantined_without_its_values(gov, streamed):
+    declared = streamed | DOORS["quarantine"] | {"access": mask()}
+    with pytest.raises(QualityError, match="2 rows would be quarantined without their protected EMAIL"):
+        gov.run(declared)
+    gov.sql("UPDATE SRC SET AT = '2024-01-04' WHERE ID = 3")
+    gov.run(declared | {"extensions": reviewed("STREAM_SOURCE", "REDACTED_STREAM_ROWS")})
+    assert gov.rows(columns="ID, EMAIL") == [(3, SECRET), (5, "eve@example.com")]
+    assert payloads(gov) == [{"ID": 4, "REGION": "US", "AT": None, "__redacted__": ["EMAIL"]}]
+
+
+@pytest.mark.parametrize("replayed", [True, False])
+def test_a_streams_quarantined_rows_are_settled_before_they_are_redacted(gov, streamed, replayed):
+    gov.run(streamed | DOORS["quarantine"])
+    gov.sql(PROTECTIONS["found mask"][1])
+    with pytest.raises(GovernanceError, match="2 quarantined rows of a stream"):
+        gov.run(streamed)
+    if replayed:
+        gov.run(streamed, replay_quarantine=True)
+    else:
+        discard_snowflake_quarantine(streamed, session=gov.connection)
+    gov.run(streamed)
+    assert gov.rows("T WHERE ID < 5", "ID, EMAIL") == ([(3, SECRET), (4, SECRET)] if replayed else [])
+    assert SECRET not in str(payloads(gov))

@@ -164,6 +164,15 @@ ROWS = (
         "Prefer another column.",
         find=_sensitive_watermark,
     ),
+    # Only a run knows all that the target protects, so the planner never finds this; the row lets `reviewed` name it.
+    Capability(
+        "REDACTED_STREAM_ROWS",
+        REVIEW,
+        "on_quality_fail",
+        "A run stops before it would leave a stream's row in quarantine without its masked or PII values, since "
+        "nothing could restore it. Once this code is reviewed, the run goes on and the row is given up.",
+        find=lambda contract, environment: (),
+    ),
     Capability(
         "MASKED_FILTER_COLUMN",
         UNSUPPORTED,
