@@ -7,7 +7,7 @@ import logging
 import posixpath
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
+from .sql.described import column_of_table, type_of_result
 from .sql.quoting import Names, literal, new_name, quote, unquote
-from .sql.types import TIMESTAMPS, Column, DataType
+from .sql.types import Column
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,6 @@ _NO_FILE_ERRNO = 253006
 _FILES_PER_GET = 200
 # An incident, a cancellation, a lock wait, a time limit, a closed or failed request, an expired session.
 _TRANSIENT_ERRNOS = {603, 604, LOCK_WAIT_ERRNO, 630, 250002, 250003, 390111, 390112, 390114}
-_RESULT_FAMILIES = {"FIXED": "NUMBER", "REAL": "FLOAT", "TEXT": "VARCHAR", "TIMESTAMP": "TIMESTAMP_NTZ"}
 # No statement takes a session's schema away again. So a connection notes where creating one put it, and where it was.
 _DISPLACED = "_contractforge_displaced"
 
@@ -174,22 +174,14 @@ class Session:
     def describe(self, query: str) -> list[Column]:
         """The columns of a query, which is compiled and not run."""
         with self._cursor() as cursor:
-            described = cursor.describe(query, _statement_params={"QUERY_TAG": self.tag})
+            # Only the form that Snowpark calls tells a vector's element type and dimension.
+            describe = getattr(cursor, "_describe_internal", cursor.describe)
+            described = describe(query, _statement_params={"QUERY_TAG": self.tag})
         return columns_of(described)
 
     def table_columns(self, table: object) -> list[Column]:
         """The columns of a table or view, with their constraints, comments and masking policies."""
-        return [
-            Column(
-                row["name"],
-                _declared_type(row["type"]),
-                nullable=row["null?"] == "Y",
-                has_default=row["default"] is not None or row["kind"] != "COLUMN",
-                comment=row["comment"],
-                policy=row.get("policy name"),
-            )
-            for row in self.execute(f"DESC TABLE {table}").records
-        ]
+        return [column_of_table(row) for row in self.execute(f"DESC TABLE {table}").records]
 
     def list_names(self, kind: str, scope: str = "ACCOUNT", like: str | None = None) -> list[str]:
         """The names that `SHOW <kind>` lists. `like` ignores case and may let more through."""
@@ -339,22 +331,6 @@ class Session:
 
 def columns_of(description: Sequence[Any]) -> list[Column]:
     """The columns in a cursor's description."""
-    return [Column(column.name, _result_type(column)) for column in description]
-
-
-def _result_type(column: Any) -> DataType:
     from snowflake.connector.constants import FIELD_ID_TO_NAME
 
-    reported: Mapping[int, str] = FIELD_ID_TO_NAME
-    family = _RESULT_FAMILIES.get(reported[column.type_code], reported[column.type_code])
-    if family == "NUMBER":
-        return DataType(family, column.precision, column.scale)
-    if family in (*TIMESTAMPS, "TIME"):
-        return DataType(family, scale=column.scale)
-    return DataType(family, column.internal_size if family in ("VARCHAR", "BINARY") else None)
-
-
-def _declared_type(text: str) -> DataType:
-    """A type from DESC TABLE, less its collation. Structured and vector types keep only their family."""
-    found = re.match(r"(\w+)(\([\d, ]+\))?", text)
-    return DataType.parse(found[0]) if found and found[2] else DataType(re.split(r"\W", text)[0])
+    return [Column(column.name, type_of_result(column, FIELD_ID_TO_NAME)) for column in description]

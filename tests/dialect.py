@@ -23,6 +23,8 @@ def _one_tag_a_clause(statement):
 GAPS = {
     r"^EXPLAIN USING \w+ (?=MERGE)": "",
     r"^CREATE TEMPORARY FILE FORMAT": "CREATE FILE FORMAT",
+    r"\bINTERVAL (DAY|YEAR)\(\d\) TO (SECOND\(\d\)|MONTH)|\b(ARRAY|OBJECT|MAP)\(([\w ,]|\([\d,]+\))+\)": "VARIANT",
+    r"(?<=SET DATA TYPE VARCHAR) COLLATE '[\w-]+'": "",
     r"NULL_IF = \(\)": "NULL_IF = ('')",
     r"(?s)(?<=^ALTER TABLE ).* MODIFY COLUMN .* SET TAG .*": _one_tag_a_clause,
     r"(ADD|DROP) DATA METRIC FUNCTION .*": 'ADD DATA METRIC FUNCTION SNOWFLAKE.CORE.NULL_COUNT ON ("A")',

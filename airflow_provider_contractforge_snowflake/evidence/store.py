@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import MissingObjectError, StateError, StatementError
 from ..sql.quoting import Names, Table, new_name, quote
+from ..sql.schema import NO_COLLATION
 from .tables import COLUMNS, REQUIRED, TABLE_NAMES, column_type, refuse_newer
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class EvidenceStore:
                 f"{quote(name)} {column_type(name)}{' NOT NULL' if (kind, name) in REQUIRED else ''}"
                 for name in COLUMNS[kind]
             )
-            + ")"
+            + f") {NO_COLLATION}"
             for kind in kinds
         ]
 

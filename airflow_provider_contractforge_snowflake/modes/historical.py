@@ -21,7 +21,7 @@ from ..sql.fragments import embed
 from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
 from ..sql.quoting import Table, new_name
 from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
-from ..sql.schema import add_columns, column_list
+from ..sql.schema import NO_COLLATION, add_columns, column_list
 from ..sql.types import TIMESTAMPS, Column, DataType
 from ..state import TargetState
 from ..state.fingerprints import digest
@@ -90,7 +90,13 @@ class Historical(Writer):
     def _history(self) -> History:
         diff, (effective, sequence) = self.diff, _order(self.run, self.batch.relation)
         received = {column.name for column in diff.target_columns}
-        columns = [*(pair.target for pair in diff.pairs), *(c for c in self.existing or () if c.name not in received)]
+        # A column that the batch lacks is left to the table where that has a value for it, and else kept as NULL.
+        recorded = self.run.state.events.columns if self.run.state.events else {}
+        lacking = [c for c in self.existing or () if c.name not in received and not c.generated]
+        columns = [
+            *(pair.target for pair in diff.pairs),
+            *(c for c in lacking if not c.has_default or c.name in recorded),
+        ]
         keys, sequences = self._named(self.layout.keys), self._named([sequence] if sequence else [])
         self._require_windows([*keys, *sequences])
         mirror = None
@@ -134,8 +140,8 @@ class Historical(Writer):
     @cached_property
     def _stored(self) -> EventTable | None:
         """The table of events, unless it is yet to be filled from the target."""
-        stored, types = self.run.state.events, self._event_types
-        fits = stored and all(types.get(name, type_) == type_ for name, type_ in stored.columns.items())
+        stored, types = self.run.state.events, {column.name: column.type for column in self._history.event_columns}
+        fits = stored and all(types[name].declared_as(type_) for name, type_ in stored.columns.items() if name in types)
         return stored if fits and (self._history.dated or self._history.sequence) else None
 
     @property
@@ -215,7 +221,7 @@ class Historical(Writer):
         if self.copy is None:
             return []
         if not self._stored:
-            return [f"CREATE TABLE IF NOT EXISTS {self.copy} ({column_list(columns)})"]
+            return [f"CREATE TABLE IF NOT EXISTS {self.copy} ({column_list(columns)}) {NO_COLLATION}"]
         added = [column for column in columns if column.name not in self._stored.columns]
         return [add_columns(self.copy, added)] if added else []
 

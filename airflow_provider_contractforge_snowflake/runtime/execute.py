@@ -10,6 +10,7 @@ from ..errors import ConcurrentRunError, StatementError
 from ..modes import Append, Counts, Writer
 from ..sql.batch import Profile
 from ..sql.conditions import FALSE
+from ..sql.quoting import Names
 from ..state.store import TableFacts, read_table
 from .commit import committing, sensitive_columns
 from .drift import report_vanished
@@ -172,8 +173,8 @@ def _explain(plan: LoadPlan, statement: str, outcome: Outcome) -> None:
         outcome.plan_text = "\n".join(lines)[:MAX_PLAN_LENGTH]
 
 
-def send_ddl(plan: LoadPlan, outcome: Outcome) -> None:
-    """DDL commits, and so cannot wait for the transaction."""
+def send_ddl(plan: LoadPlan, outcome: Outcome, *, confirm: bool = False) -> TableFacts | None:
+    """DDL commits, and so cannot wait for the transaction. With `confirm`, it says which table the target then is."""
     run = plan.run
     run.stored.create_guard(run.session)
     if plan.existing is None and plan.writer:
@@ -181,14 +182,15 @@ def send_ddl(plan: LoadPlan, outcome: Outcome) -> None:
     for statement in plan.diff.ddl:
         outcome.ddl.append({"sql": statement, "query_id": run.session.execute(statement).query_id})
     outcome.schema_changes = plan.diff.changes
+    table = _confirm_target(plan) if plan.diff.ddl and confirm else run.stored.table
     for statement in plan.writer.ddl if plan.writer else ():
         run.session.execute(statement)
+    return table
 
 
 def _change_target(plan: LoadPlan, outcome: Outcome) -> TableFacts | None:
     """Bring the target's columns and protection to the plan's, and say which table it then is."""
-    send_ddl(plan, outcome)
-    table = _confirm_target(plan) if plan.diff.ddl else plan.run.stored.table
+    table = send_ddl(plan, outcome, confirm=True)
     if plan.governor:
         plan.governor.protect()
         if plan.writer and plan.writer.copy:
@@ -199,10 +201,15 @@ def _change_target(plan: LoadPlan, outcome: Outcome) -> TableFacts | None:
 def _confirm_target(plan: LoadPlan) -> TableFacts | None:
     """IF NOT EXISTS says nothing when someone else made the table, or added the same name with another type."""
     run, table = plan.run, plan.run.stored.table
-    actual = {column.name: column.type.for_new_column for column in run.target_columns() or ()}
+    actual = {column.name: column.type for column in run.target_columns() or ()}
+    names, keys = Names(actual), plan.diff.pairs_of(plan.writer.layout.keys if plan.writer else ())
     for column in plan.diff.target_columns:
-        if actual.get(column.name) != column.type.for_new_column and column not in (plan.existing or ()):
+        found = actual.get(names.counterpart(column.name) or "")
+        if not (column in (plan.existing or ()) or (found and found.declared_as(str(column.type)))):
             raise ConcurrentRunError(f"Another run changed the column {column.name} of {run.target.dotted}.")
+        # A new key takes its schema's default collation, under which the batch has yet to be judged.
+        if found and found.collation != column.type.collation and any(key.target == column for key in keys):
+            raise ConcurrentRunError(f"The key {column.name} of {run.target.dotted} has another collation.")
     if plan.existing is not None:
         return table
     created = read_table(run.session, run.target)

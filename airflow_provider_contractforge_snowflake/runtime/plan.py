@@ -11,7 +11,7 @@ from ..modes import Append, Layout, Writer, writer_of
 from ..sources.preparing import Prepared
 from ..sql import watermarks
 from ..sql.batch import Batch, TemporaryTable
-from ..sql.preparation import deduplicate
+from ..sql.preparation import deduplicate, with_keys_of
 from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.schema import SchemaDiff, compare_schemas
@@ -88,6 +88,7 @@ def _plan_write(
 ) -> tuple[Writer, WatermarkRead | None]:
     contract, mode = run.contract, writer_of(run.contract.mode)
     layout, replays = mode.layout_of(run, relation), run.options.replay_quarantine
+    relation = with_keys_of(relation, layout.keys, existing or ())
     # Replayed rows met the schema policy when they were read, so only their values are checked.
     policy = "permissive" if replays else contract.schema_policy
     widen = "TYPE_WIDENING" in contract.snowflake.reviewed and not replays

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..context import RunContext
 from ..errors import MissingObjectError, TerminalError
-from ..sql.preparation import add_composite_keys, select_and_rename, transform
+from ..sql.preparation import add_composite_keys, as_described, select_and_rename, transform
 from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.types import Column
@@ -70,7 +70,7 @@ def _prepare(reader: Reader, extract: Extract) -> Prepared:
         with suppress(TerminalError):
             actual, relation = _describe_both(run, extract.sql, build(reader, extract, guess)[0])
             if actual == guess:
-                return Prepared(extract, add_composite_keys(relation, run.contract))
+                return Prepared(extract, add_composite_keys(as_described(relation), run.contract))
     columns = extract.columns or run.session.describe(f"SELECT * FROM (\n{extract.sql}\n)")
     relation, flattened = build(reader, extract, columns)
     seen.pop(key, None)
@@ -80,7 +80,7 @@ def _prepare(reader: Reader, extract: Extract) -> Prepared:
             seen[key] = [(column.name, column.type) for column in columns]
     for old in list(seen)[:-_REMEMBERED_SOURCES]:
         del seen[old]
-    return Prepared(extract, add_composite_keys(relation, run.contract), flattened)
+    return Prepared(extract, add_composite_keys(as_described(relation), run.contract), flattened)
 
 
 def _describe_both(run: RunContext, source: str, relation: Relation) -> tuple[list[Column], Relation]:

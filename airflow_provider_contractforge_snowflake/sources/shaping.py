@@ -8,6 +8,7 @@ from ..context import RunContext
 from ..errors import SchemaError
 from ..sql.quoting import quote_all
 from ..sql.relation import Relation, select_from
+from ..sql.schema import NO_COLLATION
 from ..sql.shape import Shaper
 from ..sql.shape_flatten import Flattener
 from ..sql.types import DataType
@@ -32,7 +33,9 @@ def apply_shape(run: RunContext, relation: Relation) -> tuple[Relation, dict[str
         raise SchemaError(f"A stream cannot be searched for keys to flatten: give {columns} a schema with parse_json.")
     # The keys must be those of the very rows that are loaded, so the source is read once, into a table.
     table = run.temporary_name("SHAPE")
-    run.create_temporary(table, f"CREATE TEMPORARY TABLE {table} AS {select_from(relation.types, relation.scope())}")
+    run.create_temporary(
+        table, f"CREATE TEMPORARY TABLE {table} {NO_COLLATION} AS {select_from(relation.types, relation.scope())}"
+    )
     key = digest([shape.flatten.separator, shape.flatten.max_depth, sorted(flattener.undeclared)])
     earlier = {tuple(path): DataType.parse(type_) for type_, *path in run.state.flattened.get(key, ())}
     flattener.learn(run.session.execute(flattener.keys_query(table)).rows, earlier)

@@ -13,8 +13,8 @@ from .preparation import comparable
 from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
 from .relation import BOOLEAN, SKIP, Expressions, Relation, select_from
 from .rules import Rule
-from .schema import Pair, column_list
-from .types import TIMESTAMPS, Column, as_text, long_float_text
+from .schema import NO_COLLATION, Pair, column_list
+from .types import SEMI_STRUCTURED, Column, as_text, long_float_text
 
 # True on a row that breaks no rule and that the target already holds. Only its key was staged.
 SAME = "__CF_SAME"
@@ -55,12 +55,12 @@ class TemporaryTable:
     relation: Relation
 
     def create_filled(self) -> str:
-        return f"CREATE TEMPORARY TABLE {self.table} AS\n{self.relation.sql}"
+        return f"CREATE TEMPORARY TABLE {self.table} {NO_COLLATION} AS\n{self.relation.sql}"
 
     def create_empty(self) -> str:
         """Declared column by column, since even an empty CTAS would move a stream's offset."""
         columns = [Column(name, self.relation.type_of(name)) for name in self.relation.types]
-        return f"CREATE TEMPORARY TABLE {self.table} ({column_list(columns)})"
+        return f"CREATE TEMPORARY TABLE {self.table} ({column_list(columns)}) {NO_COLLATION}"
 
     def fill(self) -> str:
         return f"INSERT INTO {self.table} ({quote_all(self.relation.types)})\n{self.relation.sql}"
@@ -261,5 +261,5 @@ def _json_value(column: Column) -> str:
     """JSON has no dates or bytes, and Snowflake would write them in the session's formats."""
     if column.type.family == "TIMESTAMP_TZ":
         return f"TO_VARCHAR({quote(column.name)}, '{ZONED_FORMAT}')"
-    spelled = column.type.family in (*TIMESTAMPS, "DATE", "TIME", "BINARY", "GEOGRAPHY", "GEOMETRY")
-    return as_text(quote(column.name), column.type) if spelled else quote(column.name)
+    native = column.type.family in (*SEMI_STRUCTURED, "VARCHAR", "NUMBER", "FLOAT", "BOOLEAN", "FILE")
+    return quote(column.name) if native else as_text(quote(column.name), column.type)

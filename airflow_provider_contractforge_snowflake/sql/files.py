@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from .conditions import TRUE, where
 from .file_options import METADATA
 from .quoting import Table, literal, quote
+from .schema import NO_COLLATION
 from .types import DataType, as_text
 
 MAX_FILES_PER_STATEMENT = 1000
@@ -55,7 +56,9 @@ def landing_layout(width: int | None, metadata: Iterable[str]) -> Layout:
 
 
 def create_landing(table: Table, layout: Layout) -> str:
-    return f"CREATE TEMPORARY TABLE {table} ({', '.join(f'{name} {type_}' for name, type_, _ in layout)})"
+    return (
+        f"CREATE TEMPORARY TABLE {table} ({', '.join(f'{name} {type_}' for name, type_, _ in layout)}) {NO_COLLATION}"
+    )
 
 
 def _batches(names: Sequence[str]) -> list[str]:

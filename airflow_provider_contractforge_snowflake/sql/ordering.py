@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from .quoting import TIMESTAMP_FORMAT, literal
-from .types import DataType
+from .types import DataType, collate
 
 # Holds every 64-bit id, and every digit that is written of a FLOAT.
 NUMBER = DataType("NUMBER", 38, 18)
@@ -76,7 +76,7 @@ def compare(left: str, operator: str, right: str, type_: DataType) -> str:
 
 def _plain(sql: str) -> str:
     """Snowflake's regular expressions refuse text that has a collation."""
-    return f"COLLATE({sql}, '')"
+    return collate(sql)
 
 
 def _matching(sql: str, pattern: str) -> str:

@@ -11,9 +11,9 @@ from ..errors import SchemaError
 from . import ordering
 from .conditions import all_of
 from .fragments import embed, is_volatile, names_in, sort_keys
-from .quoting import literal, new_name, quote, quote_all
+from .quoting import Names, literal, new_name, quote, quote_all
 from .relation import SKIP, TEXT, Relation
-from .types import DataType, as_text, distinct_text
+from .types import Column, DataType, as_text, collate, distinct_text
 
 if TYPE_CHECKING:
     from ..contracts import Contract
@@ -95,6 +95,28 @@ def add_composite_keys(relation: Relation, contract: Contract) -> Relation:
     return relation
 
 
+def as_described(relation: Relation) -> Relation:
+    """Cast the columns whose description is not exact, so that each has the type that is on record for it.
+
+    A structured ARRAY, OBJECT or MAP is described as a plain one, and an interval without its fields.
+    """
+    inexact = ("ARRAY", "OBJECT", "INTERVAL_DAY_TIME", "INTERVAL_YEAR_MONTH")
+    columns = [column for column in relation.columns if column.type.family in inexact]
+    return relation.extend({one.name: (f"CAST({quote(one.name)} AS {one.type})", one.type) for one in columns})
+
+
+def with_keys_of(relation: Relation, keys: Sequence[str], target: Sequence[Column]) -> Relation:
+    """Have keys of text compare as the target's do, so that deduplication, the gate and the write agree on repeats."""
+    types = {column.name: column.type for column in target}
+    names, collated = Names(types), {}
+    for key in keys:
+        have, want = relation.type_of(key), types.get(names.counterpart(key) or "", TEXT)
+        if have.family == "VARCHAR":
+            sql = f"LOWER({quote(key)})" if want.family == "UUID" else quote(key)
+            collated[key] = collate(sql, want.collation), replace(have, collation=want.collation)
+    return relation.extend(collated)
+
+
 def skip_rows(relation: Relation, condition: str, reason: str, *fragments: str) -> Relation:
     """Mark rows as not to be judged or written. They stay in the batch, to be counted and remembered."""
     mark = f"IFF({condition}, {literal(reason)}, NULL)"
@@ -144,5 +166,7 @@ def _order_text_by_value(relation: Relation, declared: Sequence[str], partition:
 
 
 def comparable(sql: str, type_: DataType) -> str:
-    """The value in a form that Snowflake can compare and hash, which it cannot do with shapes."""
-    return as_text(sql, type_) if type_.family in ("GEOGRAPHY", "GEOMETRY") else sql
+    """The value in a form that Snowflake can compare and hash, and in which no collation hides a change."""
+    if type_.family == "VARCHAR":
+        return collate(sql)
+    return as_text(sql, type_) if type_.spelling or type_.family in ("GEOGRAPHY", "GEOMETRY") else sql

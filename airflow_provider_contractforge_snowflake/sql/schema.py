@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import SchemaError
 from .quoting import Names, Table, quote, quote_all
-from .types import DEFAULT_TEXT_LENGTH, SEMI_STRUCTURED, TIMESTAMPS, Column, DataType
+from .types import DEFAULT_TEXT_LENGTH, SEMI_STRUCTURED, TIMESTAMPS, UNKNOWN, Column, DataType
 
+# For our own tables, whose text must compare byte by byte whatever the default of their schema.
+NO_COLLATION = "DEFAULT_DDL_COLLATION = ''"
+# Snowflake refuses these as the name of a column, even in quotes.
+_RESERVED = {"CONSTRAINT", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "CURRENT_USER"}
+_RESERVED |= {"LOCALTIME", "LOCALTIMESTAMP"}
 # Other loaders fill these, so a batch may lack them under any policy.
 _MAY_BE_ABSENT = {"INGESTION_TS_UTC", "__RUN_ID", "INGESTION_DATE", "SOURCE_SYSTEM", "INGESTION_SEQUENCE"}
 _MAY_BE_ABSENT |= {"ROW_HASH", "VALID_FROM", "VALID_TO", "IS_CURRENT", "CHANGED_COLUMNS", "IS_ACTIVE", "DELETED_AT"}
@@ -17,9 +22,11 @@ _MAY_BE_ABSENT |= {"ROW_HASH", "VALID_FROM", "VALID_TO", "IS_CURRENT", "CHANGED_
 _CONVERSIONS = {
     ("DATE", "TIMESTAMP_NTZ"): "CAST({} AS TIMESTAMP_NTZ)",
     ("TIMESTAMP_LTZ", "TIMESTAMP_TZ"): "CONVERT_TIMEZONE('UTC', {})",
-    ("NUMBER", "FLOAT"): "CAST({} AS FLOAT)",
+    ("NUMBER", "DECFLOAT"): "CAST({} AS DECFLOAT)",
     **{(family, "VARIANT"): "TO_VARIANT({})" for family in ("OBJECT", "ARRAY", "NUMBER", "FLOAT", "BOOLEAN")},
 }
+# Casts that keep a value if the cast back gives it again.
+_CHECKED_CASTS = {("NUMBER", "FLOAT"), ("DECFLOAT", "NUMBER"), ("ARRAY", "VECTOR")}
 _FLOAT_DIGITS = 15
 
 
@@ -68,7 +75,7 @@ class SchemaDiff:
 
 
 def column_list(columns: Sequence[Column]) -> str:
-    return ", ".join(f"{quote(column.name)} {column.type.for_new_column}" for column in columns)
+    return ", ".join(f"{quote(column.name)} {column.type.for_new_column.definition}" for column in columns)
 
 
 def add_columns(table: Table, columns: Sequence[Column]) -> str:
@@ -87,6 +94,7 @@ def compare_schemas(
     """Match columns by name under a schema policy. `existing` is None while there is no target."""
     if taken := [column.name for column in batch if column.name.upper() in {one.name.upper() for one in controls}]:
         raise SchemaError(f"This mode writes {quote_all(taken)} itself: rename the source column with column_mapping.")
+    _require_storable(batch)
     present = {column.name: column for column in existing or ()}
     names, diff = Names(present), SchemaDiff()
     added: list[Column] = []
@@ -120,10 +128,20 @@ def compare_schemas(
     return diff
 
 
+def _require_storable(batch: Sequence[Column]) -> None:
+    if reserved := [column.name for column in batch if column.name in _RESERVED]:
+        raise SchemaError(f"Snowflake lets no column be called {quote_all(reserved)}: rename it with column_mapping.")
+    if unknown := [column.name for column in batch if column.type.family == UNKNOWN]:
+        raise SchemaError(
+            f"The Snowflake connector does not know the type of {quote_all(unknown)}. Upgrade it, give the column a "
+            "type in transform.cast, or leave it out with select_columns."
+        )
+
+
 def _check_missing(table: Table, absent: list[Column], policy: str) -> list[str]:
     if needed := sorted(column.name for column in absent if not column.nullable and not column.has_default):
         raise SchemaError(f"The batch lacks {quote_all(needed)}, which {table.dotted} declares NOT NULL: supply it.")
-    missing = sorted(column.name for column in absent if column.name.upper() not in _MAY_BE_ABSENT)
+    missing = sorted(one.name for one in absent if not one.generated and one.name.upper() not in _MAY_BE_ABSENT)
     if missing and policy != "permissive":
         raise SchemaError(
             f"The batch lacks {quote_all(missing)} of {table.dotted} and schema_policy is {policy}. "
@@ -134,21 +152,24 @@ def _check_missing(table: Table, absent: list[Column], policy: str) -> list[str]
 
 def _pair(diff: SchemaDiff, table: Table, source: Column, target: Column, policy: str, widen: bool) -> None:
     have, want, sql = source.type, target.type, quote(source.name)
-    if have.family == want.family:
-        conversion, loses = None, _loses(sql, have, want)
-    elif lossless := _CONVERSIONS.get((have.family, want.family)):
-        conversion, loses = lossless, _loses_as_float(sql, have) if want.family == "FLOAT" else None
-    else:
-        # A bare NULL in a query is described as text, and fits anywhere.
-        conversion, loses = f"CAST(NULL AS {want})", f"{sql} IS NOT NULL"
+    if target.generated == "VIRTUAL":
+        raise SchemaError(f"{table.dotted} computes {quote(target.name)} itself: leave it out with select_columns.")
+    if want.family == UNKNOWN:
+        raise SchemaError(
+            f"The type of {quote(target.name)} in {table.dotted} is not supported: leave it out with select_columns."
+        )
+    conversion, loses = _conversion(sql, have, want)
     widening = _widening(table, source, target)
     if loses and widening and widen and policy != "strict":
         diff.ddl.append(widening)
         change = {"column": target.name, "source_type": str(have), "target_type": str(want)}
         diff.changes.append({"change_type": "widen_column", **change})
-        target, loses = Column(target.name, have.for_new_column, target.nullable), None
+        target, loses = Column(target.name, _widened(have, want), target.nullable), None
     problem = f"{source.name} is {have} in the batch and {want} in {table.dotted}. " + _remedy(table, source, target)
-    typed_alike = have.family == want.family and (not loses or have.family == "VARCHAR")
+    # A query's description tells neither a UUID from text, nor the fields of an interval or a structured type.
+    by_value = have.family == "VARCHAR" or (want.spelling and want.family != "VECTOR")
+    family = "VARCHAR" if want.family == "UUID" and have.family == "VARCHAR" else want.family
+    typed_alike = have.family == family and (not loses or by_value)
     if policy == "strict" and not typed_alike:
         raise SchemaError(f"schema_policy is strict, and {problem}")
     if loses:
@@ -157,6 +178,24 @@ def _pair(diff: SchemaDiff, table: Table, source: Column, target: Column, policy
         advice = f"{target.name} is NOT NULL in {table.dotted}. Fill it, or quarantine its NULLs with a not_null rule."
         diff.loss_checks.append(LossCheck(f"{sql} IS NULL", advice, converts=False))
     diff.pairs.append(Pair(source, target, conversion))
+
+
+def _conversion(sql: str, have: DataType, want: DataType) -> tuple[str | None, str | None]:
+    """The SQL that converts the value at `{}`, and the condition under which it would change, where there are any."""
+    families, cast = (have.family, want.family), f"CAST({{}} AS {want})"
+    if have.family == want.family and have.spelling == want.spelling:
+        return None, _loses(sql, have, want)
+    if lossless := _CONVERSIONS.get(families):
+        return lossless, None
+    if families == ("VARCHAR", "UUID"):
+        convert = "TRY_TO_UUID(CAST({} AS VARCHAR))"
+        return convert, f"{sql} IS NOT NULL AND {convert.format(sql)} IS NULL"
+    if families == ("NUMBER", "FLOAT") and (have.size or 38) <= _FLOAT_DIGITS:
+        return cast, None
+    if families in _CHECKED_CASTS or (have.family == want.family != "VECTOR"):
+        return cast, f"{sql} <> CAST({cast.format(sql)} AS {have})"
+    # A bare NULL in a query is described as text, and fits anywhere.
+    return f"CAST(NULL AS {want})", f"{sql} IS NOT NULL"
 
 
 def _loses(sql: str, have: DataType, want: DataType) -> str | None:
@@ -178,15 +217,16 @@ def _unbounded(type_: DataType) -> int:
     return DEFAULT_TEXT_LENGTH // 2 if type_.family == "BINARY" else DEFAULT_TEXT_LENGTH
 
 
-def _loses_as_float(sql: str, have: DataType) -> str | None:
-    return f"{sql} <> CAST(CAST({sql} AS FLOAT) AS {have})" if (have.size or 38) > _FLOAT_DIGITS else None
+def _widened(have: DataType, want: DataType) -> DataType:
+    """Snowflake refuses a change of type that does not repeat the column's collation."""
+    return replace(have.for_new_column, collation=want.collation)
 
 
 def _widening(table: Table, source: Column, target: Column) -> str | None:
     """The ALTER that makes room, where Snowflake has one: longer text, or more digits at the same scale."""
     have, want = source.type, target.type
     if have.family == want.family and have.family in ("VARCHAR", "NUMBER") and have.scale == want.scale:
-        return f"ALTER TABLE {table} ALTER COLUMN {quote(target.name)} SET DATA TYPE {have.for_new_column}"
+        return f"ALTER TABLE {table} ALTER COLUMN {quote(target.name)} SET DATA TYPE {_widened(have, want).definition}"
     return None
 
 

@@ -9,6 +9,7 @@ from airflow_provider_contractforge_snowflake.errors import ContractError, Quali
 from tests.helpers import contract
 
 POLICIES = ["strict", "additive_only", "permissive"]
+KEYED = {"merge_keys": "a", "extensions": {"snowflake": {"reviewed": ["HISTORICAL_POLICIES_UNDECLARED"]}}}
 
 
 @pytest.mark.parametrize("policy", ["additive_only", "permissive"])
@@ -155,3 +156,42 @@ def test_two_columns_for_one_are_refused(sf):
     sf.sql('CREATE TABLE SRC ("OrderId" INT, "orderid" INT)', "CREATE TABLE T (ORDERID INT)")
     with pytest.raises(SchemaError, match="differ only in case"):
         sf.run(contract())
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("mode", ["append", "upsert", "historical"])
+def test_identity_and_virtual_columns_fill_themselves(sf, policy, mode):
+    controls = (
+        "VALID_FROM TIMESTAMP_NTZ, VALID_TO TIMESTAMP_NTZ, IS_CURRENT BOOLEAN, ROW_HASH TEXT, CHANGED_COLUMNS TEXT"
+    )
+    sf.sql(f"CREATE TABLE T (K INT AUTOINCREMENT NOT NULL, A INT, B INT AS (A * 2), {controls})")
+    sf.sql("CREATE TABLE SRC AS SELECT 2::INT AS A")
+    sf.run(contract(mode=mode, schema_policy=policy, **({} if mode == "append" else KEYED)))
+    assert sf.rows(columns="K IS NOT NULL, A, B") == [(True, 2, 4)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "historical"])
+def test_only_permissive_leaves_a_column_to_its_default(sf, mode):
+    sf.sql("CREATE TABLE T (A INT, D INT NOT NULL DEFAULT 7, VALID_FROM TIMESTAMP_NTZ, VALID_TO TIMESTAMP_NTZ)")
+    sf.sql("CREATE TABLE SRC AS SELECT 2::INT AS A")
+    for policy in ("strict", "additive_only"):
+        with pytest.raises(SchemaError, match='lacks "D"'):
+            sf.run(contract(mode=mode, schema_policy=policy, **KEYED))
+    sf.run(contract(mode=mode, **KEYED))
+    assert sf.rows(columns="A, D") == [(2, 7)]
+
+
+def test_a_virtual_column_cannot_be_written(sf):
+    sf.sql("CREATE TABLE T (A INT, B INT AS (A * 2))", "CREATE TABLE SRC AS SELECT 2 AS A, 5 AS B")
+    with pytest.raises(SchemaError, match=r'computes "B".*select_columns'):
+        sf.run(contract())
+
+
+def test_a_name_that_no_column_may_have_is_refused_with_advice(sf, tmp_path):
+    (tmp_path / "a.csv").write_text("id,localtime\n1,x\n")
+    sf.sql("CREATE STAGE ST", f"PUT 'file://{tmp_path}/a.csv' @ST/in/ AUTO_COMPRESS = FALSE")
+    source = {"type": "staged_files", "path": "@ST/in/", "format": "csv"}
+    with pytest.raises(SchemaError, match=r'"LOCALTIME".*column_mapping'):
+        sf.run(contract(source=source))
+    sf.run(contract(source=source, column_mapping={"localtime": "local_time"}))
+    assert sf.rows(columns="LOCAL_TIME") == [("x",)]

@@ -22,7 +22,7 @@ from ...sql.conversions import (
 )
 from ...sql.quoting import Names, literal, new_name, unquote
 from ...sql.relation import TEXT
-from ...sql.types import SEMI_STRUCTURED, TIMESTAMPS, Column, DataType
+from ...sql.types import SEMI_STRUCTURED, TIMESTAMPS, UNKNOWN, Column, DataType
 from .landing import Field, Landing, Records
 
 _BLANK = "__CF_BLANK"
@@ -116,6 +116,9 @@ def _infer(landing: Landing, source: str, fields: Mapping[int, Field]) -> dict[i
     return {index: ranked_type(*row[2 * place : 2 * place + 2]) for place, index in enumerate(fields)}
 
 
+_READ_AS = {"ARRAY": "ARRAY", "VECTOR": "ARRAY", "OBJECT": "OBJECT", "UUID": "VARCHAR", UNKNOWN: "VARCHAR"}
+
+
 class _Intent:
     """What the contract and the target say of each column."""
 
@@ -156,6 +159,9 @@ class _Intent:
             type_ = cast if format_for(cast, self._options) or self._options.timezone else None
         if not type_ and self._is_free(one):
             type_ = self._target.get(self._lookup.counterpart(self._later_name(one)) or "")
+            # These are read as plain JSON or text, and the schema check sees that they fit.
+            if type_ and type_.family in _READ_AS:
+                type_ = DataType(_READ_AS[type_.family])
             # As text, a stored double would lose digits and bytes would be spelled out. The schema check says so.
             if type_ and type_.family == "VARCHAR" and one.type and one.type.family in ("FLOAT", "BINARY"):
                 return None
