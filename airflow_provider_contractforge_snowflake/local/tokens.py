@@ -27,6 +27,9 @@ _LOCATION = re.compile(r"""(?:"[^"]*"|[^\s,;()])+""")
 # Valid SQL that sqlglot does not parse.
 _NOT_PARSED = re.compile(r"\) FROM (FIRST|LAST)\b|->>|\b(RESAMPLE|SEMANTIC_VIEW) \(|\bFOR UPDATE\b", re.IGNORECASE)
 _BARE_FILE_URL = re.compile(r"(?<=\s)file://[^\s;]+", re.IGNORECASE)
+_ESCAPE = re.compile(r"''|\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})|(.))", re.DOTALL)
+_CONTROLS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+_SURROGATES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
 class _Tokenizer(Snowflake.Tokenizer):
@@ -87,9 +90,22 @@ def tokenize(sql: str) -> list[Token]:
         # The slashes and stars of a bare URL would open comments.
         sql = _BARE_FILE_URL.sub(lambda url: "x" * len(url[0]), sql)
     try:
-        return _Tokenizer(DIALECT).tokenize(sql)
+        tokens = _Tokenizer(DIALECT).tokenize(sql)
     except TokenError as error:
         raise errors.compilation(1003, f"parse error: {error}") from None
+    # Which escapes sqlglot decodes depends on its version.
+    for token in tokens if "\\" in sql else ():
+        if token.token_type == TokenType.STRING and sql[token.start] == "'":
+            text = _ESCAPE.sub(_unescaped, sql[token.start + 1 : token.end])
+            token.text = _SURROGATES.sub(lambda pair: pair[0].encode("utf-16", "surrogatepass").decode("utf-16"), text)
+    return tokens
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    octal, hexadecimal, other = escape.groups()
+    if octal or hexadecimal:
+        return chr(int(octal, 8) if octal else int(hexadecimal[1:], 16))
+    return _CONTROLS.get(other, other) if other else "'"
 
 
 def _folded(sql: str) -> str:

@@ -55,6 +55,7 @@ def test_load_metadata(sf, put):
     assert sf.rows() == [(2, "b")]
 
 
+@pytest.mark.lowest
 def test_match_by_column_name(sf, put):
     put("name,other,id\na,x,1\n")
     put('[{"Id": 2, "name": null}, {"id": " NA"}]', "b")

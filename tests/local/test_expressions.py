@@ -130,10 +130,20 @@ VALUES = {
 
 @pytest.mark.parametrize(
     ("select", "row"),
-    [pytest.param(*case, id=f"{page}-{n}") for page, cases in VALUES.items() for n, case in enumerate(cases.items())],
+    [
+        pytest.param(*case, id=f"{page}-{n}", marks=[pytest.mark.lowest] if page == "data-types-text" else [])
+        for page, cases in VALUES.items()
+        for n, case in enumerate(cases.items())
+    ],
 )
 def test_value(cursor, select, row):
     assert cursor.execute(f"SELECT {select}").fetchall() == [row]
+
+
+@pytest.mark.lowest
+def test_escapes_in_a_string(cursor):
+    select = r"SELECT 'a\nb\d', 'a\0b', '\x41\101\u00e9\ud83d\ude00', 'it''s \'\\n', '', $$\d$$"
+    assert cursor.execute(select).fetchall() == [("a\nbd", "a\0b", "AAé😀", "it's '\\n", "", "\\d")]
 
 
 def test_timestamp_tz_keeps_its_offset(cursor):

@@ -24,7 +24,9 @@ def read_csv(data: bytes, options: Format, *, with_lines: bool) -> Scan:
     scan = (None if with_lines else _quickly(text, options)) or _exactly(text, options, skipped + 1)
     if options["PARSE_HEADER"] and scan.rows:
         scan.header = [column[0].as_py() or "" for column in scan.columns[: scan.widths[0]]]
-        scan.columns, scan.widths, scan.lines = [c[1:] for c in scan.columns], scan.widths[1:], scan.lines[1:]
+        # Copies, because before version 24 Arrow's if_else garbles a slice of text.
+        scan.columns = [pa.concat_arrays([column[1:]]) for column in scan.columns]
+        scan.widths, scan.lines = scan.widths[1:], scan.lines[1:]
     if options["NULL_IF"]:
         nulls = pa.array(options["NULL_IF"])
         scan.columns = [pc.if_else(pc.is_in(column, nulls), None, column) for column in scan.columns]
