@@ -8,7 +8,7 @@ from typing import Any
 
 from ..contracts import EnvironmentLike
 from . import credits
-from .history import ATTRIBUTION, PATIENCE, QUERY_HISTORY, NoAccess, Row, hold_for, read_statements
+from .history import ATTRIBUTION, INCOMPLETE, PATIENCE, QUERY_HISTORY, NoAccess, Row, hold_for, read_statements
 from .ledger import Entry, Ledger
 from .result import Reconciliation
 from .runs import Run, open_work
@@ -59,6 +59,10 @@ def reconcile_snowflake_cost_evidence(
                 run.result.credits_due = run.result.age < ATTRIBUTION.lag
         for run, found in attributed.items():
             found.judge(run.result, statements[run])
+        for run in (run for run in statements if INCOMPLETE in run.result.warnings):
+            # Every sum would be short.
+            run.result.signals, run.result.credits_known = {"query_count": len(statements[run])}, False
+            run.result.warnings.pop("NO_CREDITS", None)
         return work.record(ledger, {run: _entry(run, rows, attributed.get(run)) for run, rows in statements.items()})
 
 
@@ -92,11 +96,11 @@ def _signals(rows: Sequence[Row]) -> dict[str, float]:
 def _entry(run: Run, rows: Sequence[Row], found: credits.Credits | None) -> Entry:
     result = run.result
     warehouses = dict.fromkeys(tuple(row[name] for name in _WAREHOUSE) for row in rows if row["warehouse_size"])
-    longest = max(rows, key=lambda row: row["execution_time"] or 0)
+    longest = max(rows, key=lambda row: row["execution_time"] or 0, default=None)
     payload = {
         "warehouses": [dict(zip(("id", "name", "size", "type"), one, strict=True)) for one in warehouses],
-        "query_tag": rows[-1]["query_tag"],
-        "longest_query_id": longest["query_id"],
+        "query_tag": rows[-1]["query_tag"] if rows else None,
+        "longest_query_id": longest["query_id"] if longest else None,
         "root_query_ids": found.roots if found else [],
         "attributed_queries": len(found.shares) if found and not result.credits_due else None,
         "bytes_written": int(_total(rows, "bytes_written")),

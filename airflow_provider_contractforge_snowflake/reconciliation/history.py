@@ -17,6 +17,7 @@ Row = dict[str, Any]
 
 # How long to wait for a row that is expected and not certain, before doing without it.
 PATIENCE = timedelta(hours=24)
+INCOMPLETE = "HISTORY_INCOMPLETE"
 _INSUFFICIENT_PRIVILEGES = 3001
 _SHORTEST_GAP = timedelta(hours=12)
 # contractforge-snowflake leaves its tag on the session, so what the caller sends after the run carries it too.
@@ -91,7 +92,7 @@ def of_runs(work: Work, runs: Collection[Run]) -> str:
 
 
 def read_statements(work: Work, runs: Sequence[Run], columns: Iterable[str] = ()) -> dict[Run, list[Row]]:
-    """The statements of each run, oldest first. A run is held if one that it recorded is not there."""
+    """The statements of each run, oldest first. For a day, a run is held if one that it recorded is not there."""
     if not runs:
         return {}
     own = [
@@ -114,7 +115,13 @@ def read_statements(work: Work, runs: Sequence[Run], columns: Iterable[str] = ()
             run.result.age = work.now - max(row["ended"] for row in rows)
         seen = {row["query_id"] for row in rows}
         if (missing := [query_id for query_id in recorded if query_id not in seen]) or not rows:
-            hold_for(run, QUERY_HISTORY, missing, len(recorded))
+            if run.result.age < PATIENCE:
+                hold_for(run, QUERY_HISTORY, missing, len(recorded))
+            else:
+                which = f"{len(missing)} of the run's statements, {missing[0]} among them" if missing else "the run"
+                run.result.warnings[INCOMPLETE] = (
+                    f"After a day {QUERY_HISTORY} still lacks {which}. Reconcile the run by its id to look again."
+                )
     return statements
 
 

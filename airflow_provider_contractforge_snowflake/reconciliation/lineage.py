@@ -17,6 +17,7 @@ from .selection import RunsLike
 
 EVENT_TYPE = "NATIVE_ACCESS_HISTORY"
 _LEDGER = Ledger("lineage", "event_type", (EVENT_TYPE,), "event_json", "event_time_utc")
+_UNAVAILABLE = "LINEAGE_UNAVAILABLE"
 _ARRAYS = ("direct_objects_accessed", "base_objects_accessed", "objects_modified")
 _WRITES = {"INSERT", "MULTI_TABLE_INSERT", "MERGE", "UPDATE", "DELETE", "COPY", "CREATE_TABLE_AS_SELECT"}
 
@@ -37,9 +38,16 @@ def reconcile_snowflake_access_history_lineage(
         statements = read_statements(work, succeeded)
         writes = {run: _writes(run, statements[run]) for run in work.ready(statements)}
         records = _read_records(work, writes)
+        overdue = any(writes[run] and run.result.age >= ACCESS_HISTORY.lag for run in work.ready(writes))
+        is_empty = overdue and not records and _has_no_row(work)
         for run in work.ready(writes):
             missing = [query_id for query_id in writes[run] if query_id not in records]
-            if missing and (run.result.age < PATIENCE or len(missing) == len(writes[run])):
+            if is_empty and missing and run.result.age >= ACCESS_HISTORY.lag:
+                run.result.warnings[_UNAVAILABLE] = (
+                    f"{ACCESS_HISTORY} has no row at all. It needs Enterprise Edition: on Standard Edition, "
+                    "use the COMPLETE events that runs record themselves, and do not reconcile lineage."
+                )
+            elif missing and run.result.age < PATIENCE:
                 hold_for(run, ACCESS_HISTORY, missing, len(writes[run]))
             elif missing:
                 run.result.warnings["LINEAGE_INCOMPLETE"] = (
@@ -50,6 +58,11 @@ def reconcile_snowflake_access_history_lineage(
             for run in work.ready(writes)
         }
         return work.record(_LEDGER, entries)
+
+
+def _has_no_row(work: Work) -> bool:
+    """Standard Edition has the view, and leaves it empty."""
+    return not work.session.execute(f"SELECT 1 FROM {ACCESS_HISTORY} LIMIT 1").rows
 
 
 def _committed(run: Run) -> list[str] | None:
@@ -92,7 +105,10 @@ def _entry(work: Work, run: Run, records: Sequence[Row]) -> Entry:
         "namespace": work.namespace,
         "producer": PRODUCER,
     }
-    return Entry(result.run_id, result.target, _event(work, run, origin, records), [row], len(run.tries))
+    # The view of a new account may only be late, so sweeps look again for a while.
+    final = _UNAVAILABLE not in result.warnings or result.age >= PATIENCE
+    event = _event(work, run, origin, records)
+    return Entry(result.run_id, result.target, event, [row], len(run.tries) if final else None)
 
 
 def _event(work: Work, run: Run, origin: Origin, records: Sequence[Row]) -> dict[str, Any]:

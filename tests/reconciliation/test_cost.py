@@ -20,6 +20,7 @@ from airflow_provider_contractforge_snowflake.errors import (
     StatementError,
 )
 from airflow_provider_contractforge_snowflake.reconciliation.cost import HISTORY_SIGNALS, SIGNALS
+from airflow_provider_contractforge_snowflake.reconciliation.polling import BudgetError, Poll
 from airflow_provider_contractforge_snowflake.session import LOCK_WAIT_ERRNO, Session
 from tests.helpers import EVIDENCE, contract
 
@@ -294,3 +295,18 @@ def test_the_windows_of_a_procedure_share_its_call(sf, usage):
     assert (own, together.totals["attributed_compute_credits"]) == (1, pytest.approx(total))
     assert usage.cost(together.runs[1].run_id).runs[0].signals == together.runs[1].signals
     assert json.loads(sf.evidence("cost", "payload_json")[0][0])["root_query_ids"] == [call.sfqid]
+
+
+@pytest.mark.parametrize("lost", ["^MERGE", None])
+def test_statements_that_never_arrive_close_the_run_and_pass_no_budget(sf, usage, lost):
+    sf.run(contract(mode="upsert", merge_keys="id"), run_id="r")
+    usage.views.withhold(lost, "QUERY_HISTORY")
+    usage.wait(hours=25)
+    found = usage.cost()
+    assert (found.status, found.warnings[0].partition(":")[0]) == ("RECORDED_WITH_WARNINGS", "HISTORY_INCOMPLETE")
+    assert usage.signals() == {"query_count": len(usage.tagged()) - 1 if lost else 0}
+    with pytest.raises(BudgetError, match="cannot be checked"):
+        Poll("cost", None, max_credits=100).check_budget(found)
+    assert usage.cost().runs == []
+    usage.views.restore()
+    assert usage.cost("r").status == "RECORDED"

@@ -125,3 +125,29 @@ def test_files_lead_back_to_their_stage(sf, usage):
     usage.wait(hours=3)
     found = usage.lineage("r")
     assert (found.status, found.runs[0].sources) == ("RECORDED", ["LAB.S.ST"])
+
+
+def test_on_standard_edition_it_stops_waiting_and_says_why(sf, usage):
+    sf.server.behavior.standard_edition = True
+    sf.run(contract(), run_id="r")
+    usage.wait(hours=2)
+    assert usage.lineage("r").status == "PENDING"
+    for hours in (1, 24):
+        usage.wait(hours=hours)
+        found = usage.lineage()
+        assert (found.status, len(found.runs)) == ("RECORDED_WITH_WARNINGS", 1)
+        assert found.warnings[0].startswith("LINEAGE_UNAVAILABLE")
+        assert "Enterprise Edition" in found.warnings[0]
+    assert usage.lineage().runs == []
+    assert [event["inputs"] for event in usage.events()] == [[]]
+
+
+@pytest.mark.parametrize(("view", "code"), [("ACCESS_HISTORY", "LINEAGE"), ("QUERY_HISTORY", "HISTORY")])
+def test_a_run_that_a_view_never_shows_is_closed_after_a_day(sf, usage, view, code):
+    sf.run(contract(), run_id="r")
+    usage.views.withhold(lambda one: '"run_id":"r"' in one.query_tag, view)
+    usage.wait(hours=4)
+    assert usage.lineage("r").status == "PENDING"
+    usage.wait(days=1)
+    assert usage.lineage().warnings[0].startswith(f"{code}_INCOMPLETE")
+    assert usage.lineage().runs == []
