@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from airflow.providers.openlineage.extractors import OperatorLineage
@@ -15,11 +15,39 @@ from openlineage.client.facet_v2 import (
     schema_dataset,
 )
 
-from ..sql.quoting import Table
+from ..sql.quoting import Table, new_name, unquote
+
+if TYPE_CHECKING:
+    from ..hooks import ContractForgeSnowflakeHook
 
 
-def lineage_of(result: Mapping[str, Any], namespace: str) -> OperatorLineage[Any, Any]:
-    metrics = result["metrics"]
+class _Stated(list[Any]):
+    """Datasets that count as an answer even if there are none.
+
+    Without an answer the provider reports the task's Assets, whose URIs name a connection and not an account.
+    """
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _namespace(hook: ContractForgeSnowflakeHook) -> str:
+    """The one that Snowflake's own operators use."""
+    database = hook.get_openlineage_database_info(hook.get_connection(hook.get_conn_id()))
+    return f"{database.scheme}://{database.authority}"
+
+
+def expected_lineage(target: Sequence[str | None], hook: ContractForgeSnowflakeHook) -> OperatorLineage[Any, Any]:
+    """Before a run, the target if its name is certain. Only Snowflake can complete a name, or tell its letter case."""
+    exact = [unquote(part) for part in target if part and new_name(part) == unquote(part)]
+    outputs = [OutputDataset(_namespace(hook), Table(*exact).dotted)] if len(exact) == 3 else []
+    return OperatorLineage(outputs=_Stated(outputs))
+
+
+def lineage_of(result: Mapping[str, Any] | None, hook: ContractForgeSnowflakeHook) -> OperatorLineage[Any, Any]:
+    if result is None:
+        return OperatorLineage(outputs=_Stated())
+    metrics, namespace = result["metrics"], _namespace(hook)
     facets: dict[str, Any] = {}
     statistics: dict[str, Any] = {}
     if columns := metrics.get("columns"):
@@ -35,7 +63,7 @@ def lineage_of(result: Mapping[str, Any], namespace: str) -> OperatorLineage[Any
     query = metrics["write_query_id"]
     return OperatorLineage(
         inputs=[_source(name, namespace) for name in metrics["source"].get("inputs", ())],
-        outputs=[] if result["status"] in ("DRY_RUN", "SKIPPED") else [target],
+        outputs=_Stated([] if result["status"] in ("DRY_RUN", "SKIPPED") else [target]),
         run_facets={"externalQuery": external_query_run.ExternalQueryRunFacet(query, namespace)} if query else {},
     )
 

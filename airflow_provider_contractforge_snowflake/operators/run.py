@@ -114,6 +114,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         self.poll_interval = poll_interval
         self.check_arguments()
         self._unrendered = (parameters, self.snowflake_conn_id)
+        self._declared_target: tuple[str | None, ...] = ()
         if assets and not self._late_outlets():
             self._declare_assets()
 
@@ -130,6 +131,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             if isinstance(contract, Mapping) or (isinstance(contract, str) and os.path.isabs(contract)):  # noqa: PTH117
                 step = self._reader().read(contract, self.locate(self.project), self.environment_key)
                 self.add_assets(*TableAssets(self.account, self.snowflake_conn_id).of_step(step))
+                self._declared_target = step.target
                 return
         self.outlets = [*self.outlets, AssetAlias(LATE_TARGETS)]
 
@@ -326,12 +328,13 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         for line in lines:
             self.log.info("%s", line)
 
-    def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any] | None:
-        """Also asked for when the task has failed. The namespace is the one that Snowflake's own operators use."""
+    def get_openlineage_facets_on_start(self) -> OperatorLineage[Any, Any]:
+        from .lineage import expected_lineage
+
+        return expected_lineage(() if self.is_dry_run else self._declared_target, self.get_hook())
+
+    def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any]:
+        """Also asked for when the task has failed."""
         from .lineage import lineage_of
 
-        if self._result is None:
-            return None
-        hook = self.get_hook()
-        database = hook.get_openlineage_database_info(hook.get_connection(self.snowflake_conn_id))
-        return lineage_of(self._result, f"{database.scheme}://{database.authority}")
+        return lineage_of(self._result, self.get_hook())

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 from airflow.providers.common.compat.sdk import Asset
@@ -113,6 +114,31 @@ def test_openlineage_gets_the_assertions_of_a_failed_gate(airflow, sf, source):
 
     assert [each.success for each in written.facets["dataQualityAssertions"].assertions] == [False]
     assert not written.outputFacets
+
+
+def datasets(task, state):
+    """What the provider puts in an event, after its fallback to the task's inlets and outlets."""
+    from airflow.providers.openlineage.extractors import ExtractorManager
+    from airflow.utils.state import TaskInstanceState
+
+    found = ExtractorManager().extract_metadata(Mock(), task, TaskInstanceState(state), Mock())
+    return [(one.namespace, one.name) for one in (*found.inputs, *found.outputs)]
+
+
+@pytest.mark.parametrize(("table", "known"), [("T", True), ("t", False)])
+def test_openlineage_starts_with_no_dataset_that_it_does_not_end_with(airflow, sf, source, table, known):
+    declared = contract(target={"catalog": "LAB", "schema": "S", "table": table})
+    started = datasets(Run(task_id="load", contract=declared), "running")
+
+    *_, written = datasets(lineage(airflow, declared).operator, "success")
+
+    assert (started, written[1]) == ([written] if known else [], "LAB.S.T")
+
+
+def test_openlineage_gets_no_dataset_from_a_task_that_read_and_wrote_none(airflow, sf):
+    dry = contract(source={"type": "sql", "query": "SELECT 1 AS ID"}, dry_run=True)
+    assert datasets(lineage(airflow, dry).operator, "success") == []
+    assert datasets(Run(task_id="load", contract=contract()), "failed") == []
 
 
 def test_a_table_that_also_names_its_connector_is_an_inlet():
