@@ -25,6 +25,7 @@ GAPS = {
     r"^CREATE TEMPORARY FILE FORMAT": "CREATE FILE FORMAT",
     r"\bINTERVAL (DAY|YEAR)\(\d\) TO (SECOND\(\d\)|MONTH)|\b(ARRAY|OBJECT|MAP)\(([\w ,]|\([\d,]+\))+\)": "VARIANT",
     r"(?<=SET DATA TYPE VARCHAR) COLLATE '[\w-]+'": "",
+    r"(?<=TYPE = JSON )((?:\w+ = \w+ )*?)MULTI_LINE = \w+ ": r"\1",
     r"NULL_IF = \(\)": "NULL_IF = ('')",
     r"(?s)(?<=^ALTER TABLE ).* MODIFY COLUMN .* SET TAG .*": _one_tag_a_clause,
     r"(ADD|DROP) DATA METRIC FUNCTION .*": 'ADD DATA METRIC FUNCTION SNOWFLAKE.CORE.NULL_COUNT ON ("A")',

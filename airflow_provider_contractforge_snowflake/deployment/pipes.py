@@ -10,18 +10,20 @@ from __future__ import annotations
 import json
 import uuid
 from contextlib import suppress
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from ..context import Request, RunOptions, open_run
 from ..contracts import Contract, Environment, Source
-from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SourceError, StateError
+from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SchemaError, SourceError, StateError
 from ..evidence import EvidenceRows
 from ..reconciliation.pipes import HISTORY_DAYS, pipe_status, record_pipe, recorded_files, show_pipe, show_pipes
 from ..runtime.api import run_contract
 from ..runtime.procedure import CONFIG_KEY
 from ..session import Session
+from ..sources.files.delimited import read_delimited
+from ..sources.files.landing import Landing
 from ..sources.files.ledger import new_files, record_files
 from ..sources.files.places import File, find_place, list_files
 from ..sources.files.reading import settle_format
@@ -81,6 +83,28 @@ class _Files:
             head += f" AWS_SNS_TOPIC = {literal(queue)}" if is_topic else f" INTEGRATION = {literal(new_name(queue))}"
         options = self.settled_options()
         return head, pipe_copy(self.run.target, self.columns or (), location, source.data_format or "", options)
+
+    def staged_at(self) -> dict[str, datetime]:
+        listed = self.run.session.execute(f"LIST {literal(f'{self.place.stage}/{self.folder}')}").records
+        return {row["name"]: parsedate_to_datetime(row["last_modified"]) for row in listed}
+
+    def require_csv_columns(self) -> None:
+        """A run loads NULL for a column that the files lack, while a pipe may reject every such file."""
+        run = self.run
+        if run.contract.source.data_format != "csv" or not (files := list_files(run, self.place, self.options)[0]):
+            return
+        times, names = self.staged_at(), [column.name for column in self.columns or ()]
+        newest = max(files, key=lambda file: (times.get(file.name, datetime.min.replace(tzinfo=UTC)), file.name))
+        try:
+            records = read_delimited(Landing(run, self.place, [newest], "csv", self.settled_options()), (), names)
+        finally:
+            run.drop_temporary()
+        present = {one.name.upper() for one in records.fields}
+        if present and (lacking := [name for name in names if name.upper() not in present]):
+            raise SchemaError(
+                f"A CSV pipe needs every column of {run.target.dotted} in each file, and {newest.name} lacks "
+                f"{', '.join(lacking)}. Stage a file that has them all, or let the pipe fill a table of its own."
+            )
 
     def comment(self) -> str:
         return json.dumps({CONFIG_KEY: {"version": digest([self.definition(), self.place.url])}})
@@ -188,6 +212,7 @@ class Pipe:
         if files.columns is None:
             raise SourceError(f"A pipe needs {files.run.target.dotted}. Create it, or stage a file to make it from.")
         (head, copy), pipe = files.definition(), files.pipe
+        files.require_csv_columns()
         self._note(files)
         try:
             self._send(f"CREATE PIPE {pipe}\n{head}\nAS {copy}")
@@ -267,5 +292,4 @@ class Pipe:
     def _staged_lately(self, files: _Files) -> set[str]:
         """The files whose load COPY_HISTORY would still show."""
         since = files.run.now().replace(tzinfo=UTC) - timedelta(days=HISTORY_DAYS, hours=-1)
-        listed = self._session.execute(f"LIST {literal(f'{files.place.stage}/{files.folder}')}").records
-        return {row["name"] for row in listed if parsedate_to_datetime(row["last_modified"]) > since}
+        return {name for name, moment in files.staged_at().items() if moment > since}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -51,12 +52,18 @@ def run(session: Any, contract_uri: str, environment_uri: str | None) -> str:
 
 
 def _current_task(session: Session) -> tuple[str, str, str, str | None] | None:
+    """These functions fail outside a task, and nothing else tells whether one is running.
+
+    The configuration may also fail in a graph that has none, which must not cost the task its identity.
+    """
     calls = ", ".join(f"SYSTEM$TASK_RUNTIME_INFO('{name}')" for name in _TASK_INFO)
-    try:
-        return session.execute(f"SELECT {calls}, SYSTEM$GET_TASK_GRAPH_CONFIG()").rows[0]
-    except StatementError:
-        # These functions fail outside a task, and nothing else tells whether one is running.
-        return None
+    for config in ("SYSTEM$GET_TASK_GRAPH_CONFIG()", "NULL"):
+        try:
+            return session.execute(f"SELECT {calls}, {config}").rows[0]
+        except StatementError as error:
+            if re.search("TASK_RUNTIME_INFO.* within a task", str(error)):
+                break
+    return None
 
 
 def _task_run(contract: Contract, task: str, root: str, group: str, config: str | None) -> tuple[str, dict[str, Any]]:

@@ -196,6 +196,15 @@ class FileOptions(Model):
         names = ("infer_schema", "date_format", "time_format", "timestamp_format", "timezone")
         return {name for name in names if getattr(self, name)}
 
+    @property
+    def is_vectorized(self) -> bool:
+        """Whether Parquet is read by the vectorized scanner."""
+        return not self.binary_as_text if self.use_vectorized_scanner is None else self.use_vectorized_scanner
+
+    def tolerates_lines(self, data_format: str) -> bool:
+        """Whether broken JSON may cost only its line. In no other format is the next record sure to be found."""
+        return data_format in ("jsonl", "ndjson") and self.max_rejected_rows > 0
+
     def check(self, data_format: str) -> None:
         """Refuse the options that would do nothing for this format, or that contradict each other."""
         for name in sorted(self.model_fields_set & _APPLIES.keys()):
@@ -244,9 +253,11 @@ class FileOptions(Model):
             chosen |= {"FIELD_DELIMITER": "NONE", "FIELD_OPTIONALLY_ENCLOSED_BY": "NONE"}
         elif type_ == "JSON":
             chosen = {"STRIP_OUTER_ARRAY": True}
+            if self.tolerates_lines(data_format):
+                # Otherwise a line that is cut off takes the next ones with it.
+                chosen["MULTI_LINE"] = False
         elif type_ == "PARQUET":
-            chosen = {"USE_VECTORIZED_SCANNER": True, "USE_LOGICAL_TYPE": True, "BINARY_AS_TEXT": False}
-            chosen["USE_VECTORIZED_SCANNER"] = not self.binary_as_text
+            chosen = {"USE_VECTORIZED_SCANNER": self.is_vectorized, "USE_LOGICAL_TYPE": True, "BINARY_AS_TEXT": False}
         for name, keyword in _PASSED.items():
             if (value := getattr(self, name)) is not None and data_format in _APPLIES.get(name, FORMAT_TYPES):
                 chosen[keyword] = "NONE" if value == "" else value

@@ -18,6 +18,7 @@ FAULT = "__CF_FAULT"
 # A width at which a record that has more fields than were landed would fit.
 OVERFLOW = "__CF_OVERFLOW"
 RECORD = "__CF_RECORD"
+_JSON_SPACE = " \t\r"
 METADATA_TYPES = {
     name: DataType.parse(type_)
     for name, type_ in zip(METADATA, ("VARCHAR", "NUMBER", "VARCHAR", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"), strict=True)
@@ -106,6 +107,17 @@ def record_keys(table: Table) -> str:
     return (
         f"SELECT F.KEY, TYPEOF(F.VALUE) FROM {table}, "
         f"LATERAL FLATTEN(INPUT => {RECORD}, MODE => 'OBJECT') AS F GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+
+
+def line_counts(table: Table, *, strip_outer_array: bool, allow_duplicate: bool) -> str:
+    """For each file that was landed as lines of text: the records in its lines of valid JSON, and its other lines."""
+    parsed = f"TRY_PARSE_JSON({field(1)}, 'd')" if allow_duplicate else f"TRY_PARSE_JSON({field(1)})"
+    records = "IFF(IS_ARRAY(J), ARRAY_SIZE(J), 1)" if strip_outer_array else "1"
+    filled = f"TRIM({field(1)}, {literal(_JSON_SPACE)}) <> ''"
+    return (
+        f"SELECT {FILE}, SUM(IFF(J IS NULL, 0, {records})), COUNT_IF(J IS NULL) "
+        f"FROM (SELECT {FILE}, {parsed} AS J FROM {table} WHERE {filled}) GROUP BY 1"
     )
 
 

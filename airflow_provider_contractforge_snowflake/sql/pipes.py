@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..errors import SchemaError
+from .conversions import TEMPORAL
 from .file_options import FileOptions
 from .quoting import Names, Table, literal, quote, quote_all
 from .types import Column
@@ -49,6 +50,8 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
             f"FROM (SELECT {', '.join(values.values())} FROM {literal(folder)})",
         ]
     else:
+        if data_format == "avro":
+            _refuse_logical_types(target, [column for column in columns if column.name not in metadata])
         included = ", ".join(f"{quote(name)} = {value}" for name, value in metadata.items())
         lines = [f"COPY INTO {target}", f"FROM {literal(folder)}"]
         matching = ["MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"]
@@ -57,3 +60,13 @@ def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format
     lines += [f"PATTERN = {literal(f'(.*/)?({options.pattern})')}"] if options.pattern else []
     lines += [f"FILE_FORMAT = ({file_format})", *matching]
     return "\n".join([*lines, "ON_ERROR = SKIP_FILE TRUNCATECOLUMNS = FALSE"])
+
+
+def _refuse_logical_types(target: Table, columns: Sequence[Column]) -> None:
+    for column in columns:
+        if column.type.family in TEMPORAL or (column.type.family == "NUMBER" and column.type.scale):
+            raise SchemaError(
+                f"Avro stores dates, times and decimals as counts and bytes, which a pipe cannot convert for the "
+                f"column {column.name} of {target.dotted}. Load these files by runs, or keep each record whole with "
+                "source.options.by_name: false."
+            )

@@ -16,6 +16,7 @@ from airflow_provider_contractforge_snowflake.cli import main
 from airflow_provider_contractforge_snowflake.errors import (
     ConcurrentRunError,
     ContractError,
+    SchemaError,
     SnowflakeError,
     SourceError,
     StateError,
@@ -225,3 +226,21 @@ def test_the_planner_says_what_a_pipe_cannot_uphold(source, fields, reason):
     assert reason in blockers["PREFERRED_EXECUTION_UNSUPPORTED"]
     with pytest.raises(ContractError, match=reason):
         deploy_snowflake_continuous(content, session=None)
+
+
+def test_a_csv_pipe_needs_files_with_every_column_of_its_table(lab):
+    lab.sf.sql("CREATE TABLE T (ID INT, V VARCHAR, NOTE VARCHAR)")
+    for _ in range(2):
+        with pytest.raises(SchemaError, match=r"1.csv lacks NOTE"):
+            lab.deploy()
+    assert lab.sf.sql("SHOW PIPES") == []
+    lab.put("2.csv", "id,v,note\n2,x,y\n")
+    assert (lab.deploy().status, lab.ids) == ("DEPLOYED", [1, 2])
+    assert lab.sf.sql("SHOW TABLES LIKE 'CF_LANDING%' IN ACCOUNT") == []
+
+
+def test_a_pipe_does_not_take_avro_counts_for_times(sf):
+    sf.sql("CREATE STAGE ST", "CREATE TABLE T (ID INT, TS TIMESTAMP_NTZ)")
+    with pytest.raises(SchemaError, match=r"Avro.*TS"):
+        deploy_snowflake_continuous(piped({"format": "avro", "read": {}}), session=sf.connection)
+    assert sf.sql("SHOW PIPES") == []

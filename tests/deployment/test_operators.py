@@ -86,6 +86,16 @@ def test_clearing_a_deferred_task_leaves_one_run_record(lab, airflow, declared, 
     assert lab.evidence("runs", "run_id", "status") == [("cleared", status)]
 
 
+def test_a_deferred_call_whose_session_expires_is_retried_and_loads_once(lab, airflow):
+    def expire(record):
+        threading.Thread(target=lab.server.account.sessions[record.session_id].close).start()
+        eventually(lambda: record.session_id not in lab.server.account.sessions)
+
+    lab.server.before("^COMMIT", expire)
+    task = airflow.run_task(Run, contract=contract(), deferrable=True, poll_interval=0.1, retries=1)
+    assert (task.state, task.tries, lab.rows()) == ("success", 2, ROWS)
+
+
 @pytest.mark.parametrize("arguments", [{"execution_mode": "task"}, {"execution_mode": "worker", "deferrable": True}])
 def test_modes_that_cannot_be(arguments):
     with pytest.raises(ContractError, match="execution_mode"):

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import fastavro
 import pytest
 from snowflake.connector.errors import ProgrammingError
 
@@ -17,7 +18,7 @@ from airflow_provider_contractforge_snowflake.deployment.runner import Runner, e
 from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError, StatementError
 from airflow_provider_contractforge_snowflake.runtime.procedure import read_answer
 from airflow_provider_contractforge_snowflake.session import Session
-from tests.deployment.projects import ROWS
+from tests.deployment.projects import ROWS, eventually
 from tests.helpers import contract
 
 FOLDER = Folder.parse("@LAB.S.ART")
@@ -163,3 +164,31 @@ def test_what_the_procedure_could_not_reach_is_refused(auth, message):
     content = contract(source={"type": "rest_api", "url": "https://api.example.com", "auth": auth})
     with pytest.raises(ContractError, match=message):
         runner_of().request(load_contract(content), "run-1", RunOptions())
+
+
+def test_avro_is_converted_inside_the_procedure(lab):
+    fields = [{"name": "day", "type": {"type": "int", "logicalType": "date"}}]
+    fastavro.writer(buffer := io.BytesIO(), {"type": "record", "name": "r", "fields": fields}, [{"day": 19724}])
+    Session(lab.connection).put(io.BytesIO(buffer.getvalue()), "@ART/in/a.avro")
+    request(lab, installed(lab), contract(source={"type": "staged_files", "path": "@LAB.S.ART/in/", "format": "avro"}))
+    assert lab.rows() == [(date(2024, 1, 2),)]
+
+
+def test_a_task_whose_configuration_cannot_be_read_keeps_its_run_id_on_a_retry(lab):
+    runner = installed(lab)
+    published = publish_snowflake_contract(contract(), session=lab.connection, stage="@ART")
+    lab.server.fail("GET_TASK_GRAPH_CONFIG", times=None, errno=90000, message="There is no configuration.")
+    lab.server.fail("^COMMIT", errno=90000)
+    lab.sql(f"CREATE TASK MINE AS {runner.call(published.contract_uri, published.environment_uri)}")
+
+    def ended():
+        states = lab.sql("SELECT STATE FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY())")
+        return sorted(state for (state,) in states)
+
+    lab.sql("EXECUTE TASK MINE")
+    eventually(lambda: ended() == ["FAILED"])
+    lab.sql("EXECUTE TASK MINE RETRY LAST")
+    eventually(lambda: "SUCCEEDED" in ended())
+    assert lab.rows() == ROWS
+    runs = lab.evidence("runs", "run_id")
+    assert (len(runs), len(set(runs))) == (2, 1)

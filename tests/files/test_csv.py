@@ -163,3 +163,10 @@ def test_a_field_is_compared_though_its_expression_holds_a_clock(sf, stage):
             options={"columns": columns}, mode="hash_diff_upsert", merge_keys="id", hash_strategy="all_columns_except"
         )
     assert sf.rows(columns="NAME") == [("Zoë",)]
+
+
+def test_a_named_format_with_a_control_character(sf, stage):
+    sf.sql("CREATE FILE FORMAT F FIELD_DELIMITER = '0x01' SKIP_HEADER = 1")
+    stage.put("id\x01v\n1\x01a,b\n")
+    stage.load(options={"file_format": "F"})
+    assert sf.rows() == [("1", "a,b")]

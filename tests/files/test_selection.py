@@ -1,12 +1,16 @@
 """Which files are read, and which of them only once."""
 
+import io
 from datetime import timedelta
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from airflow_provider_contractforge_snowflake import plan_snowflake_contract
 from airflow_provider_contractforge_snowflake.errors import ContractError, ContractForgeError, QualityError, SourceError
 from airflow_provider_contractforge_snowflake.local import LocalSnowflake
+from airflow_provider_contractforge_snowflake.session import Session
 from tests.helpers import EVIDENCE, Account, contract
 
 INCREMENTAL = {"type": "incremental_files"}
@@ -187,3 +191,72 @@ def test_freshness_fails_once_no_file_has_come_for_too_long(sf, stage):
     sf.server.advance_clock(timedelta(hours=25))
     with pytest.raises(QualityError, match="fresh: failed, observing 25"):
         sf.run(declared)
+
+
+def test_the_user_stage(sf):
+    for name, text in (("a.csv", "id\n1\n"), ("b.csv", "id\n2\n")):
+        Session(sf.connection).put(io.BytesIO(text.encode()), f"@~/in/{name}")
+    assert sf.sql("SELECT MIN(METADATA$FILENAME) FROM @~/in/") == [("@~/in/a.csv",)]
+    sf.run(contract(source={"type": "staged_files", "path": "@~/in/", "format": "csv"}))
+    parquet.write_table(pa.table({"id": ["3"]}), buffer := io.BytesIO())
+    Session(sf.connection).put(io.BytesIO(buffer.getvalue()), "@~/c, d.parquet")
+    sf.run(contract(source={"type": "staged_files", "path": "@~/c, d.parquet", "format": "parquet"}))
+    assert sf.rows() == [("1",), ("2",), ("3",)]
+
+
+def test_a_folder_with_the_name_of_its_stage(sf, stage):
+    for path, text in (("a.csv", "id,v\n1,a\n"), ("st/a.csv", "v,id\nb,2\nc,3\n")):
+        Session(sf.connection).put(io.BytesIO(text.encode()), f"@ST/{path}")
+    assert stage.load(source={"path": "@ST"})["metrics"]["source"]["file_rows"] == 3
+    assert sf.rows(columns="ID, V") == [("1", "a"), ("2", "b"), ("3", "c")]
+
+
+def test_an_empty_file_whose_listed_size_is_padded(sf, stage):
+    sf.sql("CREATE OR REPLACE STAGE ST ENCRYPTION = (TYPE = 'SNOWFLAKE_FULL')")
+    stage.put("", "empty.csv")
+    assert sf.sql("LIST @ST")[0][1] == 16
+    sf.sql("CREATE TABLE T AS SELECT 0 AS ID")
+    with pytest.raises(SourceError, match="hold no records"):
+        stage.load(mode="overwrite")
+    stage.put("id\n1\n")
+    stage.load(source=INCREMENTAL, target={"table": "U"})
+    assert (sf.rows(), sf.rows("U")) == ([(0,)], [("1",)])
+
+
+@pytest.fixture
+def azure(tmp_path):
+    """The stage ST over a container's folder raw, with a URL that LIST spells differently."""
+    for path, number in (("raw/p/a.csv", 1), ("raw/p/deep/b.csv", 2), ("raw_old/p/a.csv", 3)):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f"id\n{number}\n")
+    with LocalSnowflake(buckets={"azure://Shop.blob.core.windows.net/lake": tmp_path}) as server:
+        sf = Account(server, server.connect())
+        sf.sql("CREATE STAGE ST URL = 'azure://Shop.blob.core.windows.net/lake/raw'")
+        yield sf
+
+
+def load_new_files(sf, path):
+    source = {**INCREMENTAL, "path": path, "format": "csv"}
+    return sf.run(
+        contract(source=source, target={"table": "T"}, extensions={"snowflake": {"reviewed": ["INCREMENTAL_FILES"]}})
+    )
+
+
+@pytest.mark.parametrize("path", ["@ST", "@ST/p"])
+def test_a_listing_in_another_letter_case_and_with_folder_blobs(azure, path):
+    assert ("azure://shop.blob.core.windows.net/lake/raw/p", 0) in [row[:2] for row in azure.sql(f"LIST {path}")]
+    assert [load_new_files(azure, path)["metrics"]["source"]["files"] for _ in range(2)] == [2, 0]
+    assert azure.rows() == [("1",), ("2",)]
+
+
+def test_a_listed_name_outside_the_stage_stops_the_run(azure):
+    def move(_):
+        azure.server.account.open_session().sql(
+            f"CREATE OR REPLACE STAGE {azure.connection.database}.{azure.connection.schema}.ST "
+            "URL = 'azure://Shop.blob.core.windows.net/lake/'"
+        )
+
+    azure.sql("CREATE OR REPLACE STAGE ST URL = 'azure://Shop.blob.core.windows.net/lake/raw/p/'")
+    azure.server.before("^LIST", move)
+    with pytest.raises(SourceError, match="is not under the stage's URL"):
+        load_new_files(azure, "@ST")

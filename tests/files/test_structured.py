@@ -95,7 +95,53 @@ def test_json_that_cannot_be_read_by_name(stage, content, message):
         stage.load("json", {"by_name": True})
 
 
-def test_a_bad_line_of_jsonl_can_be_tolerated(sf, stage):
-    stage.put('{"id": 1}\n{"id": \n{"id": 3}\n', "a.jsonl")
+CUT_OFF = '[{"id": 0}, {"id": 1}]\r\n{"id": 2, "x":\n{"id": 3}\n \n{"id": 4}\n{"id": 5}'
+
+
+def test_a_bad_line_of_jsonl_can_be_tolerated_and_takes_no_other_with_it(sf, stage):
+    stage.put(CUT_OFF, "a.jsonl")
     assert stage.load("jsonl", {"by_name": True, "max_rejected_rows": 1})["metrics"]["source"]["rows_rejected"] == 1
-    assert sf.rows() == [(1,), (3,)]
+    assert sf.rows() == [(0,), (1,), (3,), (4,), (5,)]
+
+
+def test_every_bad_line_of_jsonl_counts(stage):
+    stage.put('{"id": 1}\noops\noops\n{"id": 2}\n', "a.jsonl")
+    with pytest.raises(SourceError, match="2 of the rows"):
+        stage.load("jsonl", {"by_name": True, "max_rejected_rows": 1})
+
+
+def test_jsonl_of_which_snowflake_loses_good_lines_is_rejected_whole(stage):
+    stage.put(CUT_OFF, "a.jsonl")
+    with pytest.raises(SourceError, match=r"(?s)1 of 1 files.*read 3 records, and its valid lines hold 5"):
+        stage.load("jsonl", {"by_name": True, "max_rejected_rows": 1, "multi_line": True})
+
+
+def test_stored_values_do_not_pass_through_the_sessions_formats(sf, stage):
+    record = {**RECORD, "local": MOMENT.replace(tzinfo=None), "clock": MOMENT.time(), "raw": b"\x00\xff"}
+    stage.put(written("parquet", record), "a.parquet")
+    sf.sql("CREATE FILE FORMAT F TYPE = PARQUET USE_VECTORIZED_SCANNER = TRUE")
+    kinds = ", ".join(f"TYPEOF($1:{name})" for name in list(record)[1:])
+    assert sf.sql(f"SELECT {kinds} FROM @ST (FILE_FORMAT => 'F')") == [
+        ("DECIMAL", "DOUBLE", "DATE", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ", "TIME", "BINARY")
+    ]
+    sf.sql(
+        "ALTER SESSION SET TIMEZONE = 'Asia/Tokyo' DATE_OUTPUT_FORMAT = 'DD/MM/YY' TIME_OUTPUT_FORMAT = 'HH24' "
+        "TIMESTAMP_OUTPUT_FORMAT = 'YYYY' TIMESTAMP_NTZ_OUTPUT_FORMAT = 'YYYY' BINARY_OUTPUT_FORMAT = 'BASE64'"
+    )
+    stage.load("parquet", {"by_name": True})
+    assert sf.rows() == [tuple(record.values())]
+
+
+def test_int96_has_no_zone_to_drop(sf, stage):
+    times = [datetime(2006, 1, 2, 3, 4, 5, 678901), datetime(9999, 12, 31, 23, 59, 59)]
+    parquet.write_table(pa.table({"ts": times}), buffer := io.BytesIO(), use_deprecated_int96_timestamps=True)
+    stage.put(buffer.getvalue(), "a.parquet")
+    sf.sql("CREATE FILE FORMAT F TYPE = PARQUET USE_VECTORIZED_SCANNER = TRUE", "CREATE TABLE T (TS TIMESTAMP_NTZ)")
+    assert sf.sql("SELECT DISTINCT TYPEOF($1:ts) FROM @ST (FILE_FORMAT => 'F')") == [("TIMESTAMP_LTZ",)]
+    stage.load("parquet")
+    stage.load("parquet", {"by_name": True}, target={"table": "U"})
+    assert sf.rows() == [(one,) for one in times]
+    assert sf.rows("U") == [(one.replace(tzinfo=UTC),) for one in times]
+    stage.put(written("parquet", {"ts": MOMENT}), "b.parquet")
+    with pytest.raises(SourceError, match=r"of TS does not fit TIMESTAMP_NTZ.*timezone"):
+        stage.load("parquet")

@@ -7,7 +7,7 @@ import json
 import re
 import shutil
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from email.utils import format_datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from ..catalog import Name, Table
 from ..family import Family, claims
 from ..results import Result
 from ..staging import formats
-from ..staging.storage import Location, Stage, check_url, covers, external
+from ..staging.storage import USER_STAGE, Location, Stage, check_url, covers, external
 from ..tokens import parse_name
 from .metadata import like, within
 from .privileges import Privileges
@@ -36,6 +36,7 @@ COPY_DEFAULTS |= dict.fromkeys(("PURGE", "RETURN_FAILED_ONLY", "TRUNCATECOLUMNS"
 _LOCATION = re.compile(r'@((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
 # The percent sign stands before the table's name, or inside its quotes.
 _TABLE_STAGE = re.compile(r'(.*\.)?(?:%([\w$]+|"[^"]*")|(")%([^"]*"))', re.DOTALL)
+_BLOCK = 16
 _COMPRESSED = (".gz", ".bz2", ".br", ".zst", ".deflate", ".raw_deflate", ".parquet", ".orc")
 _PROPERTY = dict.fromkeys(("property", "property_type", "property_value", "property_default"), t.TEXT)
 _SHOWN = {"created_on": t.LTZ} | dict.fromkeys(
@@ -86,7 +87,7 @@ class Stages(Family):
             folder, _, path = check_url(text).rpartition("/") if text.count("/") > 2 else (check_url(text), "", "")
             stage = Stage(None, now, session.role, f"{folder}/", integration)
         elif found[1] == "~":
-            stage = Stage(None, now, session.role, id="user")
+            stage = Stage(None, now, session.role, id=USER_STAGE)
         elif owner := _TABLE_STAGE.fullmatch(found[1]):
             table = session.table(session.qualify(parse_name("".join(owner.groups("")))), "Stage")
             stage = Stage(None, now, session.role, id=table.id)
@@ -172,6 +173,7 @@ class Stages(Family):
         named = given.get("FORMAT_NAME") if isinstance(given, dict) else given
         stage.file_format = {"FORMAT_NAME": str(session.qualify(parse_name(named)))} if named else given
         stage.copy_options = options.get("COPY_OPTIONS") or {}
+        stage.padded = not url and str((options.get("ENCRYPTION") or {}).get("TYPE")).upper() == "SNOWFLAKE_FULL"
         self._require_allowed(session, stage)
         return stage
 
@@ -268,7 +270,13 @@ class Stages(Family):
                 file.local.unlink(missing_ok=True)
             return Result.of({"name": t.TEXT, "result": t.TEXT}, [{"name": f.name, "result": "removed"} for f in files])
         columns = {"name": t.TEXT, "size": t.NUMBER, "md5": t.TEXT, "last_modified": t.TEXT}
-        rows = [(file.name, file.size, file.md5, format_datetime(file.modified, usegmt=True)) for file in files]
+        rows: list[tuple[str, int, str | None, str]] = []
+        for file in files:
+            size = (file.size // _BLOCK + 1) * _BLOCK if location.stage.padded else file.size
+            rows.append((file.name, size, file.md5, format_datetime(file.modified, usegmt=True)))
+        if "PATTERN" not in options:
+            created = format_datetime(location.stage.created.astimezone(UTC), usegmt=True)
+            rows += [(name, 0, None, created) for name in location.folder_blobs()]
         return Result.of(columns, [dict(zip(columns, row, strict=True)) for row in rows])
 
     def _internal(self, statement: Statement, text: str) -> Location:

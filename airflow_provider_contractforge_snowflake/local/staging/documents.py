@@ -6,42 +6,42 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
 import fastavro
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import orc, parquet
 
-from .. import errors
+from .. import errors, variants
 from ..datatypes import EXACT_END, EXACT_START
 from .formats import Format
 from .scans import Fault, Scan, decoded, invalid_text
 
 _SPACE = re.compile(r"[\s,]*")
 _AVRO_TYPES = {"boolean": "BOOLEAN", "int": "NUMBER(38, 0)", "long": "NUMBER(38, 0)", "float": "REAL", "double": "REAL"}
-_AVRO_TYPES |= {"string": "TEXT", "enum": "TEXT", "uuid": "TEXT", "bytes": "BINARY", "fixed": "BINARY", "date": "DATE"}
+_AVRO_TYPES |= {"string": "TEXT", "bytes": "BINARY", "fixed": "BINARY", "array": "ARRAY"}
 _ARROW_TYPES = {"bool": "BOOLEAN", "u?int": "NUMBER(38, 0)", "(half)?float|double": "REAL", "date": "DATE"}
 _ARROW_TYPES |= {"(large_)?string|null": "TEXT", "timestamp": "TIMESTAMP_NTZ", "time": "TIME", r"\w*binary": "BINARY"}
 
 
 def _scan(records: Iterable[Any], types: dict[str, str] | None = None) -> Scan:
-    encoder = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=_plain)
+    encoder = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     texts = [encoder.encode(record) for record in records]
     return Scan([pa.array(texts, pa.string())], [1] * len(texts), types=types)
 
 
-def _plain(value: Any) -> Any:
-    """JSON has no such values, and a cast reads them from text just as well."""
-    if isinstance(value, Decimal):
-        whole = value == value.to_integral_value() and abs(value) < 2**63
-        return int(value) if whole else float(value) if len(value.as_tuple().digits) <= 15 else f"{value:f}"
-    if isinstance(value, bytes):
-        return value.hex().upper()
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+def _typed(value: Any) -> Any:
+    """A VARIANT keeps the type that a file gives a value."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    return variants.typed(value) if isinstance(value, float | Decimal | date | time | bytes) else str(value)
 
 
 def _number(text: str) -> int | float | str:
@@ -81,7 +81,10 @@ def read_json(data: bytes, options: Format) -> Scan:
 
 
 def _values(text: str, options: Format) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line. After an error, reading goes on at the next line that opens an object."""
+    """Each top-level value with its line. After an error, reading goes on at the next line that opens an object.
+
+    With MULTI_LINE that is the next line after the error, so a record that is cut off takes others with it.
+    """
     hook = None if options["ALLOW_DUPLICATE"] else _distinct
     decoder = json.JSONDecoder(object_pairs_hook=hook, parse_float=_number, parse_int=_number)
     position, line, counted = 0, 1, 0
@@ -94,8 +97,9 @@ def _values(text: str, options: Format) -> Iterator[tuple[int, Any]]:
             if broken := invalid_text(text[start:position]):
                 value = Fault(line, *broken)
         except (ValueError, RecursionError) as error:
-            position = text.find("\n{", start) % (len(text) + 1)
-            at = line + text.count("\n", start, min(getattr(error, "pos", start), position))
+            reached = getattr(error, "pos", start) if options["MULTI_LINE"] else start
+            position = text.find("\n{", reached) % (len(text) + 1)
+            at = line + text.count("\n", start, reached)
             undecoded = invalid_text(text[start:position])
             value = Fault(at, *undecoded or (100069, f"Error parsing JSON: {getattr(error, 'msg', error)}"))
         yield line, value
@@ -103,9 +107,18 @@ def _values(text: str, options: Format) -> Iterator[tuple[int, Any]]:
 
 def read_parquet(data: bytes, options: Format) -> Scan:
     vectorized = options["USE_VECTORIZED_SCANNER"]
-    table = parquet.ParquetFile(io.BytesIO(data)).read()
+    file = parquet.ParquetFile(io.BytesIO(data), coerce_int96_timestamp_unit="us")
+    int96 = {column.path for column in file.schema if column.physical_type == "INT96"}
+    table = file.read()
     for index, field in enumerate(table.schema):
-        if pa.types.is_binary(field.type) and options["BINARY_AS_TEXT"] and not vectorized:
+        if field.name in int96:
+            micros = table[index].cast(pa.int64())
+            # Far from 1970 a count of nanoseconds wraps around, and so does this product.
+            nanos = parquet.ParquetFile(io.BytesIO(data)).read([field.name])[0].cast(pa.int64())
+            if not pc.multiply(micros, 1000).equals(nanos):
+                raise errors.unsupported("timestamps finer than a microsecond")
+            table = table.set_column(index, field.name, micros.cast(pa.timestamp("us", "UTC" if vectorized else None)))
+        elif pa.types.is_binary(field.type) and options["BINARY_AS_TEXT"] and not vectorized:
             table = table.set_column(index, field.name, table[index].cast(pa.string()))
         elif pa.types.is_timestamp(field.type) and not (vectorized or options["USE_LOGICAL_TYPE"]):
             plain = pa.int64() if field.type.unit == "ns" or not field.type.tz else pa.timestamp(field.type.unit)
@@ -124,7 +137,7 @@ def _from_arrow(table: Any, *, keep_nulls: bool) -> Scan:
             if field.type.unit == "ns" and not micros.cast(field.type).equals(table[index]):
                 raise errors.unsupported("timestamps finer than a microsecond")
             table = table.set_column(index, field.name, micros)
-    records = table.to_pylist(maps_as_pydicts="lossy")
+    records = map(_typed, table.to_pylist(maps_as_pydicts="lossy"))
     types = {field.name: _arrow_type(field.type) for field in table.schema}
     return _scan(records if keep_nulls else map(_without_nulls, records), types)
 
@@ -137,17 +150,23 @@ def _arrow_type(kind: Any) -> str:
 
 
 def read_avro(data: bytes, options: Format) -> Scan:
-    reader = fastavro.reader(io.BytesIO(data))
-    schema: Any = reader.writer_schema
+    """Snowflake ignores logical types: a date is its count of days, and a decimal its bytes."""
+    blocks: Any = fastavro.block_reader(io.BytesIO(data))
+    schema = without_logical_types(json.loads(blocks.metadata["avro.schema"]))
+    parsed = fastavro.parse_schema(schema)
+    records = [fastavro.schemaless_reader(block.bytes_, parsed) for block in blocks for _ in range(block.num_records)]
     fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
-    return _scan(reader, {field["name"]: _avro_type(field["type"]) for field in fields})
+    return _scan(map(_typed, records), {field["name"]: _avro_type(field["type"]) for field in fields})
+
+
+def without_logical_types(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        return {key: without_logical_types(value) for key, value in schema.items() if key != "logicalType"}
+    return [without_logical_types(item) for item in schema] if isinstance(schema, list) else schema
 
 
 def _avro_type(kind: Any) -> str:
     if isinstance(kind, list):
         others = [one for one in kind if one != "null"]
         return _avro_type(others[0]) if len(others) == 1 else "VARIANT"
-    name = kind if isinstance(kind, str) else kind.get("logicalType") or kind["type"]
-    if name == "decimal":
-        return f"NUMBER({kind['precision']}, {kind.get('scale', 0)})"
-    return "TIMESTAMP_NTZ" if "timestamp" in name else "TIME" if "time-" in name else _AVRO_TYPES.get(name, "VARIANT")
+    return _AVRO_TYPES.get(kind if isinstance(kind, str) else kind["type"], "VARIANT")

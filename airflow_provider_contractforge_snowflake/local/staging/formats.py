@@ -138,4 +138,7 @@ def _shown(value: Any) -> str:
         return f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value).translate({92: "\\\\", 10: "\\n", 13: "\\r", 9: "\\t", 34: '\\"'})
+    # How Snowflake shows other control characters is not documented.
+    return str(value).translate(
+        {code: f"\\u{code:04x}" for code in range(32)} | {92: "\\\\", 10: "\\n", 13: "\\r", 9: "\\t", 34: '\\"'}
+    )

@@ -15,6 +15,7 @@ from typing import Any
 from .. import errors
 from ..catalog import Name, generated
 
+USER_STAGE = "user"
 _SCHEMES = ("s3", "s3gov", "s3china", "gcs", "azure")
 
 
@@ -31,6 +32,8 @@ class Stage:
     copy_options: dict[str, Any] = field(default_factory=dict)
     comment: str | None = None
     id: str = field(default_factory=lambda: generated("s"))
+    # Files that the client encrypts are listed with the padding of their last block.
+    padded: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,23 @@ class Location:
     def _file(self, path: str, local: Path) -> StagedFile:
         if url := self.stage.url:
             name = (url if self.base else f"{url.rstrip('/')}/") + path
+            name = re.sub(r"^\w+://[^/]*", lambda host: host[0].lower(), name)
             return StagedFile(path, name, name.split("/", 4 if url.startswith("azure") else 3)[-1], local)
         own = self.stage.name.name if self.stage.name else ""
         shown = own and f"{own.lower() if own.isupper() else own}/"
-        return StagedFile(path, shown + path, path, local)
+        return StagedFile(path, shown + path, f"@~/{path}" if self.stage.id == USER_STAGE else path, local)
+
+    def folder_blobs(self) -> list[str]:
+        """Azure's hierarchical namespace has an empty object for each folder. These are their names."""
+        if not (self.stage.url or "").startswith("azure"):
+            return []
+        folders = {
+            file.name.removesuffix(file.path[slash.start() :])
+            for file in self.files()
+            for slash in re.finditer("/", file.path)
+            if slash.start() >= len(self.path)
+        }
+        return sorted(folders)
 
     def named(self, names: list[str]) -> dict[str, StagedFile | None]:
         """What FILES = (...) means: each name follows the path, with no separator put after a stage's URL."""

@@ -45,7 +45,7 @@ def scratch_environment(bench: Bench) -> dict[str, Any]:
     return {"evidence": {"database": quote(bench.database), "schema": quote(bench.schema)}}
 
 
-def _run(bench: Bench, contract: Mapping[str, Any], **arguments: Any) -> dict[str, Any]:
+def run_load(bench: Bench, contract: Mapping[str, Any], **arguments: Any) -> dict[str, Any]:
     environment = scratch_environment(bench)
     return run_snowflake_contract(session=bench.session, contract=contract, environment=environment, **arguments)
 
@@ -57,8 +57,8 @@ def _mode(mode: str, bench: Bench) -> None:
         values = "COLUMN1, COLUMN2, DATEADD(DAY, COLUMN3, '2026-01-01'::TIMESTAMP_NTZ)"
         columns = "ID NUMBER, V VARCHAR, AT TIMESTAMP_NTZ"
         bench.sql(f"CREATE OR REPLACE TABLE {source} ({columns}) AS SELECT {values} FROM VALUES {rows}")
-        result = _run(bench, contract, run_id=scratch_name())
-    expect("A retry gave the first result", _run(bench, contract, run_id=result["run_id"]) == result, True)
+        result = run_load(bench, contract, run_id=scratch_name())
+    expect("A retry gave the first result", run_load(bench, contract, run_id=result["run_id"]) == result, True)
     found = bench.sql(f"SELECT TO_VARCHAR(ID) || V || {mark} FROM {target} ORDER BY 1")
     expect("Rows after two loads and a retry", " ".join(text for (text,) in found), wanted)
 
@@ -67,9 +67,9 @@ def _quarantine(bench: Bench) -> None:
     source, target = bench.name(), bench.name()
     bench.sql(f"CREATE TABLE {source} AS SELECT {', '.join(f'{sql} AS {name}' for name, sql in _NUMBERS.items())}")
     rules = {"expressions": [{"name": "negative", "expression": "WHOLE < 0"}]}
-    held = _run(bench, contract_for(source, target, quality_rules=rules, on_quality_fail="quarantine"))
+    held = run_load(bench, contract_for(source, target, quality_rules=rules, on_quality_fail="quarantine"))
     expect("Rows quarantined", held["metrics"]["rows_quarantined"], 1)
-    _run(bench, contract_for(source, target), replay_quarantine=True)
+    run_load(bench, contract_for(source, target), replay_quarantine=True)
     same = ", ".join(f"S.{name} = T.{name}" for name in _NUMBERS)
     rows = bench.sql(f"SELECT {same} FROM {source} AS S CROSS JOIN {target} AS T")
     expect("Rows replayed", len(rows), 1)

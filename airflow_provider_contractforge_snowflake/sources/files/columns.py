@@ -20,10 +20,12 @@ from ...sql.conversions import (
     ranked_type,
     semi_structured,
 )
+from ...sql.file_options import FileOptions
 from ...sql.quoting import Names, literal, new_name, unquote
 from ...sql.relation import TEXT
 from ...sql.types import SEMI_STRUCTURED, TIMESTAMPS, UNKNOWN, Column, DataType
 from .landing import Field, Landing, Records
+from .structured import int96_fields
 
 _BLANK = "__CF_BLANK"
 
@@ -54,11 +56,15 @@ def type_columns(
     wanted = [intent.type_of(one) for one in records.fields]
     undecided = [index for index, one in enumerate(records.fields) if not wanted[index] and intent.may_infer(one)]
     inferred = _infer(landing, typed.source, {index: records.fields[index] for index in undecided})
+    zoneless = int96_fields(
+        landing, [one for one, type_ in zip(records.fields, wanted, strict=True) if _may_lose_zone(one, type_)]
+    )
     for index, one in enumerate(records.fields):
+        options = landing.options.model_copy(update={"timezone": "UTC"}) if one.name in zoneless else landing.options
         type_ = wanted[index] or inferred.get(index) or one.type or TEXT
         raw, cast = f"__CF_T{index}", intent.cast_of(one)
         present = raw if type_ == TEXT or (one.variant and type_.family in SEMI_STRUCTURED) else _trimmed(index)
-        conversion, judged_as = _conversion(landing, one, index, type_), type_
+        conversion, judged_as = _conversion(options, one, index, type_), type_
         if type_ == TEXT and cast and cast.family in ("NUMBER", "FLOAT", "BOOLEAN", *TEMPORAL):
             conversion, judged_as = before_cast(raw, _trimmed(index), cast, landing.options), cast
         typed.columns.append(Column(one.name, type_))
@@ -67,6 +73,10 @@ def type_columns(
             reason = Message(f" of {one.name} does not fit {judged_as} unchanged. ", conversion.advice)
             typed.checks.append((conversion.fails(raw, present), reason, raw))
     return typed
+
+
+def _may_lose_zone(one: Field, wanted: DataType | None) -> bool:
+    return bool(one.type and one.type.family in TIMESTAMPS and wanted and wanted.family == "TIMESTAMP_NTZ")
 
 
 def _trimmed(index: int) -> str:
@@ -79,8 +89,8 @@ def _nulled(landing: Landing, one: Field) -> str:
     return f"IFF({one.text} IN ({', '.join(map(literal, nulls))}), NULL, {one.text})" if nulls else one.text
 
 
-def _conversion(landing: Landing, one: Field, index: int, type_: DataType) -> Conversion:
-    options, text, variant = landing.options, _trimmed(index), f"__CF_V{index}"
+def _conversion(options: FileOptions, one: Field, index: int, type_: DataType) -> Conversion:
+    text, variant = _trimmed(index), f"__CF_V{index}"
     if type_ == TEXT:
         return Conversion(f"__CF_T{index}")
     if one.variant and type_.family in SEMI_STRUCTURED:

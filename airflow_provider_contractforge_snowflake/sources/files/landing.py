@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...context import RunContext
 from ...errors import Message, SourceError, option
@@ -20,6 +21,8 @@ _HINTS = {
     "instead of field delimiter": Message(" Check ", option("delimiter"), " and quote, and skip_rows for title rows."),
     "enclosing character": Message(" A quote is never closed: the file is cut off, or ", option("quote"), " is wrong."),
 }
+# A file's row in the result of a COPY.
+Report = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -90,14 +93,16 @@ class Landing:
             if f"metadata${name}" in mentioned
             or name in ("filename", "file_row_number", *options.metadata_columns.values())
         ]
-        # Snowflake's commands name one file with more or less of its path.
+        self._by_path: dict[str | None, File] = {file.path: file for file in files}
+        # Snowflake's commands name one file with more or less of its path. The documented name decides a tie.
         self._by_ending = {
             file.name[start:]: file
             for file in sorted(files, key=lambda file: -len(file.name))
             for start in (0, *(slash.end() for slash in re.finditer("/", file.name)))
-        }
+        } | {self.place.filename(file): file for file in files}
 
     def file(self, name: str) -> File:
+        """The file with this METADATA$FILENAME."""
         if (file := self._by_ending.get(name.lstrip("/"))) is None:
             raise SourceError(f"Snowflake read {name}, which was not among the files listed at {self.place.shown}.")
         return file
@@ -145,27 +150,57 @@ class Landing:
             advice = Message("Set ", option("allow_missing_columns", True), " to load NULL where a column is missing.")
             self.reject(file, None, Message(f"it {found}. ", advice, hint or ""))
 
-    def fill(self, width: int | None = None, skipped_lines: int = 0) -> None:
-        session, layout = self.run.session, sql.landing_layout(width, self.metadata)
-        self.table, self.rejections, self.parsed = self.run.temporary_name("LANDING"), [], {}
-        self.run.create_temporary(self.table, sql.create_landing(self.table, layout))
-        file_format = self.options.format_clause(self.data_format, skipped_lines)
-        for statement in sql.copy_files(self.table, layout, *self.place.addressed(self.files), file_format):
-            for row in session.execute(statement).records:
-                if "file" not in row:
-                    continue
-                file, errors = self.file(row["file"]), int(row["errors_seen"] or 0)
-                self.parsed[file] = int(row["rows_parsed"] or 0)
-                if errors or "LOADED" not in row["status"].upper():
-                    # After a syntax error, only a format with one record to a line is sure to find the next record.
-                    whole = self.data_format not in ("jsonl", "ndjson") or not row["rows_loaded"]
-                    reason = self._explained(row["first_error"] or row["status"])
-                    self.rejections.append(Rejection(file, row["first_error_line"], errors, reason, whole))
-        if unread := [file for file in self.files if file not in self.parsed]:
+    def copy(self, files: list[File], layout: sql.Layout, file_format: str) -> tuple[Table, dict[File, Report]]:
+        """Read files into a new temporary table."""
+        table, reports = self.run.temporary_name("LANDING"), {}
+        self.run.create_temporary(table, sql.create_landing(table, layout))
+        for statement in sql.copy_files(table, layout, *self.place.addressed(files), file_format):
+            for row in self.run.session.execute(statement).records:
+                if "file" in row:
+                    reports[self._by_path.get(self.place.path_of(row["file"])) or self.file(row["file"])] = row
+        if unread := [file for file in files if file not in reports]:
             raise SourceError(
                 f"Snowflake did not read {len(unread)} of the listed files, first {unread[0].name}. Either they were "
                 "removed meanwhile, or the stage has a SIZE_LIMIT."
             )
+        return table, reports
+
+    def fill(self, width: int | None = None, skipped_lines: int = 0) -> None:
+        file_format = self.options.format_clause(self.data_format, skipped_lines)
+        self.table, reports = self.copy(self.files, sql.landing_layout(width, self.metadata), file_format)
+        self.parsed = {file: int(row["rows_parsed"] or 0) for file, row in reports.items()}
+        self.rejections = []
+        for file, row in reports.items():
+            if (errors := int(row["errors_seen"] or 0)) or "LOADED" not in row["status"].upper():
+                # After a syntax error, only a format with one record to a line is sure to find the next record.
+                whole = self.data_format not in ("jsonl", "ndjson") or not row["rows_loaded"]
+                reason = self._explained(row["first_error"] or row["status"])
+                self.rejections.append(Rejection(file, row["first_error_line"], errors, reason, whole))
+        if self.options.tolerates_lines(self.data_format):
+            self._count_lines(reports)
+
+    def _count_lines(self, reports: Mapping[File, Report]) -> None:
+        """Snowflake does not promise to go on at the line after broken JSON, so such files are read again as text."""
+        options, broken = self.options, [one.file for one in self.rejections if not one.whole]
+        if not broken:
+            return
+        as_text = options.model_copy(update={"encoding": None}).format_clause("text")
+        table, text_reports = self.copy(broken, sql.landing_layout(1, ()), as_text)
+        query = sql.line_counts(
+            table,
+            strip_outer_array=options.strip_outer_array is not False,
+            allow_duplicate=bool(options.allow_duplicate),
+        )
+        counts = {self.file(name): (good, bad) for name, good, bad in self.run.session.execute(query).rows}
+        for index, one in enumerate(self.rejections):
+            if one.whole:
+                continue
+            (good, bad), loaded = counts.get(one.file, (0, 0)), int(reports[one.file]["rows_loaded"])
+            if loaded == good:
+                self.rejections[index] = replace(one, rows=bad + int(text_reports[one.file]["errors_seen"] or 0))
+            else:
+                lost = f" Snowflake read {loaded} records, and its valid lines hold {good}, so none is trusted."
+                self.rejections[index] = replace(one, reason=Message(one.reason, lost), whole=True)
 
     def _explained(self, error: str) -> Message:
         hint = next((hint for sign, hint in _HINTS.items() if sign in error), "")

@@ -15,6 +15,7 @@ from ...sql.file_options import FileOptions
 from ...sql.fragments import PLACEHOLDER
 from ...sql.quoting import Table, literal, new_name, object_name, split_name
 
+USER_STAGE = "@~"
 _PATH = Field("source.path")
 _LOCATION = re.compile(r'@?((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
 # What Spark, Hadoop, cloud consoles and macOS leave beside the data.
@@ -23,6 +24,7 @@ _MARKER = re.compile(
 )
 # Where our default is not Snowflake's, a format that the author made keeps its own meaning.
 _SIGNIFICANT = ("TYPE", "ESCAPE_UNENCLOSED_FIELD", "FIELD_OPTIONALLY_ENCLOSED_BY", "STRIP_OUTER_ARRAY")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
 _DESCRIBED_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"', "\\'": "'"}
 
 
@@ -53,6 +55,20 @@ class Place:
     url: str | None = None
     named: bool = True
     file_format: dict[str, Any] = field(default_factory=dict)
+
+    def path_of(self, name: str) -> str | None:
+        """The path of a file as LIST or COPY names it. None if it is not in the stage's folder."""
+        if not self.url:
+            return name.partition("/")[2] if self.named else name.removeprefix(f"{USER_STAGE}/")
+        # DESC STAGE has the URL as its author wrote it, and LIST may give it in another case.
+        root = f"{self.url.rstrip('/')}/"
+        return name[len(root) :] if name[: len(root)].lower() == root.lower() else None
+
+    def filename(self, file: File) -> str:
+        """METADATA$FILENAME, which on an external stage starts after the bucket or container."""
+        if self.url:
+            return file.name.split("/", 4 if self.url.lower().startswith("azure") else 3)[-1]
+        return file.path if self.named else f"{USER_STAGE}/{file.path}"
 
     def addressed(self, files: list[File]) -> tuple[str, list[str]]:
         """A location and the FILES within it. Snowflake puts no separator between a stage's URL and a name."""
@@ -117,7 +133,7 @@ def _on_stage(run: RunContext, location: str) -> Place:
         raise ContractError(f"{location!r} is not a stage location such as @RAW.LANDING/orders/.")
     name, path = found[1], found[2] or ""
     if name == "~":
-        return Place("@~", path, f"@~/{path}", named=False)
+        return Place(USER_STAGE, path, f"{USER_STAGE}/{path}", named=False)
     *scope, own = run.qualify(name)
     if own.startswith("%"):
         raise ContractError(
@@ -151,12 +167,17 @@ def _properties(rows: list[dict[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for row in rows:
         name, shown = row["property"], str(row["property_value"] or "")
-        value = re.sub(r"\\.", lambda escape: _DESCRIBED_ESCAPES.get(escape[0], escape[0]), shown)
+        value = _ESCAPE.sub(_unescaped, shown)
         if name == "NULL_IF":
             found[name] = value[1:-1].split(", ") if value != "[]" else []
         elif shown.upper() != str(row["property_default"] or "").upper() or name in _SIGNIFICANT:
             found[name] = value
     return found
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """Octal and hexadecimal codes stay, since a file format takes them as they are."""
+    return chr(int(escape[1], 16)) if escape[1] else _DESCRIBED_ESCAPES.get(escape[0], escape[0])
 
 
 def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[list[File], list[File]]:
@@ -168,13 +189,14 @@ def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[lis
         if missing := [path for path in wanted if path not in listed]:
             raise SourceError(f"{len(missing)} of ", option("files"), f" are not at {place.shown}, first {missing[0]}.")
         chosen = [listed[path] for path in wanted]
-    elif place.path in listed:
+    elif place.path in listed and listed[place.path].size:
         chosen, folder = [listed[place.path]], place.path[: place.path.rfind("/") + 1]
     else:
+        # An empty object of the folder's own name is how Azure shows a folder.
         chosen = [file for path, file in listed.items() if path.startswith(folder)]
         # PUT compresses by default.
-        if not chosen and (compressed := listed.get(f"{place.path}.gz")):
-            chosen, folder = [compressed], place.path[: place.path.rfind("/") + 1]
+        if not chosen and (single := listed.get(place.path) or listed.get(f"{place.path}.gz")):
+            chosen, folder = [single], place.path[: place.path.rfind("/") + 1]
     chosen = _matching(run, chosen, folder, options)
     idle = [file for file in chosen if not file.size or _MARKER.fullmatch(file.path[len(folder) :])]
     skipped = set(idle)
@@ -188,13 +210,17 @@ def is_marker(file: File) -> bool:
 
 def _listed(run: RunContext, place: Place) -> dict[str, File]:
     files = {}
-    root = place.url and f"{place.url.rstrip('/')}/"
     for row in run.session.execute(f"LIST {literal(f'{place.stage}/{place.path}')}").records:
         name: str = row["name"]
-        if name.endswith("/") or (root and not name.startswith(root)):
-            continue
-        path = name[len(root) :] if root else name.partition("/")[2] if place.named else name
-        files[path] = File(name, path, int(row["size"]), f"{row['size']}:{row['md5'] or row['last_modified']}")
+        path = place.path_of(name)
+        # A URL without a final slash is a prefix, so `raw` also lists `raw_old/`. Nothing else may be passed over.
+        if place.url and not name.lower().startswith(place.url.rstrip("/").lower()):
+            raise SourceError(
+                f"LIST gave {name}, which is not under the stage's URL, {place.url}. "
+                "Create the stage with the URL as LIST spells it."
+            )
+        if path and not name.endswith("/"):
+            files[path] = File(name, path, int(row["size"]), f"{row['size']}:{row['md5'] or row['last_modified']}")
     return dict(sorted(files.items()))
 
 

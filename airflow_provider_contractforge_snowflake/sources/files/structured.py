@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...errors import Message, SourceError, option
 from ...sql import files as sql
 from ...sql.file_options import FORMAT_TYPES
-from ...sql.quoting import literal, new_name, unquote
+from ...sql.quoting import Table, literal, new_name, unquote
 from ...sql.types import Column, DataType
+from .avro import AvroFiles
 from .landing import Field, Landing, Records
 from .places import File
 
@@ -21,6 +22,8 @@ _NAMING_COLUMNS = (*_PREPARATION, "merge_keys", "watermark_columns")
 
 # The types that the files give each field, by its spelling.
 _Types = dict[str, set[DataType]]
+# A field, a type that files declare for it, and those files.
+_Declaration = tuple[str, DataType | None, set[File]]
 
 
 def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[Column] | None) -> Records:
@@ -30,8 +33,11 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
     if options.expressions or not _by_name(landing, typed, existing):
         name = new_name(options.columns[0]) if options.columns else PAYLOAD
         return Records(source, [Field(name, f"TO_JSON({sql.RECORD})", sql.RECORD, VARIANT)])
-    is_json = FORMAT_TYPES[landing.data_format] == "JSON"
-    types = _json_types(landing) if is_json else _stored_types(landing, typed)
+    avro = AvroFiles(landing) if landing.data_format == "avro" else None
+    if FORMAT_TYPES[landing.data_format] == "JSON":
+        types = _json_types(landing)
+    else:
+        types = _stored_types(landing, avro.declarations() if avro else _inferred(landing), typed)
     if len(types) > sql.MAX_FIELDS:
         raise SourceError(f"The records have {len(types)} different keys: set ", option("by_name", False), ".")
     groups: dict[str, list[str]] = {}
@@ -55,9 +61,35 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
                 f"the record has fields that differ only by case: {', '.join(spellings)}."
             )
         type_ = _common(one for spelling in spellings for one in types.get(spelling, ()))
-        variant = sql.member(spellings)
+        variant = avro.member(name, spellings) if avro else sql.member(spellings)
         fields.append(Field(name, sql.variant_text(variant, type_.family if type_ else None), variant, type_))
-    return Records(source, fields, faults)
+    return Records(avro.source(source), fields, faults | avro.faults) if avro else Records(source, fields, faults)
+
+
+def int96_fields(landing: Landing, fields: Sequence[Field]) -> set[str]:
+    """Those of these Parquet timestamps that have a zone only because the vectorized scanner gives INT96 one.
+
+    The other scanner gives it none. It also reshapes maps, so it is only asked for the types.
+    """
+    options = landing.options
+    if not fields or landing.data_format != "parquet" or options.timezone or not options.is_vectorized:
+        return set()
+    tests = {one.name: f"IS_TIMESTAMP_LTZ({one.variant})" for one in fields}
+    zoned = _holding(landing, landing.table, tests)
+    if not zoned:
+        return set()
+    row_scanner = options.model_copy(update={"use_vectorized_scanner": False}).format_clause("parquet")
+    table, reports = landing.copy(landing.readable, sql.landing_layout(None, ()), row_scanner)
+    if any(report["errors_seen"] for report in reports.values()):
+        return set()
+    return zoned - _holding(landing, table, tests)
+
+
+def _holding(landing: Landing, table: Table, tests: Mapping[str, str]) -> set[str]:
+    """The names of the tests that hold for some row."""
+    counts = ", ".join(f"COUNT_IF({test})" for test in tests.values())
+    (row,) = landing.run.session.execute(f"SELECT {counts} FROM {table}").rows
+    return {name for name, count in zip(tests, row, strict=True) if count}
 
 
 def _by_name(landing: Landing, typed: Sequence[str], existing: Sequence[Column] | None) -> bool:
@@ -91,22 +123,27 @@ def _json_types(landing: Landing) -> _Types:
     return types
 
 
-def _stored_types(landing: Landing, typed: Sequence[str]) -> _Types:
-    """These formats declare their columns, and Snowflake reads the declarations without the rows."""
+def _inferred(landing: Landing) -> Iterator[_Declaration]:
+    """Parquet and ORC declare their columns, and Snowflake reads the declarations without the rows."""
     run, files = landing.run, landing.readable
     if not files:
-        return {}
+        return
     file_format = run.temporary_name("FORMAT")
     clause = landing.options.format_clause(landing.data_format)
     run.create_temporary(file_format, f"CREATE TEMPORARY FILE FORMAT {file_format} {clause}", "FILE FORMAT")
+    for statement in sql.infer_schema(*landing.place.addressed(files), file_format):
+        for name, type_, filenames in run.session.execute(statement).rows:
+            yield name, DataType.parse(type_).for_new_column, landing.files_in(filenames)
+
+
+def _stored_types(landing: Landing, declarations: Iterable[_Declaration], typed: Sequence[str]) -> _Types:
     types: _Types = {}
     holders: dict[str, set[File]] = {}
     wanted = {unquote(name).upper() for name in landing.options.columns}
-    for statement in sql.infer_schema(*landing.place.addressed(files), file_format):
-        for name, type_, filenames in run.session.execute(statement).rows:
-            types.setdefault(name, set()).add(DataType.parse(type_).for_new_column)
-            if name.upper() in wanted or not wanted:
-                holders.setdefault(name.upper(), set()).update(landing.files_in(filenames))
+    for name, type_, files in declarations:
+        types.setdefault(name, set()).update([type_] if type_ else [])
+        if name.upper() in wanted or not wanted:
+            holders.setdefault(name.upper(), set()).update(files)
     landing.require_same_columns(holders, [unquote(name).upper() for name in typed])
     return types
 

@@ -1,0 +1,99 @@
+"""Reading an Avro file's schema with SQL, and turning its numbers and bytes into the values that they stand for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date
+
+from .file_options import FileOptions
+from .files import FILE, LINE, Layout, field, landing_layout
+from .quoting import Table
+from .types import DataType, as_text, from_text
+
+# GET cannot read an external stage, so the file is read as text in an encoding that has a character for each byte.
+# The delimiter is the byte that gives the length of the key `avro.schema`, which never occurs in JSON.
+_AS_TEXT = {"record_delimiter": "0x16", "encoding": "ISO88591", "replace_invalid_characters": True}
+_HEAD_RECORDS = ", ".join(map(str, range(1, 9)))
+_LONGEST_SCHEMA = 2_000_000
+SCHEMA_KEY = "avro.schema"
+
+_EPOCH = date(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = (date.min - _EPOCH).days, (date.max - _EPOCH).days
+_DAY = 86_400
+_NTZ, _TZ = DataType.parse("TIMESTAMP_NTZ"), DataType.parse("TIMESTAMP_TZ")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A field's type. With a `scale`, the file holds a count: of 10 ** -scale seconds or units, or else of days."""
+
+    type: DataType | None
+    scale: int | None = None
+
+
+def head_format(options: FileOptions) -> str:
+    return FileOptions.of({**_AS_TEXT, "compression": options.compression}).format_clause("text")
+
+
+def head_layout() -> Layout:
+    head = f"IFF(METADATA$FILE_ROW_NUMBER IN ({_HEAD_RECORDS}), SUBSTR($1, 1, {_LONGEST_SCHEMA}), NULL)"
+    return [*landing_layout(None, ())[:-1], (field(1), "VARCHAR", head)]
+
+
+def headers(table: Table) -> str:
+    """Each distinct header from its schema on, and the files that have it. A zero byte ends it, before any row."""
+    head = f"LISTAGG({field(1)}, '') WITHIN GROUP (ORDER BY {LINE})"
+    heads = f"SELECT {FILE}, {head} AS HEAD FROM {table} WHERE {field(1)} IS NOT NULL GROUP BY 1"
+    header = f"SPLIT_PART(SUBSTR(HEAD, NULLIF(POSITION('{SCHEMA_KEY}', HEAD), 0)), CHR(0), 1)"
+    return f"SELECT {header}, TO_JSON(ARRAY_AGG({FILE})) FROM ({heads}) GROUP BY 1 ORDER BY MIN({FILE})"
+
+
+def converted(variant: str, digits: str, stored: Stored) -> str:
+    """The value as a VARIANT of its logical type, or NULL if it is none. One that Snowflake has converted is kept.
+
+    :param digits: `magnitude` of the same value.
+    """
+    if stored.type is None or stored.scale is None:
+        return variant
+    family, scale = stored.type.family, stored.scale
+    if family == "NUMBER":
+        value = _decimal(variant, digits, scale)
+        return f"IFF(TYPEOF({variant}) IN ('INTEGER', 'DECIMAL'), {variant}, TO_VARIANT({value}))"
+    if family == "DATE":
+        value = f"DATEADD(DAY, {_count(variant, _FIRST_DAY, _LAST_DAY + 1)}, TO_DATE('{_EPOCH}', 'YYYY-MM-DD'))"
+    elif family == "TIME":
+        value = f"CAST(TO_TIMESTAMP_NTZ({_count(variant, 0, _DAY * 10**scale)}, {scale}) AS TIME)"
+    else:
+        count = _count(variant, _FIRST_DAY * _DAY * 10**scale, (_LAST_DAY + 1) * _DAY * 10**scale)
+        value = f"COALESCE(TO_TIMESTAMP_NTZ({count}, {scale}), AS_TIMESTAMP_NTZ({variant}))"
+        if family == _TZ.family:
+            value = from_text(f"{as_text(value, _NTZ)} || ' +00:00'", _TZ)
+    return f"COALESCE(TO_VARIANT({value}), IFF(TYPEOF({variant}) = 'INTEGER', NULL, {variant}))"
+
+
+def _count(variant: str, lowest: int, beyond: int) -> str:
+    return f"IFF(AS_INTEGER({variant}) BETWEEN {lowest} AND {beyond - 1}, AS_INTEGER({variant}), NULL)"
+
+
+def _is_negative(variant: str) -> str:
+    return f"LEFT(HEX_ENCODE(AS_BINARY({variant})), 1) >= '8'"
+
+
+def magnitude(variant: str) -> str:
+    """Bytes in two's complement as 32 hexadecimal digits, inverted if they are negative. NULL beyond a NUMBER."""
+    text, negative = f"HEX_ENCODE(AS_BINARY({variant}))", _is_negative(variant)
+    digits = f"LTRIM(IFF({negative}, TRANSLATE({text}, '0123456789ABCDEF', 'FEDCBA9876543210'), {text}), '0')"
+    padded, beyond = f"LPAD({digits}, 32, '0')", f"IFF({negative}, '{10**38 - 1:X}', '{10**38:X}')"
+    return f"IFF(LENGTH({digits}) <= 32 AND {padded} < {beyond}, {padded}, NULL)"
+
+
+def _decimal(variant: str, digits: str, scale: int) -> str:
+    """The point is put into text, because a division would round."""
+    first, *others = (f"TO_NUMBER(SUBSTR({digits}, {start}, 8), 'XXXXXXXX')" for start in (1, 9, 17, 25))
+    number, negative = first, _is_negative(variant)
+    for part in others:
+        number = f"({number} * {2**32} + {part})"
+    text = f"LPAD(TO_VARCHAR({number} + IFF({negative}, 1, 0)), 38, '0')"
+    if scale:
+        text = f"INSERT({text}, {39 - scale}, 0, '.')"
+    return f"CAST(IFF({negative}, '-', '') || {text} AS NUMBER(38,{scale}))"
