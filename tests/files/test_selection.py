@@ -260,3 +260,10 @@ def test_a_listed_name_outside_the_stage_stops_the_run(azure):
     azure.server.before("^LIST", move)
     with pytest.raises(SourceError, match="is not under the stage's URL"):
         load_new_files(azure, "@ST")
+
+
+def test_a_folder_blob_is_no_empty_part_of_an_overwrite(azure):
+    source = {"type": "staged_files", "path": "@ST", "format": "csv"}
+    for _ in range(2):
+        azure.run(contract(source=source, target={"table": "T"}, mode="overwrite"))
+    assert azure.rows() == [("1",), ("2",)]

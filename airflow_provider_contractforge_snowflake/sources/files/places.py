@@ -189,14 +189,13 @@ def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[lis
         if missing := [path for path in wanted if path not in listed]:
             raise SourceError(f"{len(missing)} of ", option("files"), f" are not at {place.shown}, first {missing[0]}.")
         chosen = [listed[path] for path in wanted]
-    elif place.path in listed and listed[place.path].size:
+    elif place.path in listed:
         chosen, folder = [listed[place.path]], place.path[: place.path.rfind("/") + 1]
     else:
-        # An empty object of the folder's own name is how Azure shows a folder.
         chosen = [file for path, file in listed.items() if path.startswith(folder)]
         # PUT compresses by default.
-        if not chosen and (single := listed.get(place.path) or listed.get(f"{place.path}.gz")):
-            chosen, folder = [single], place.path[: place.path.rfind("/") + 1]
+        if not chosen and (compressed := listed.get(f"{place.path}.gz")):
+            chosen, folder = [compressed], place.path[: place.path.rfind("/") + 1]
     chosen = _matching(run, chosen, folder, options)
     idle = [file for file in chosen if not file.size or _MARKER.fullmatch(file.path[len(folder) :])]
     skipped = set(idle)
@@ -221,7 +220,9 @@ def _listed(run: RunContext, place: Place) -> dict[str, File]:
             )
         if path and not name.endswith("/"):
             files[path] = File(name, path, int(row["size"]), f"{row['size']}:{row['md5'] or row['last_modified']}")
-    return dict(sorted(files.items()))
+    # An empty object with the name of a folder is how Azure shows that folder.
+    folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)}
+    return {path: file for path, file in sorted(files.items()) if file.size or path not in folders}
 
 
 def _matching(run: RunContext, files: list[File], folder: str, options: FileOptions) -> list[File]:
