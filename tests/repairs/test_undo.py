@@ -288,6 +288,13 @@ def test_the_tables_downstream_are_named(src, undo):
     ]
 
 
+def test_the_next_load_tells_of_the_undo(src, undo):
+    twice(src, GROWING, "INSERT INTO SRC VALUES (3, 'c')")
+    src.sql("DELETE FROM SRC WHERE ID = 3")
+    undo("two", undo_id="mine")
+    assert src.run(GROWING)["metrics"]["previous_change"] == {"run_id": "mine", "rows_written": 0, "rows_affected": 1}
+
+
 def test_a_failure_changes_nothing_and_a_lost_reply_undoes_once(src, undo):
     twice(src, contract(), "SELECT 1")
     src.server.fail("^UPDATE .*cf_guard_")

@@ -20,7 +20,7 @@ from ...session import Session, query_tag
 from ...sources.quarantine import RESTORABLE
 from ...sql.quoting import Names, Table, literal, new_name, quote, split_name
 from ...sql.reversal import Reversal
-from ...state import StoredTarget, TargetState
+from ...state import StoredTarget, TargetState, models
 from ...state.store import Reading
 from ...state.undoing import Commit, Made, commits_made_by, read_log, restored, traces
 from .commit import Change, commit_command
@@ -154,7 +154,11 @@ class _Undo:
             for source in added.values():
                 self.session.execute(f"DELETE FROM {source}")
 
-        return Change(restored(stored, before, commits[0]), details, write)
+        last_change = stored.state.last_change
+        if rows and (affected := rows.restored + rows.removed):
+            # The next task that loads the table tells the consumers of its Asset.
+            last_change = models.Change(run_id=self.run_id, rows_written=rows.restored, rows_affected=affected)
+        return Change(restored(stored, before, commits[0]).but(last_change=last_change), details, write)
 
     def _own_commits(self) -> set[int]:
         """The run's commits that still count. The same id may have loaded an earlier table of this name too."""
