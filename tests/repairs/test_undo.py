@@ -105,6 +105,15 @@ def test_values_come_back_exactly(sf, undo):
         assert repr(sf.sql("SELECT * FROM T")) == before
 
 
+def test_an_identity_and_text_that_a_collation_calls_equal(src, undo):
+    src.sql("CREATE TABLE T (N INT IDENTITY, ID INT, V VARCHAR COLLATE 'en-ci')")
+    src.run(UPSERT)
+    before = src.rows()
+    src.sql("UPDATE SRC SET V = UPPER(V)")
+    undo(src.run(UPSERT)["run_id"])
+    assert src.rows() == before
+
+
 def test_a_dry_run_counts_and_changes_nothing(src, undo):
     twice(src, UPSERT, "UPDATE SRC SET V = 'B' WHERE ID = 2", "INSERT INTO SRC VALUES (3, 'c')")
     result = undo("two", dry_run=True)

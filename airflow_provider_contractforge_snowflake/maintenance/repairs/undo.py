@@ -243,9 +243,7 @@ class _Undo:
         protection = read_protection(session, target, columns)
         self._require_plain_view(protection.masked, filtered=protection.filtered)
         staged = self.stored.evidence.table("runs").sibling(f"CF_UNDO_{uuid.uuid4().hex[:16].upper()}")
-        # A virtual column takes no value.
-        kinds = {row["name"]: row["kind"] for row in session.execute(f"DESC TABLE {target}").records}
-        columns = [column for column in columns if kinds[column.name] == "COLUMN"]
+        columns = [column for column in columns if column.generated != "VIRTUAL"]
         reversal = Reversal(target, columns, staged, statements, self.wish.discard_changes)
         try:
             session.execute(reversal.stage())
