@@ -409,7 +409,7 @@ def _read_state(request: Request, parts: Sequence[str]) -> Reading | None:
             return read(store)
     if request.dry_run:
         return None
-    if session.execute("SELECT CURRENT_TRANSACTION()").rows[0][0]:
+    if session.has_open_transaction():
         raise StateError(OPEN_TRANSACTION)
     store.create_missing(session, request.environment)
     return read(store)

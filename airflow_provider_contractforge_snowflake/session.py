@@ -102,6 +102,7 @@ class Session:
         self.tag = tag or query_tag()
         self.query_ids: list[str] = []
         self.statement_count = 0
+        self._began = 0
 
     @property
     def _in_procedure(self) -> bool:
@@ -231,6 +232,7 @@ class Session:
         """Commit the block or undo all of it. Snowflake keeps a transaction open after a failed statement."""
         try:
             self.execute("BEGIN")
+            self._began = len(self.query_ids)
             yield
             self.execute("COMMIT")
         except BaseException as error:
@@ -238,6 +240,19 @@ class Session:
                 self.cancel()
             self.try_execute("ROLLBACK")
             raise
+
+    @property
+    def ids_in_transaction(self) -> list[str]:
+        """The query ids of the statements since the last BEGIN."""
+        return self.query_ids[self._began :]
+
+    def has_open_transaction(self) -> bool:
+        """Asked alone, since a query that reads a table has a transaction of its own, which might show."""
+        return bool(self.execute("SELECT CURRENT_TRANSACTION()").rows[0][0])
+
+    def ignores_quoted_case(self) -> bool:
+        """Whether QUOTED_IDENTIFIERS_IGNORE_CASE is set, which upper-cases quoted names too."""
+        return self.execute('SELECT 1 AS "a"').columns == ["A"]
 
     def execute_committed(self, sql: str) -> Result:
         """Send one DML statement and make it last, whatever the session's AUTOCOMMIT."""

@@ -19,14 +19,16 @@ from .output import json_option, print_json, print_table, progress, say
 @environment_option
 @click.option("--database", help="Where the scratch schema goes. By default the connection's, or the evidence's.")
 @click.option("--check", "only", metavar="NAME", multiple=True, help="Make only this check. Can be repeated.")
+@click.option("--names", is_flag=True, help="With --json, add the role, the messages and the GRANTs.")
 @connection_options
 @json_option
 def doctor(
-    environment: str | None, database: str | None, only: tuple[str, ...], account: Account, as_json: bool
+    environment: str | None, database: str | None, only: tuple[str, ...], names: bool, account: Account, as_json: bool
 ) -> None:
     """Try each privilege and each Snowflake behaviour that loads rely on, in a scratch schema that is removed.
 
-    It logs in twice, to race two sessions. It fails only if no load could be trusted.
+    It logs in twice, to race two sessions. It fails only if no load could be trusted. The output of --json holds
+    none of the account's names or data, so it can go into a bug report.
     """
     settings, races = load_environment(environment), any(probe.name == "guard" for probe in chosen_probes(only))
     with (
@@ -43,7 +45,7 @@ def doctor(
             on_check=lambda name: update(f"Checking {name}"),
         )
     if as_json:
-        print_json({"ok": found.ok, "grants": found.grants, **asdict(found)})
+        print_json({**found.bug_report(), **({"grants": found.grants, **asdict(found)} if names else {})})
     else:
         _print(found)
     if not found.ok:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..errors import MissingObjectError, StateError, StatementError
-from ..sql.quoting import Names, Table, new_name, quote
+from ..sql.quoting import Table, literal, new_name, quote
 from ..sql.schema import NO_COLLATION
 from .tables import COLUMNS, REQUIRED, TABLE_NAMES, column_type, refuse_newer
 
@@ -58,13 +58,28 @@ class EvidenceStore:
     def create_missing(self, session: Session, environment: Environment) -> None:
         """Create what is not there. Call it after a statement found something missing, not before every run."""
         settings = environment.evidence
-        present = Names(())
+        present: set[str] = set()
         with suppress(StatementError):
-            present = Names(session.list_names("OBJECTS", f"SCHEMA {quote(self.database, self.schema)}"))
-        missing = [kind for kind, name in TABLE_NAMES.items() if present.find(quote(name)) is None]
+            present = set(session.list_names("OBJECTS", f"SCHEMA {quote(self.database, self.schema)}"))
+        upper_case = self._is_upper_case(session, present)
+        missing = [kind for kind, name in TABLE_NAMES.items() if (name.upper() if upper_case else name) not in present]
         if len(missing) == len(TABLE_NAMES) and self.may_create:
             session.create_schema(self.database, self.schema, settings.create_database, settings.create_schema)
         self.create(session, *self.table_ddl(missing))
+
+    def _is_upper_case(self, session: Session, present: set[str]) -> bool:
+        """Under the other setting these tables look missing, and a second set would start every load over."""
+        lower = present.intersection(TABLE_NAMES.values())
+        # Another tool may keep ctrl_ tables in upper case, but none of those that only we have.
+        upper = present.intersection(name.upper() for name in TABLE_NAMES.values() if name.startswith("cf_"))
+        ignoring = bool(lower or upper) and session.ignores_quoted_case()
+        if (lower or upper) and not (upper if ignoring else lower):
+            raise StateError(
+                f"The evidence in {self.database}.{self.schema} was written under QUOTED_IDENTIFIERS_IGNORE_CASE = "
+                f"{literal(not ignoring)}, and this session cannot name its tables. Set that in the connection's "
+                "session_parameters, or for the loading user."
+            )
+        return ignoring
 
     def create(self, session: Session, *statements: str) -> None:
         if statements and not self.may_create:
@@ -82,6 +97,6 @@ class EvidenceStore:
             transaction, version = session.execute(query).rows[0]
         except MissingObjectError:
             raise StateError(f"{self.database}.{self.schema} holds no evidence that this role can read.") from None
-        if transaction:
+        if transaction and session.has_open_transaction():
             raise StateError(OPEN_TRANSACTION)
         refuse_newer(version)

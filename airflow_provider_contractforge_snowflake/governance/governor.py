@@ -24,7 +24,7 @@ from .records import add_steps, summarise
 from .steps import ANNOTATIONS, COMMENT, GRANT, METRIC, POLICIES, REVOKE, TAG, Step, apply, having, problems
 from .visibility import ReadBack, Written, require_every_row, row_policy_question
 
-_ROW_POLICY, _TAGS = "row policy", "tags"
+ROW_POLICY, _TAGS = "row policy", "tags"
 _UNWRITTEN = "Nothing was written."
 
 
@@ -236,7 +236,7 @@ class Governor:
         """Queries for the profile, which find an undeclared row filter and tags without another statement."""
         questions, keeps_rows = {}, shows_rows or copies_rows or self._has_quarantined
         if self._exists and not self._actual.row_filter and (self._reads_target or keeps_rows):
-            questions[_ROW_POLICY] = row_policy_question(self._target)
+            questions[ROW_POLICY] = row_policy_question(self._target)
         if self._exists and not self._policies_read and keeps_rows:
             questions[_TAGS] = tags_question(self._target)
         return questions
@@ -256,8 +256,8 @@ class Governor:
         """Take the answers, before the gate shows any value. `exposes_rows` if it will quarantine or quote some."""
         if self._exists and not self._policies_read:
             self._find_tag_masks(profile, exposes_rows=exposes_rows)
-        if _ROW_POLICY in profile:
-            self._filtered = bool(profile[_ROW_POLICY])
+        if ROW_POLICY in profile:
+            self._filtered = bool(profile[ROW_POLICY])
             if self._filtered and not any(step.column is None for step in having(self._of(*POLICIES), "PENDING")):
                 self._count_rows()
 

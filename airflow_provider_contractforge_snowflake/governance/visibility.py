@@ -20,6 +20,7 @@ from ..sql.types import Column
 from .actual import Actual, read_actual
 
 _READINGS = 4
+_MARKER = "RowAccessPolicy"
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ class Written:
 
 def row_policy_question(table: Table) -> str:
     """A query of one value. A plan names a row access policy even to a role that may not look the policy up."""
-    return f"SELECT CONTAINS(SYSTEM$EXPLAIN_PLAN_JSON({literal(f'SELECT * FROM {table}')}), 'RowAccessPolicy')"
+    return f"SELECT CONTAINS(SYSTEM$EXPLAIN_PLAN_JSON({literal(f'SELECT * FROM {table}')}), '{_MARKER}')"
 
 
 def may_have_row_policy(session: Session, table: Table) -> bool:
-    """For a run that failed before its profile could say. Where Snowflake gives no answer, it may."""
+    """The documented way to ask, in a statement of its own. Where Snowflake gives no answer, it may."""
     try:
-        return bool(session.execute(row_policy_question(table)).rows[0][0])
+        return _MARKER in str(session.execute(f"EXPLAIN SELECT * FROM {table}").rows)
     except SnowflakeError as error:
         return not isinstance(error, MissingObjectError)
 

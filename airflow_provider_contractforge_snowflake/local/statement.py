@@ -109,6 +109,7 @@ class Statement:
         self.account.queries[self.record.query_id] = self
         self.account.log.append(self.record)
         session.active.add(self)
+        self.tables_read: dict[Name, Table] = {}
 
     def submit(self, latency: float) -> None:
         """Run a client's statement in a thread of its own."""
@@ -211,6 +212,7 @@ class Statement:
             inner.compiler, inner._compiled_at, tokens.position = Compiler(inner), self.account.locks.version, start
             with suppress(_Redefined):
                 result = inner._dispatch()
+        self.tables_read.update((table.name, table) for table in inner.compiler.reads)
         self.record.reads += [
             name for name in dict.fromkeys(t.name for t in inner.compiler.reads) if name not in self.record.reads
         ]

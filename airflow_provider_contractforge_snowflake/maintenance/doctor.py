@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ from typing import Any
 
 from ..contracts import EnvironmentLike, load_environment
 from ..contracts.faults import suggestion
-from ..errors import ContractError, ContractForgeError, StateError
+from ..errors import ContractError, ContractForgeError, SnowflakeError, StateError
 from ..session import Session, query_tag
 from ..sql.quoting import Names, new_name, quote
+from ..version import __version__
 from .probes import PROBES
 from .probes.bench import Bench, Probe, Unmet, Untested
 
@@ -23,6 +25,7 @@ class Check:
     :param status: PASSED; FAILED, which stops every load; WARNED, which stops only `needed_for`; or SKIPPED.
     :param detail: What was found in place of the `claim`.
     :param grants: The statements with which an administrator cures it.
+    :param summary: The `detail` without any name, value or message of the account's.
     """
 
     name: str
@@ -31,6 +34,7 @@ class Check:
     status: str = "PASSED"
     detail: str = ""
     grants: list[str] = field(default_factory=list)
+    summary: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Diagnosis:
     role: str
     checks: list[Check]
     left_behind: list[str]
+    snowflake_version: str = ""
 
     @property
     def ok(self) -> bool:
@@ -52,6 +57,15 @@ class Diagnosis:
     @property
     def grants(self) -> list[str]:
         return list(dict.fromkeys(grant for check in self.checks for grant in check.grants))
+
+    def bug_report(self) -> dict[str, Any]:
+        """Plain JSON that holds none of the account's names or data."""
+        from snowflake.connector import __version__ as connector
+
+        versions = {"provider": __version__, "python": platform.python_version(), "connector": connector}
+        shown = ("name", "claim", "needed_for", "status", "summary")
+        checks = [{field: getattr(check, field) for field in shown} for check in self.checks]
+        return {"ok": self.ok, "versions": {**versions, "snowflake": self.snowflake_version}, "checks": checks}
 
 
 def chosen_probes(only: Collection[str]) -> list[Probe]:
@@ -85,8 +99,8 @@ def diagnose_snowflake_account(
     with ExitStack() as stack:
         for one in filter(None, (first, second)):
             stack.enter_context(one.using(settings.snowflake.role, settings.snowflake.warehouse))
-        role, transaction = first.execute("SELECT CURRENT_ROLE(), CURRENT_TRANSACTION()").rows[0]
-        if transaction:
+        role, version = first.execute("SELECT CURRENT_ROLE(), CURRENT_VERSION()").rows[0]
+        if first.has_open_transaction():
             raise StateError("The session has an open transaction, which this would commit. End it first.")
         before = [name for name in first.namespace if name]
         declared = database or (quote(before[0]) if before else settings.evidence.database)
@@ -101,7 +115,7 @@ def diagnose_snowflake_account(
             on_check(probe.name)
             skipped = Check(probe.name, probe.claim, probe.needed_for, "SKIPPED", "It needs the two checks above.")
             checks.append(_check(probe, bench) if ready else skipped)
-    return Diagnosis(role, checks, bench.litter)
+    return Diagnosis(role, checks, bench.litter, version)
 
 
 def _check(probe: Probe, bench: Bench) -> Check:
@@ -109,12 +123,21 @@ def _check(probe: Probe, bench: Bench) -> Check:
     try:
         probe.run(bench)
     except Untested as reason:
-        return replace(check, status="SKIPPED", detail=str(reason))
+        return replace(check, status="SKIPPED", detail=str(reason), summary=str(reason))
     except ContractForgeError as error:
         bench.session.try_execute("ROLLBACK")
         grants = error.grants if isinstance(error, Unmet) else []
-        return replace(check, status=failed, detail=" ".join(str(error).split()), grants=grants)
+        return replace(
+            check, status=failed, detail=" ".join(str(error).split()), grants=grants, summary=_summary(error)
+        )
     return check
+
+
+def _summary(error: ContractForgeError) -> str:
+    """Snowflake's messages and the engine's quote names and values, so only their kind is told."""
+    if isinstance(error, Unmet):
+        return error.summary
+    return f"Snowflake's error {error.errno}." if isinstance(error, SnowflakeError) else f"{type(error).__name__}."
 
 
 def _warehouse(bench: Bench) -> None:

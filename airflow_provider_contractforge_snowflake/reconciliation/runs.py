@@ -107,7 +107,7 @@ def open_work(
     with session.using(loaded.snowflake.role, loaded.snowflake.warehouse):
         store, found = _read(session, loaded, ledger, _choice(wanted, sweep_filter))
         rows = found.records
-        if rows[0]["open_transaction"]:
+        if rows[0]["open_transaction"] and session.has_open_transaction():
             raise StateError("The session has an open transaction, which reconciling would commit. End it first.")
         refuse_newer(rows[0]["format_version"])
         now = rows[0]["now"]

@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import ConcurrentRunError, StatementError
+from ..governance.governor import ROW_POLICY
+from ..governance.visibility import may_have_row_policy
 from ..modes import Append, Counts, Writer
 from ..sql.batch import Profile
 from ..sql.conditions import FALSE
@@ -129,7 +131,15 @@ def questions_of(plan: LoadPlan, writer: Writer) -> tuple[dict[str, str], dict[s
 
 def _ask(plan: LoadPlan, writer: Writer, outcome: Outcome, more: dict[str, str]) -> dict[str, Any]:
     aggregates, queries = questions_of(plan, writer)
-    answers = gate_of(plan, writer, outcome).profile(aggregates | more, queries)
+    gate = gate_of(plan, writer, outcome)
+    try:
+        answers = gate.profile(aggregates | more, queries)
+    except StatementError:
+        # Reading a plan inside a query saves a statement, but Snowflake does not promise that it works there.
+        if not queries.pop(ROW_POLICY, None):
+            raise
+        answers = gate.profile(aggregates | more, queries)
+        answers[ROW_POLICY] = may_have_row_policy(plan.run.session, plan.run.target)
     if plan.governor:
         stops = (
             i for i, rule in enumerate(writer.batch.rules) if rule.effect == "stop" and (rule.broken or rule.repeated)

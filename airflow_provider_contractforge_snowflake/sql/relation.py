@@ -116,7 +116,10 @@ class Relation:
 
     def typed(self, columns: Iterable[Column]) -> Relation:
         """The same query, with the types that Snowflake reported."""
-        return replace(self, types={**self.types, **{column.name: column.type for column in columns}})
+        # Under QUOTED_IDENTIFIERS_IGNORE_CASE they come back in upper case.
+        own = Names(self.types)
+        described = {own.counterpart(column.name) or column.name: column.type for column in columns}
+        return replace(self, types={**self.types, **described})
 
     def _tainted(self, columns: Expressions) -> frozenset[str]:
         if not self.volatile:

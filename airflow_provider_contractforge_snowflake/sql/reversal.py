@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
 from .relation import TEXT
+from .schema import NO_COLLATION
 from .types import Column, row_hash
 
 # The copies of a row to add (or, below zero, to remove), those that the table has now, and this one's place among them.
@@ -62,7 +63,7 @@ class Reversal:
         )
         same = f"PARTITION BY {_HASH}"
         return (
-            f"CREATE TEMPORARY TABLE {self.staged} AS SELECT * FROM (\n"
+            f"CREATE TEMPORARY TABLE {self.staged} {NO_COLLATION} AS SELECT * FROM (\n"
             f"SELECT {self._names}, {_HASH}, SUM(__CF_WEIGHT) OVER ({same}) AS {_NET}, "
             f"SUM(__CF_NOW) OVER ({same}) AS {_HELD}, ROW_NUMBER() OVER ({same} ORDER BY __CF_NOW) AS {_PLACE}\n"
             f"FROM (SELECT *, {self._hash} AS {_HASH} FROM ({versions}))\n) WHERE {_NET} <> 0"

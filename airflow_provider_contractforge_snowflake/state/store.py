@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from ..errors import MissingObjectError
+from ..errors import MissingObjectError, StateError, StatementError
 from ..evidence import FORMAT_VERSION, EvidenceRows, EvidenceStore, refuse_newer
 from ..session import Session
 from ..sql.conditions import TRUE, all_of
@@ -27,6 +27,8 @@ from .models import Cache, RunReceipt, TargetState
 
 _WIDTH = 6
 _TABLE_COLUMNS = ["TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, CREATED))", "TO_VARCHAR(ROW_COUNT)"]
+# The view has this column only where the account has the feature.
+_TABLE_COLUMNS += ["TO_VARCHAR(GET(OBJECT_CONSTRUCT(*), 'ERROR_LOGGING'))"]
 # A kind of row, its columns, and the rest of the query.
 _Branch = tuple[str, list[str], str]
 
@@ -36,10 +38,11 @@ class TableFacts(NamedTuple):
 
     created: str
     rows: int | None
+    logs_errors: bool = False
 
     @classmethod
-    def of(cls, created: str, rows: str | None) -> TableFacts:
-        return cls(created, None if rows is None else int(rows))
+    def of(cls, created: str, rows: str | None, error_logging: str | None) -> TableFacts:
+        return cls(created, None if rows is None else int(rows), error_logging == "YES")
 
 
 class PastRun(NamedTuple):
@@ -90,6 +93,8 @@ class StoredTarget:
 
         Returns False if another run has committed since this was read, or if `condition` does not hold.
         """
+        if self.table and self.table.logs_errors:
+            require_nothing_diverted(session, self.target)
         if self.in_format_1:
             self._log(rows, self.commit, self.state, run_id=None)
             format_1.announce_move(rows)
@@ -110,6 +115,25 @@ class StoredTarget:
             state_json=state.model_dump_json(by_alias=True),
             has_pipe=any(feed.pipe for feed in state.feeds),
             **more,
+        )
+
+
+def require_nothing_diverted(session: Session, table: Table) -> None:
+    """With ERROR_LOGGING a write succeeds without the rows that break a constraint or whose expressions fail."""
+    if not (written := ", ".join(map(literal, session.ids_in_transaction))):
+        return
+    query = f"SELECT COUNT(*), MIN(ERROR_CODE) FROM ERROR_TABLE({table}) WHERE QUERY_ID IN ({written})"
+    try:
+        diverted, code = session.execute(query).rows[0]
+    except StatementError as error:
+        raise StateError(
+            f"{table.dotted} has ERROR_LOGGING, and its error table cannot be read to see that every row arrived, so "
+            f"the write was undone. Grant the loading role SELECT ERROR TABLE on it. {error}"
+        ) from None
+    if diverted:
+        raise StateError(
+            f"ERROR_LOGGING kept {diverted} rows out of {table.dotted}, one with error {code}, so the write was "
+            "undone. Add quality rules that match its constraints. OPT_OUT_ERROR_LOGGING would show the whole error."
         )
 
 
@@ -179,7 +203,7 @@ class Reading:
         clock, transaction, role, warehouse, _ = self._rows["session"][0]
         version, organization, account, *_ = self._rows["account"][0]
         self.now = datetime.fromisoformat(clock)
-        self.in_transaction = bool(transaction)
+        self.in_transaction = bool(transaction) and session.has_open_transaction()
         self.has_log = evidence.table("commits").name in self._optional
         self.account = {"role": role, "warehouse": warehouse, "version": version}
         self.account |= {"organization": organization, "account": account}
@@ -209,7 +233,11 @@ class Reading:
         clock = as_text("SYSDATE()", DataType("TIMESTAMP_NTZ"))
         newest, newer = 'TO_VARCHAR(MAX("ctrl_schema_version"))', f'WHERE "ctrl_schema_version" > {FORMAT_VERSION}'
         branches: list[_Branch] = [
-            ("session", [clock, "TO_VARCHAR(CURRENT_TRANSACTION())", "CURRENT_ROLE()", "CURRENT_WAREHOUSE()"], ""),
+            (
+                "session",
+                [f'{clock} AS "now"', "TO_VARCHAR(CURRENT_TRANSACTION())", "CURRENT_ROLE()", "CURRENT_WAREHOUSE()"],
+                "",
+            ),
             ("account", ["CURRENT_VERSION()", "CURRENT_ORGANIZATION_NAME()", "CURRENT_ACCOUNT_NAME()"], ""),
             (
                 "run",
@@ -234,10 +262,12 @@ class Reading:
                 result = self._session.execute(query)
                 break
             except MissingObjectError as error:
-                missing = next((name for name in self._optional if name in str(error)), None)
+                text = str(error)
+                missing = next((name for name in self._optional if name in text or name.upper() in text), None)
                 if missing is None:
                     raise
                 del self._optional[missing]
+        self._ignores_case = result.columns[1] == "NOW"
         rows = defaultdict(list)
         for kind, *values in result.rows:
             rows[kind].append(values)
@@ -253,6 +283,11 @@ class Reading:
     def of(self, target: Table) -> StoredTarget:
         """What is stored under one spelling."""
         name, rows = str(target), self._rows
+        if self._ignores_case and name != name.upper():
+            raise StateError(
+                f"Under QUOTED_IDENTIFIERS_IGNORE_CASE this session cannot name {target}. Spell the target in upper "
+                "case, or set the parameter to FALSE for a new evidence schema."
+            )
         logged = max((commit for commit, _, _ in self._states.values()), default=0)
         guarded = max((int(row[0]) for row in rows["guard"]), default=0)
         # A guard that is ahead of the log shows that the log has lost commits, so what it still holds is out of date.
@@ -277,7 +312,7 @@ class Reading:
         if not (same_database and target.schema in schemas and target.name in names):
             return read_table(self._session, target)
         listed = (row for row in self._rows["table"] if row[:2] == [target.schema, target.name])
-        return next((TableFacts.of(*row[2:4]) for row in listed), None)
+        return next((TableFacts.of(*row[2:5]) for row in listed), None)
 
 
 def _past_run(target: str, run_id: str, metrics: str | None, summary: str | None, receipt: str | None) -> PastRun:

@@ -17,7 +17,7 @@ def short_wait(monkeypatch):
 
 @pytest.fixture
 def doctor(sf, tmp_path):
-    def run(*checks, arguments=("--json",), **options):
+    def run(*checks, arguments=("--json", "--names"), **options):
         path = tmp_path / "connect.json"
         path.write_text(json.dumps({**sf.server.connect_options(), "database": "LAB", "schema": "S", **options}))
         only = [f"--check={name}" for name in checks]
@@ -60,6 +60,15 @@ FAULTS = [
     ("row_hash", r"\.FF9", ".FF3", 1),
     ("row_hash", r"\bLENGTH\(", "1 + LENGTH(", 1),
     ("hash", r"HASH\((\w)\)", r"HASH(TO_VARCHAR(\1))", 1),
+    ("newer_types", "AS DECFLOAT", "AS NUMBER", 1),
+    ("json_order", r"TO_JSON\(V\)", "TO_JSON(V:a)", 1),
+    ("lazy_branches", "ELSE 0", "ELSE NULL", 1),
+    ("subqueries", " AND U.M < T.N", "", 1),
+    ("table_identity", "^TRUNCATE TABLE", "SELECT * FROM", 1),
+    ("table_identity", "^CREATE OR REPLACE TABLE", "CREATE TABLE IF NOT EXISTS", 1),
+    ("missing_objects", r"SELECT 1 FROM \S+", "SELECT 1 FROM ANOTHER", 1),
+    ("collation", "'en-ci'", "'en'", 1),
+    ("error_logging", r"SELECT COUNT\(\*\)", "SELECT 0", 2),
     ("stage", r"day1'$", "day1/'", 1),
     ("csv", "EMPTY_FIELD_AS_NULL = FALSE", "EMPTY_FIELD_AS_NULL = TRUE", 1),
     ("user_stage", r"METADATA\$FILENAME", "'other'", 1),
@@ -86,6 +95,26 @@ def test_a_check_fails_where_snowflake_behaves_otherwise(sf, name, pattern, repl
     assert ": expected " in check.detail
     assert sf.sql("SELECT CURRENT_SCHEMA(), CURRENT_TRANSACTION()") == [("S", None)]
     assert sf.sql("SHOW SCHEMAS LIKE 'CF_DOCTOR%'") == []
+
+
+def test_the_json_for_a_bug_report_names_nothing(sf, doctor):
+    def rewrite(record):
+        record.sql = record.sql.replace("CURRENT_SCHEMA()", "'PAYROLL'").replace("ROLLBACK", "COMMIT")
+
+    sf.sql("CREATE ROLE LOADER", "GRANT USAGE, CREATE SCHEMA ON DATABASE LAB TO ROLE LOADER")
+    sf.server.before(re.compile("CURRENT_SCHEMA|^ROLLBACK"), rewrite, times=None)
+    sf.server.fail("HASH", errno=100038, message="Numeric value 'PAYROLL' is not recognized")
+    sf.server.fail("^DROP SCHEMA", times=None)
+    result = doctor("rollback", "current_schema", "hash", "evidence", arguments=["--json"], role="LOADER")
+    report = json.loads(result.stdout)
+    assert {one["name"]: one["summary"] for one in report["checks"] if one["status"] != "PASSED"} == {
+        "rollback": "Rows after a failed statement and ROLLBACK: expected [1], found [1, 2].",
+        "current_schema": "The current schema after CREATE SCHEMA: not as expected.",
+        "hash": "Snowflake's error 100038.",
+        "evidence": "A privilege or an object is missing.",
+    }
+    assert report["versions"]["snowflake"] == sf.sql("SELECT CURRENT_VERSION()")[0][0]
+    assert not re.search("PAYROLL|LOADER|LAB|CONTRACTFORGE|CF_", result.output)
 
 
 def test_the_grants_that_it_prints_are_enough(sf, doctor):

@@ -214,17 +214,18 @@ class Policies(Attachable):
                 columns[names[slot]] = Expr(compiler.cast(value, t.TEXT if kind.kind == "VARCHAR" else kind).sql, kind)
         return condition
 
+    def scan(self, table: Table) -> dict[str, Any]:
+        """The step of a plan that reads a table."""
+        if None in self.on(table):
+            return {"operation": "DynamicSecureView", "objects": [f'"{table.name} (+ RowAccessPolicy)"']}
+        return {"operation": "TableScan", "objects": [str(table.name)]}
+
     def function(self, call: Call) -> Expr | None:
         if call.name != "SYSTEM$EXPLAIN_PLAN_JSON":
             return None
         compiler = Compiler(call.compiler.statement)
         compiler.query(split(call.constant(0))[0].parse())
-        steps: list[dict[str, Any]] = [
-            {"operation": "DynamicSecureView", "objects": [f'"{table.name} (+ RowAccessPolicy)"']}
-            if None in self.on(table)
-            else {"operation": "TableScan", "objects": [str(table.name)]}
-            for table in compiler.reads
-        ]
+        steps = map(self.scan, compiler.reads)
         operations = [{"id": index, **step} for index, step in enumerate([{"operation": "Result"}, *steps])]
         return constant(json.dumps({"Operations": [operations]}), t.TEXT)
 

@@ -13,6 +13,7 @@ from ..results import SELECT, Result
 from ..sql.calls import Call
 from ..sql.values import Relation, relation_of
 from ..statement import Statement
+from .policies import Policies
 
 _PLAN = {"step": t.NUMBER, "id": t.NUMBER, "parentOperators": t.TEXT, "operation": t.TEXT, "objects": t.TEXT}
 _PLAN |= {
@@ -64,10 +65,8 @@ class Selects(Family):
         if verb in {"INSERT", "UPDATE", "DELETE", "MERGE"}:
             steps.append({"id": 1, "operation": verb.title(), "parentOperators": [0]})
         parent = len(steps) - 1
-        for name in statement.record.reads:
-            steps.append(
-                {"id": len(steps), "operation": "TableScan", "objects": [str(name)], "parentOperators": [parent]}
-            )
+        for table in statement.tables_read.values():
+            steps.append({"id": len(steps), **self.account.family(Policies).scan(table), "parentOperators": [parent]})
         if form == "TABULAR":
             rows = [{"step": 1, **step, "objects": step.get("objects", [None])[0]} for step in steps]
             return Result.of(_PLAN, [{"operation": "GlobalStats"}, *rows])

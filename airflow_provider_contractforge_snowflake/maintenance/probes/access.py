@@ -12,7 +12,7 @@ from ...errors import StatementError
 from ...evidence import EvidenceStore
 from ...evidence.tables import TABLE_NAMES
 from ...governance.actual import read_actual
-from ...governance.visibility import row_policy_question
+from ...governance.visibility import may_have_row_policy, row_policy_question
 from ...reconciliation.history import ACCESS_HISTORY, ATTRIBUTION, QUERY_HISTORY, View
 from ...sql.quoting import Table, quote
 from .bench import Bench, Probe, Unmet, Untested, expect, scratch_name
@@ -111,6 +111,7 @@ def _row_policy(bench: Bench) -> None:
     bench.sql(f"ALTER TABLE {table} ADD ROW ACCESS POLICY {policy} ON (N)")
     try:
         expect("The plan of a table with a policy names one", bench.sql(row_policy_question(table)), [(True,)])
+        expect("EXPLAIN names it too", may_have_row_policy(bench.session, table), True)
         actual = read_actual(bench.session, table, ["rows"])
         expect("Rows in INFORMATION_SCHEMA, and rows seen", (actual.stored_rows, actual.visible_rows), (3, 1))
     finally:

@@ -18,15 +18,16 @@ _DENIED_ERRNOS = {3001, 606, 91089}
 
 
 class Unmet(TerminalError):
-    """What the product relies on does not hold. `grants` would cure it."""
+    """What the product relies on does not hold. `grants` would cure it. `summary` has no name or value."""
 
-    def __init__(self, message: str, grants: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, grants: Sequence[str] = (), summary: str = "") -> None:
         super().__init__(message)
         self.grants = list(grants)
+        self.summary = summary or ("A privilege or an object is missing." if grants else "The claim does not hold.")
 
 
 class Untested(Exception):
-    """The probe cannot run in this account, for a reason that is no fault."""
+    """The probe cannot run in this account, for a reason that is no fault. The message names nothing in it."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,16 @@ class Probe:
 
 
 def expect(what: str, found: object, wanted: object) -> None:
+    """`what` goes into bug reports, so it must name nothing in the account."""
     if found != wanted:
-        raise Unmet(f"{what}: expected {wanted!r}, found {found!r}.")
+        message = f"{what}: expected {wanted!r}, found {found!r}."
+        raise Unmet(message, summary=message if _only_numbers([found, wanted]) else f"{what}: not as expected.")
+
+
+def _only_numbers(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_only_numbers, value))
+    return value is None or isinstance(value, int)
 
 
 def is_denial(error: StatementError) -> bool:

@@ -93,7 +93,7 @@ class Trial:
     def _checked(self, session: Session, run_ids: list[str]) -> list[str]:
         for target in self.tables[1:]:
             rows = session.execute(f"SELECT ID, NAME FROM {target} ORDER BY ID").rows
-            expect(f"Rows of {target}", rows, [(1, "first"), (2, "second")])
+            expect("Rows of a loaded table", rows, [(1, "first"), (2, "second")])
         return run_ids
 
 

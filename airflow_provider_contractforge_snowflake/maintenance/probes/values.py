@@ -69,8 +69,56 @@ def _hash(bench: Bench) -> None:
         expect(f"HASH is equal for {what}", answer, wanted)
 
 
+def _newer_types(bench: Bench) -> None:
+    wanted = {
+        "CAST('1.5' AS DECFLOAT)": "DECFLOAT",
+        "CAST([1, 2] AS VECTOR(FLOAT, 2))": "VECTOR(FLOAT, 2)",
+        "CAST([1] AS ARRAY(NUMBER))": "ARRAY",
+        "CAST(UUID_STRING() AS UUID)": "VARCHAR",
+        "CAST('1-2' AS INTERVAL YEAR(9) TO MONTH)": "INTERVAL YEAR(9) TO MONTH",
+    }
+    for sql, type_ in wanted.items():
+        (column,) = bench.session.describe(f"SELECT {sql} AS X")
+        expect(f"Describing {sql}", str(column.type.for_new_column), type_)
+
+
+def _json_order(bench: Bench) -> None:
+    table = bench.name()
+    objects = ("""PARSE_JSON('{"b": 1, "a": {"d": 2, "c": 3}}')""", """PARSE_JSON('{"a": {"c": 3, "d": 2}, "b": 1}')""")
+    bench.sql(f"CREATE TABLE {table} AS {' UNION ALL '.join(f'SELECT {sql} AS V' for sql in objects)}")
+    texts = bench.sql(f"SELECT TO_JSON(V) FROM {table} UNION SELECT TO_JSON({objects[0]})")
+    expect("The texts of one object, stored and not", texts, [('{"a":{"c":3,"d":2},"b":1}',)])
+
+
+def _lazy_branches(bench: Bench) -> None:
+    cast = "CAST(IFF(N = 1, '1', 'x') AS NUMBER)"
+    query = f"SELECT IFF(N = 1, {cast}, 0), CASE WHEN N = 1 THEN {cast} ELSE 0 END FROM {bench.table(1, 2)} ORDER BY N"
+    expect("Values beside a cast that would fail", bench.sql(query), [(1, 1), (0, 0)])
+
+
+def _subqueries(bench: Bench) -> None:
+    table, other = bench.table(1, 2, 3), bench.table(2)
+    union = f"(SELECT N, 0 AS M FROM {other} UNION ALL SELECT 3, 9)"
+    flattened = "(SELECT VALUE::NUMBER AS N FROM TABLE(FLATTEN(INPUT => ARRAY_CONSTRUCT(2))))"
+    queries = {
+        "IN in a select list": f"SELECT N FROM (SELECT N, N IN (SELECT N FROM {other}) AS X FROM {table}) WHERE X",
+        "EXISTS over a union, with an inequality": (
+            f"SELECT N FROM {table} AS T WHERE EXISTS (SELECT 1 FROM {union} AS U WHERE U.N = T.N AND U.M < T.N)"
+        ),
+        "EXISTS over FLATTEN": (
+            f"SELECT N FROM {table} AS T WHERE EXISTS (SELECT 1 FROM {flattened} AS F WHERE F.N = T.N)"
+        ),
+    }
+    for what, query in queries.items():
+        expect(f"Rows found by {what}", bench.sql(query), [(2,)])
+
+
 PROBES = (
     Probe("describe", "Describing a query or a table gives its exact types.", _describe),
     Probe("row_hash", "Values have their pinned texts, and rows their pinned hash.", _row_hash),
     Probe("hash", "HASH is equal for equal values of different precision.", _hash),
+    Probe("newer_types", "DECFLOAT, VECTOR and their kin are told apart.", _newer_types, "columns of those types"),
+    Probe("json_order", "TO_JSON sorts an object's keys.", _json_order, "row hashes of semi-structured values"),
+    Probe("lazy_branches", "A branch that is not taken raises no error.", _lazy_branches, "files, HTTP and shapes"),
+    Probe("subqueries", "IN and correlated EXISTS compile.", _subqueries, "history, lookups and maintenance"),
 )
