@@ -28,6 +28,8 @@ Row = dict[str, Any]
 QUERIES, CREDITS, ACCESS = "QUERY_HISTORY", "QUERY_ATTRIBUTION_HISTORY", "ACCESS_HISTORY"
 _COLUMNS = {QUERIES: columns.QUERY_HISTORY, CREDITS: columns.QUERY_ATTRIBUTION_HISTORY, ACCESS: columns.ACCESS_HISTORY}
 _VIEWERS = {"GOVERNANCE_VIEWER": {QUERIES, CREDITS, ACCESS}, "USAGE_VIEWER": {CREDITS}}
+# It shows no view. Procedures here install no package, so nothing asks for it.
+_VIEWERS["PYPI_REPOSITORY_USER"] = set()
 _RETENTION = timedelta(days=365)
 _MILLISECOND = timedelta(milliseconds=1)
 _DEFAULT_RESULT_LIMIT = 100
