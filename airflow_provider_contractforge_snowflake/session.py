@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar
 
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
 from .sql.described import column_of_table, type_of_result
-from .sql.quoting import Names, literal, new_name, quote, unquote
+from .sql.quoting import Names, like_clause, literal, new_name, quote
 from .sql.types import Column
 
 log = logging.getLogger(__name__)
@@ -186,7 +186,7 @@ class Session:
 
     def list_names(self, kind: str, scope: str = "ACCOUNT", like: str | None = None) -> list[str]:
         """The names that `SHOW <kind>` lists. `like` ignores case and may let more through."""
-        pattern = "" if like is None else " LIKE " + literal(re.sub(r"[^A-Za-z0-9]", "_", unquote(like)))
+        pattern = "" if like is None else like_clause(like)
         scope = "" if scope == "ACCOUNT" else f" IN {scope}"
         return [row["name"] for row in self.execute(f"SHOW TERSE {kind}{pattern}{scope}").records]
 

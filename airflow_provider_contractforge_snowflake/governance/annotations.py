@@ -62,7 +62,7 @@ def _tag(step: Step, table: Table, present: dict[Table, str], directory: Directo
     if (held := directory.among(step.key, present)) and present[held] == step.value:
         step.status, step.previous = "UNCHANGED", step.value
         return
-    tags = directory.listing("TAGS")
+    tags = directory.listing("TAGS", step.key)
     tag = held or directory.among(step.key, tags)
     if tag is None:
         step.fail(directory.why_missing("TAGS", step.key))

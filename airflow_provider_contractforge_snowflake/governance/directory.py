@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import astuple
-from functools import cached_property
 from typing import Any
 
 from ..errors import ContractError, StatementError
 from ..session import Session
-from ..sql.quoting import Names, Table, new_name, quote, split_name
+from ..sql.quoting import Names, Table, like_clause, new_name, quote, split_name
 from ..sql.types import DataType
 
+_TOO_MANY_ERRNO = 90153
 _ARGUMENT = re.compile(r'(?:"(?:[^"]|"")+"|[\w$]+)\s+(\w+)(?:\s*\([^)]*\))?')
 
 
@@ -24,7 +24,8 @@ class Directory:
         database, schema = session.namespace
         own = (database or target.database, schema or target.schema)
         self._places = list(dict.fromkeys([own, (target.database, target.schema)]))
-        self._listings: dict[str, dict[Table, dict[str, Any]]] = {}
+        self._shown: dict[str, list[dict[str, Any]]] = {}
+        self._too_many: set[str] = set()
         self._signatures: dict[Table, list[str]] = {}
         self._refusals: dict[str, str] = {}
 
@@ -45,15 +46,27 @@ class Directory:
                 return Table(*left[0])
         return None
 
-    def listing(self, kind: str) -> dict[Table, dict[str, Any]]:
-        """The rows of SHOW TAGS, SHOW MASKING POLICIES or SHOW ROW ACCESS POLICIES, by name."""
-        if kind not in self._listings:
+    def _show(self, kind: str, scope: str, name: str) -> list[dict[str, Any]]:
+        """One SHOW serves every name. Where Snowflake refuses it for having over 10,000 rows, each name gets one."""
+        whole, one = f"SHOW {kind}{scope}", f"SHOW {kind}{like_clause(name)}{scope}"
+        statement = one if kind in self._too_many else whole
+        if statement not in self._shown:
             try:
-                rows = self._session.execute(f"SHOW {kind} IN ACCOUNT").records
+                self._shown[statement] = self._session.execute(statement).records
             except StatementError as error:
-                rows, self._refusals[kind] = [], " ".join(str(error).split())
-            self._listings[kind] = {Table(row["database_name"], row["schema_name"], row["name"]): row for row in rows}
-        return self._listings[kind]
+                if error.errno != _TOO_MANY_ERRNO or statement == one:
+                    raise
+                self._too_many.add(kind)
+                return self._show(kind, scope, name)
+        return self._shown[statement]
+
+    def listing(self, kind: str, declared: str) -> dict[Table, dict[str, Any]]:
+        """Rows of SHOW TAGS, SHOW MASKING POLICIES or SHOW ROW ACCESS POLICIES by name, with any that is `declared`."""
+        try:
+            rows = [] if kind in self._refusals else self._show(kind, " IN ACCOUNT", split_name(declared)[-1])
+        except StatementError as error:
+            rows, self._refusals[kind] = [], " ".join(str(error).split())
+        return {Table(row["database_name"], row["schema_name"], row["name"]): row for row in rows}
 
     def why_missing(self, kind: str, declared: str) -> str:
         names = dict.fromkeys(".".join(map(new_name, parts)) for parts in self._spellings(declared))
@@ -67,9 +80,9 @@ class Directory:
             self._signatures[policy] = [_family(name) for name in _ARGUMENT.findall(text)]
         return self._signatures[policy]
 
-    @cached_property
-    def roles(self) -> set[str]:
-        return {row["name"] for row in self._session.execute("SHOW ROLES").records}
+    def roles(self, declared: str) -> set[str]:
+        """Roles, with any that is `declared`."""
+        return {row["name"] for row in self._show("ROLES", "", declared)}
 
 
 def role_among(declared: str, roles: Collection[str]) -> str | None:

@@ -19,7 +19,7 @@ from .copies import copy_steps
 from .directory import Directory
 from .grants import grant_steps, revoke_steps
 from .metrics import metric_steps, sent_metrics
-from .policies import policy_steps
+from .policies import policy_steps, sent_masks
 from .records import add_steps, summarise
 from .steps import ANNOTATIONS, COMMENT, GRANT, METRIC, POLICIES, REVOKE, TAG, Step, apply, having, problems
 from .visibility import ReadBack, Written, require_every_row, row_policy_question
@@ -113,7 +113,7 @@ class Governor:
         if contract.snowflake.data_metric_functions:
             steps += metric_steps(contract, target, planned, actual, self._known.metrics)
         if contract.access:
-            steps += policy_steps(contract.access, target, planned, actual, directory)
+            steps += policy_steps(contract.access, target, planned, actual, directory, self._known.masks)
             steps += [*self._revokes(held), *grant_steps(contract.access, target, held, directory)]
         return steps
 
@@ -272,6 +272,7 @@ class Governor:
             self._confirm(attaching)
         apply(self._session, self._of(*ANNOTATIONS))
         self._known = self._known.but(metrics=self._known.metrics | sent_metrics(self._steps))
+        self._known = self._known.but(masks=self._known.masks | sent_masks(self._steps))
         self._judge_annotations()
         if having(tagging, "APPLIED"):
             self._learn(read_actual(self._session, self._target, ["policies"]), ["policies"])

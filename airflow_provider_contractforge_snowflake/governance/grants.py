@@ -36,7 +36,7 @@ def grant_steps(access: Access, table: Table, held: Sequence[Held], directory: D
         elif role and by_role[role] >= (_CORE if privilege == ALL else {privilege}):
             step.status, step.previous = "UNCHANGED", "GRANTED"
         else:
-            role = role or role_among(declared, directory.roles)
+            role = role or role_among(declared, directory.roles(declared))
             step.principal = role or new_name(declared)
             # ALL cannot stand in a list, and another ending keeps it out of one.
             step.template = (

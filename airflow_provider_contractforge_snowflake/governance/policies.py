@@ -16,9 +16,17 @@ _WORDS = {MASK: ("MASKING POLICY", "MASKING POLICIES"), ROW_FILTER: ("ROW ACCESS
 
 
 def policy_steps(
-    access: Access, table: Table, columns: Sequence[Column], actual: Actual, directory: Directory
+    access: Access,
+    table: Table,
+    columns: Sequence[Column],
+    actual: Actual,
+    directory: Directory,
+    sent: Mapping[str, str],
 ) -> Iterator[Step]:
-    """A step for the row filter, then for each mask: a column must leave the filter before it can be masked."""
+    """A step for the row filter, then for each mask: a column must leave the filter before it can be masked.
+
+    `sent` is each column's mask as an earlier run set it, since Snowflake does not show a mask's further arguments.
+    """
     families = {column.name: column.type.family for column in columns}
     names, described = Names(families), {column.name: column.policy for column in columns}
     policies: list[RowFilter | ColumnMask] = [*access.row_filters, *access.column_masks]
@@ -39,8 +47,20 @@ def policy_steps(
             present = actual.row_filter
             if step.column:
                 present = actual.masks.get(step.column) or _described(described[step.column], arguments[1:])
-            _compare(step, table, [(name, families[name]) for name in arguments], present, directory)
+            _compare(
+                step,
+                table,
+                [(name, families[name]) for name in arguments],
+                present,
+                directory,
+                sent.get(step.column or ""),
+            )
         yield step
+
+
+def sent_masks(steps: Sequence[Step]) -> dict[str, str]:
+    held = [step for step in steps if step.kind == MASK and step.status in ("APPLIED", "UNCHANGED")]
+    return {step.column: step.value for step in held if step.column and step.value}
 
 
 def _described(policy: str | None, columns: Sequence[str]) -> Attachment | None:
@@ -49,16 +69,22 @@ def _described(policy: str | None, columns: Sequence[str]) -> Attachment | None:
 
 
 def _compare(
-    step: Step, table: Table, arguments: Sequence[tuple[str, str]], present: Attachment | None, directory: Directory
+    step: Step,
+    table: Table,
+    arguments: Sequence[tuple[str, str]],
+    present: Attachment | None,
+    directory: Directory,
+    sent: str | None,
 ) -> None:
     one, many = _WORDS[step.kind]
     columns = tuple(name for name, _ in arguments[step.kind == MASK :])
     held = present and directory.among(step.key, [present.policy])
-    if present and held and present.columns == columns:
+    edited = present and present.could_be(sent) and sent != str(Attachment(present.policy, columns))
+    if present and held and not edited and present.columns == columns:
         step.status = "UNCHANGED"
         step.previous = step.value = str(present)
         return
-    policy = held or directory.among(step.key, directory.listing(many))
+    policy = held or directory.among(step.key, directory.listing(many, step.key))
     if policy is None:
         step.fail(directory.why_missing(many, step.key))
         return
@@ -71,7 +97,7 @@ def _compare(
     if list(takes) != [family for _, family in arguments]:
         given = ", ".join(f"{name} {family}" for name, family in arguments)
         step.fail(f"{policy.dotted} takes ({', '.join(takes)}) and would be given ({given}).")
-    elif present and held and present.could_be(step.value):
+    elif present and held and not edited and present.could_be(step.value):
         step.status, step.previous, step.clause = "UNCHANGED", step.value, ""
 
 

@@ -67,6 +67,11 @@ def unquote(declared: str) -> str:
     return declared[1:-1].replace('""', '"') if is_quoted(declared) else declared
 
 
+def like_clause(declared: str) -> str:
+    """Narrows a SHOW to a name. It ignores case and may let more through."""
+    return " LIKE " + literal(re.sub(r"[^A-Za-z0-9]", "_", unquote(declared)))
+
+
 def new_name(declared: str) -> str:
     """The exact name of a new object: upper case as Snowflake would make it, unless it is quoted or needs quotes."""
     return declared.upper() if _PLAIN.fullmatch(declared) else unquote(declared)

@@ -140,6 +140,7 @@ class GovernanceState(Stored):
     :param tags: A hash of its columns' tags when `tag_masks`, the mask that they give each column, was read.
     :param redacted: The columns, in upper case, of which its quarantined rows hold no value.
     :param metrics: The data metric functions' schedule and value lists, as they were sent.
+    :param masks: Each declared mask with its further arguments, as it was sent.
     :param copy_protection: The protection that the table of events was given.
     """
 
@@ -150,6 +151,7 @@ class GovernanceState(Stored):
     tag_masks: dict[str, str] = {}
     redacted: list[str] = []
     metrics: dict[str, str] = {}
+    masks: dict[str, str] = {}
     copy_protection: list[Any] | None = Field(None, alias="copy")
 
 

@@ -83,6 +83,15 @@ def test_a_conditional_mask(gov, acting, using, shown):
         gov.run(declared)
     assert ddl(sent) == []
     assert acting("ANALYST").rows(columns="EMAIL") == [("-",), ("bob@example.com",)]
+    gov.sql("ALTER TABLE SRC ADD HOME VARCHAR DEFAULT 'US'")
+    gov.run(contract(mode="overwrite", access={"grants": GRANTS, **mask("by_region", using_columns=["home"])}))
+    assert ("-",) not in acting("ANALYST").rows(columns="EMAIL")
+
+
+def test_an_account_with_more_policies_and_roles_than_show_lists(gov, acting):
+    gov.server.fail("^SHOW (MASKING POLICIES IN|ROLES$)", errno=90153, times=None)
+    gov.run(contract(access={"grants": GRANTS, **mask()}))
+    assert acting("ANALYST").rows(columns="EMAIL") == [("***",), ("***",)]
 
 
 @pytest.mark.parametrize(
