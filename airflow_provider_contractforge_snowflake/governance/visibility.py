@@ -96,7 +96,11 @@ class ReadBack:
     def record(self, rows: EvidenceRows) -> None:
         written = self._written
         columns = list(dict.fromkeys([*written.keys, *self.masked]))
-        values = ", ".join(comparable(quote(column.name), column.type) for column in columns)
+        # A matched row keeps its own spelling of a collated key.
+        values = ", ".join(
+            quote(one.name) if one.type.collation and one in written.keys else comparable(quote(one.name), one.type)
+            for one in columns
+        )
         first = quote(columns[0].name)
         unseen = (
             f"SELECT {values} FROM ({written.rows}) EXCEPT SELECT {values} FROM {self._table} "

@@ -38,7 +38,9 @@ class Flow:
     def __init__(self, target: str, declared: Collection[str], store: EvidenceStore) -> None:
         self._target = plain(target)
         self._declared = declared
-        self._bookkeeping = tuple(f"{store.database}.{store.schema}.{start}" for start in ("ctrl_ingestion_", "cf_"))
+        # Under QUOTED_IDENTIFIERS_IGNORE_CASE they are in upper case.
+        starts = ("ctrl_ingestion_", "cf_", "CTRL_INGESTION_", "CF_")
+        self._bookkeeping = tuple(f"{store.database}.{store.schema}.{start}" for start in starts)
         self._written: dict[str, Origin] = {}
 
     @property

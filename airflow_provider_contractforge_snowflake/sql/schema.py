@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import SchemaError
 from .quoting import Names, Table, quote, quote_all
-from .types import DEFAULT_TEXT_LENGTH, SEMI_STRUCTURED, TIMESTAMPS, UNKNOWN, Column, DataType
+from .types import DEFAULT_TEXT_LENGTH, SEMI_STRUCTURED, TIMESTAMPS, UNKNOWN, Column, DataType, collate
 
 # For our own tables, whose text must compare byte by byte whatever the default of their schema.
 NO_COLLATION = "DEFAULT_DDL_COLLATION = ''"
@@ -40,6 +40,9 @@ class Pair:
 
     def value(self, prefix: str = "") -> str:
         column = prefix + quote(self.source.name)
+        if self.target.type.collation != self.source.type.collation and not self.conversion:
+            # The source's column may have another, and Snowflake refuses to compare or unite two.
+            return collate(column, self.target.type.collation)
         return self.conversion.format(column) if self.conversion else column
 
 

@@ -1,9 +1,12 @@
 """Tables that log errors, sessions that ignore the case of quoted names, and expressions that an account may refuse."""
 
+import json
 import re
+from datetime import timedelta
 
 import pytest
 
+from airflow_provider_contractforge_snowflake import reconcile_snowflake_access_history_lineage
 from airflow_provider_contractforge_snowflake.errors import GovernanceError, StateError
 from tests.helpers import contract
 
@@ -55,6 +58,11 @@ def test_a_session_that_ignores_the_case_of_quoted_names(sf, mode):
     assert [sf.run(load)["metrics"]["rows_written"] for _ in range(2)] == [1, 0]
     assert sf.rows(columns='ID, "UNIT PRICE"') == [(1, 2), (2, 4)]
     assert sf.evidence("schema_changes", "change_type") == [("create_table",)]
+    sf.server.advance_clock(timedelta(hours=4))
+    before = sf.evidence("lineage", "event_json")
+    reconcile_snowflake_access_history_lineage(session=sf.connection, environment={})
+    events = [json.loads(text) for (text,) in set(sf.evidence("lineage", "event_json")) - set(before)]
+    assert {source["name"] for event in events for source in event["inputs"]} == {"LAB.S.SRC"}
     with pytest.raises(StateError, match="QUOTED_IDENTIFIERS_IGNORE_CASE"):
         sf.run(contract(target={"table": '"lower"'}))
 

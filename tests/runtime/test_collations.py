@@ -18,7 +18,8 @@ COMPARING = {
 def test_a_change_of_case_is_a_change(sf, mode):
     columns = "K VARCHAR COLLATE 'en-ci', V VARCHAR COLLATE 'en-ci', W VARCHAR COLLATE 'de'"
     windows = ", VALID_FROM TIMESTAMP_NTZ, VALID_TO TIMESTAMP_NTZ" if mode == "historical" else ""
-    sf.sql(f"CREATE TABLE SRC ({columns}) AS SELECT 'a', 'smith', 'x'", f"CREATE TABLE T ({columns}{windows})")
+    sf.sql(f"CREATE TABLE SRC ({columns}) AS SELECT 'a', 'smith', 'x'")
+    sf.sql(f"CREATE TABLE T ({columns.replace('de', 'fr')}{windows})")
     load = contract(mode=mode, merge_keys="k", **COMPARING[mode])
     sf.run(load)
     sf.sql("UPDATE SRC SET V = 'Smith'")
