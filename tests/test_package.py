@@ -29,7 +29,8 @@ run_snowflake_contract(session=None, nonsense=1)
 def test_type_checkers_see_each_export_where_python_finds_it():
     nodes = ast.walk(ast.parse(Path(package.__file__).read_text()))
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.level]
-    assert {alias.asname: node.module for node in imports for alias in node.names} == package._EXPORTS
+    seen = {alias.asname: node.module for node in imports for alias in node.names}
+    assert seen == {**package._EXPORTS, "__version__": "version"}
 
 
 def test_mypy_rejects_an_unknown_name_and_an_unknown_argument(tmp_path):
