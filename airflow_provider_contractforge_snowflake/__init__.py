@@ -21,6 +21,7 @@ _EXPORTS = {
     "reconcile_snowflake_pipe_evidence": "reconciliation.pipes",
     "prune_snowflake_evidence": "maintenance.retention",
     "diagnose_snowflake_account": "maintenance.doctor",
+    "manage_snowflake_state": "maintenance.repairs.state",
     "undo_snowflake_run": "maintenance.repairs.undo",
     "list_snowflake_quarantine": "maintenance.repairs.quarantine",
     "export_snowflake_quarantine": "maintenance.repairs.quarantine",
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from .maintenance.repairs.quarantine import discard_snowflake_quarantine as discard_snowflake_quarantine
     from .maintenance.repairs.quarantine import export_snowflake_quarantine as export_snowflake_quarantine
     from .maintenance.repairs.quarantine import list_snowflake_quarantine as list_snowflake_quarantine
+    from .maintenance.repairs.state import manage_snowflake_state as manage_snowflake_state
     from .maintenance.repairs.undo import undo_snowflake_run as undo_snowflake_run
     from .maintenance.retention import prune_snowflake_evidence as prune_snowflake_evidence
     from .reconciliation.cost import reconcile_snowflake_cost_evidence as reconcile_snowflake_cost_evidence

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import platform
+import shlex
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,10 +21,11 @@ from .evidence import EvidenceRows, EvidenceStore, to_json
 from .evidence.store import OPEN_TRANSACTION
 from .session import Session, query_tag
 from .sql import fragments
+from .sql.ordering import instant_of
 from .sql.quoting import Names, Table, new_name, quote, split_name
 from .sql.relation import Relation
 from .sql.rules import Rule
-from .sql.selection import INTERVAL_STARTS, query_of, selecting_parameters
+from .sql.selection import INTERVAL_PARAMETERS, INTERVAL_STARTS, interval_can_widen, query_of, selecting_parameters
 from .sql.types import Column
 from .state import Cache, Feed, StoredTarget, TargetState
 from .state.fingerprints import selection_of
@@ -31,6 +33,11 @@ from .state.progress import Progress
 from .state.store import Reading, read_table
 
 log = logging.getLogger(__name__)
+
+_ALL_TIME = {
+    "data_interval_start": datetime(1900, 1, 1, tzinfo=UTC),
+    "data_interval_end": datetime(2999, 1, 1, tzinfo=UTC),
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,14 @@ class Slice:
     catches_up: bool = False
 
 
+class Range(NamedTuple):
+    """The rows with `start <= column < end`. The bounds are two numbers or two ISO times."""
+
+    column: str
+    start: str
+    end: str
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """What the caller of a run decides, as opposed to the contract's author.
@@ -53,6 +68,8 @@ class RunOptions:
     :param parameters: Values for `{{ param:name }}`, over the contract's `runtime_parameters`.
     :param secrets: Gives the value of `{{ secret:scope/key }}` from its scope and key.
     :param replay_quarantine: Read the target's quarantined rows instead of the source.
+    :param full_refresh: Replace the table's rows and the feed's progress.
+    :param restate: Read this range of the watermark or window again, up to but not at its end.
     :param label: Names the contract's feed, if the contract does not and has no file name to do so.
     :param tag: More fields for the query tag.
     :param correlation: Values for the run record's parent_run_id, run_group_id, master_job_id and master_run_id.
@@ -69,6 +86,8 @@ class RunOptions:
     parameters: Mapping[str, object] = field(default_factory=dict)
     secrets: Callable[[str, str], str] | None = None
     replay_quarantine: bool = False
+    full_refresh: bool = False
+    restate: tuple[str, str] | None = None
     label: str | None = None
     tag: Mapping[str, object] = field(default_factory=dict)
     correlation: Mapping[str, str] = field(default_factory=dict)
@@ -144,8 +163,64 @@ class Request:
             self.session.try_execute(f"DROP {kind} IF EXISTS {name}")
 
     @cached_property
+    def _given(self) -> dict[str, object]:
+        """The caller's parameters over the contract's. A restated range stands in for the data interval."""
+        given, restate = {**self.contract.runtime_parameters, **self.options.parameters}, self.options.restate
+        if not (restate and all(map(instant_of, restate))):
+            return given
+        start, end = map(datetime.fromisoformat, restate)
+        return given | {
+            "data_interval_start": start,
+            "data_interval_end": end,
+            "logical_date": start,
+            "ds": str(start.date()),
+        }
+
+    @cached_property
     def parameters(self) -> dict[str, object]:
-        return {**self.contract.runtime_parameters, **self.options.parameters}
+        """Where bounds of our own pick the rows, the contract's must not cut them short, as in another time zone."""
+        options = self.options
+        reads_all = options.full_refresh and not self.replaces_table_by_mode
+        if (
+            self.interval_parameters
+            and (reads_all or (not options.slice and self.bounds))
+            and interval_can_widen(self.contract)
+        ):
+            return self._given | _ALL_TIME
+        return self._given
+
+    @cached_property
+    def interval_parameters(self) -> set[str]:
+        """The parameters of the data interval by which the contract picks rows."""
+        return selecting_parameters(self.contract) & INTERVAL_PARAMETERS
+
+    @property
+    def replaces_table_by_mode(self) -> bool:
+        """Whether each ordinary run of the contract stands for the whole table."""
+        contract = self.contract
+        return contract.mode.traits.replaces and not (
+            contract.execution.slicing or contract.snowflake.overwrite_interval
+        )
+
+    @cached_property
+    def bounds(self) -> Range | None:
+        """The range to which the run keeps: its window, what it restates, or the interval that it overwrites."""
+        contract, options, by_interval = self.contract, self.options, self.contract.snowflake.overwrite_interval
+        if part := options.slice:
+            return Range(part.column, part.start.isoformat(), part.end.isoformat())
+        if options.restate:
+            window = contract.execution.slicing and contract.execution.slicing.column
+            column = window or by_interval or (contract.watermark and contract.watermark.columns[0])
+            return Range(column, *options.restate) if column else None
+        if not by_interval or options.full_refresh or options.replay_quarantine:
+            return None
+        start, end = self.moment("data_interval_start"), self.moment("data_interval_end")
+        if not (start and end and start < end):
+            raise ContractError(
+                "extensions.snowflake.overwrite_interval needs a run whose data_interval_start is before its "
+                "data_interval_end. Pass both, or schedule the DAG with a timetable that has data intervals."
+            )
+        return Range(by_interval, start.isoformat(), end.isoformat())
 
     def used_parameters(self) -> dict[str, object]:
         """The contract's own parameters and those that it refers to. A caller's others are no business of ours."""
@@ -163,7 +238,7 @@ class Request:
 
     def moment(self, name: str) -> datetime | None:
         """A parameter that is a point in time, as UTC without a zone."""
-        value = self.parameters.get(name)
+        value = self._given.get(name)
         try:
             moment = None if value is None else datetime.fromisoformat(str(value))
         except ValueError:
@@ -186,19 +261,16 @@ class Request:
     @cached_property
     def interval(self) -> tuple[str, str] | None:
         """The bounds by which the run picks its rows, if it picks them by a window or by the data interval."""
+        if self.options.full_refresh or self.options.restate or self.options.replay_quarantine:
+            return None
         if part := self.options.slice:
             return None if part.catches_up else (_sortable(part.start), _sortable(part.end))
-        for name in sorted(selecting_parameters(self.contract) & INTERVAL_STARTS):
+        for name in sorted(self.interval_parameters & INTERVAL_STARTS):
             if start := self.moment(name):
                 # With no end, the interval is the instant of its start, and the plus sign makes it not empty.
                 end = _sortable(self.moment("data_interval_end") or start)
                 return _sortable(start), max(end, _sortable(start) + "+")
         return None
-
-    @property
-    def windows_across_watermark(self) -> bool:
-        part, watermark = self.options.slice, self.contract.watermark
-        return bool(part and watermark and not watermark.leads_with(part.column))
 
     @cached_property
     def declared_target(self) -> Table:
@@ -272,7 +344,23 @@ class RunContext(Request):
         name = self.fill_text(key) if key else contract.source.name or contract.label or self.options.label
         tables = [".".join(map(new_name, parts)) for parts in self._source_tables()]
         selection = selection_of(contract, tables, self.parameters, self.qualify)
-        return Progress(self.stored, contract, name, selection, self.parameters, self.options.replay_quarantine)
+        replays, refreshes = self.options.replay_quarantine, self.options.full_refresh
+        return Progress(self.stored, contract, name, selection, self.parameters, self.command, replays, refreshes)
+
+    def command(self, action: str) -> str:
+        """The command line for an action, such as `state adopt`, on this contract and its feed."""
+        contract, (command, _, flags) = self.contract, action.partition(" --")
+        words = ["contractforge-snowflake", command, shlex.quote(contract.place or "CONTRACT")]
+        if flags:
+            words.append(f"--{flags}")
+        if self.environment.place:
+            words += ["--environment", shlex.quote(self.environment.place)]
+        if self.options.label and self.progress.name == self.options.label and "--feed" not in action:
+            words += ["--feed", shlex.quote(self.options.label)]
+        for name, value in self.used_parameters().items():
+            if name in self.options.parameters:
+                words += ["--param", shlex.quote(f"{name}={value}")]
+        return " ".join(words)
 
     def _source_tables(self) -> list[list[str]]:
         if self.contract.source.traits.names_table:
@@ -292,8 +380,13 @@ class RunContext(Request):
 
     @property
     def is_backfill(self) -> bool:
-        """Whether the run loads an interval that is older than the feed's newest, and so has a watermark of its own."""
-        return self.windows_across_watermark or bool(self.interval and self.interval[0] < self.feed.newest_start)
+        """Whether the run loads an interval that is older than the feed's newest."""
+        return bool(self.interval and self.interval[0] < self.feed.newest_start)
+
+    @property
+    def reads_the_past(self) -> bool:
+        """Whether the table may hold newer versions of the rows that the run picks by their range."""
+        return self.is_backfill or bool(self.options.restate)
 
     def now(self) -> datetime:
         """UTC, without a zone."""
@@ -382,7 +475,11 @@ def open_run(request: Request) -> RunContext:
         reading.evidence.create_missing(session, request.environment)
     stored = reading.of(target)
     stored.cache.names[to_json(parts)] = str(target)
-    return _opened(request, stored, reading.account, Clock(reading.now, read_at))
+    run = _opened(request, stored, reading.account, Clock(reading.now, read_at))
+    ordinary = not (request.options.replay_quarantine or request.options.restate)
+    if request.contract.snowflake.on_change == "refresh" and ordinary and run.progress.edited:
+        return replace(run, options=replace(run.options, full_refresh=True))
+    return run
 
 
 def _without_evidence(request: Request, target: Table) -> RunContext:

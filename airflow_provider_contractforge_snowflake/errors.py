@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 
@@ -89,6 +89,12 @@ class QualityError(TerminalError):
 
 class StateError(TerminalError):
     """Stored state or evidence forbids the run."""
+
+
+class ProgressError(StateError):
+    """Going on could lose or double rows. Each of `repairs` is a command that resolves that."""
+
+    repairs: Sequence[str] = ()
 
 
 class GovernanceError(TerminalError):

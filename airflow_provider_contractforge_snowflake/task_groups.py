@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow.providers.common.compat.sdk import DAG, TaskGroup
+from airflow.providers.common.compat.sdk import DAG, Param, TaskGroup
 from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_2_PLUS
 
 from .assets import TableAssets
@@ -25,9 +25,10 @@ from .contracts.selection import Selectors, select_steps
 from .contracts.vocabulary import as_list
 from .errors import ContractError
 from .operators.base import beside
-from .operators.run import ContractForgeSnowflakeRunOperator
+from .operators.run import REFRESH_PARAM, ContractForgeSnowflakeRunOperator
 
 _SENSORS = {"cost": "ContractForgeSnowflakeCostSensor", "lineage": "ContractForgeSnowflakeLineageSensor"}
+_REFRESH_HELP = "Steps whose tables are rebuilt from their sources, such as: orders+ layer:gold tag:daily"
 _NOT_IN_IDS = re.compile(r"[^\w-]")
 
 
@@ -110,6 +111,8 @@ class _Layout:
         defaults = {**group.dag.default_args, **group.default_args}
         accounts: dict[tuple[str | None, str], TableAssets] = {}
         tasks: dict[str, ContractForgeSnowflakeRunOperator] = {}
+        if REFRESH_PARAM not in group.dag.params:
+            group.dag.params[REFRESH_PARAM] = Param(None, type=["null", "string"], description=_REFRESH_HELP)
         for step in select_steps(graph.steps, self.select, self.exclude):
             described = {key: value for key, value in (("owner", step.owner), ("doc_md", step.description)) if value}
             arguments: dict[str, Any] = {"task_id": _NOT_IN_IDS.sub("_", step.name), **described, **shared}
@@ -117,6 +120,7 @@ class _Layout:
             wanted = arguments.pop("assets", defaults.get("assets", True))
             # The graph has all that the task would read its contract again to learn.
             task = tasks[step.name] = ContractForgeSnowflakeRunOperator(contract=step.path, assets=False, **arguments)
+            task.step = step.name, graph.steps
             if wanted:
                 if (account := (task.account, task.snowflake_conn_id)) not in accounts:
                     accounts[account] = TableAssets(*account)

@@ -22,6 +22,7 @@ COMMANDS = {
     "render": ("planning:render", "Print the statements of a run without connecting."),
     "run": ("running:run", "Run a contract."),
     "replay-quarantine": ("running:replay_quarantine", "Put quarantined rows through the gate again."),
+    "state": ("state:state", "Show, set, reset, adopt or move a contract's progress."),
     "quarantine": ("repairing:quarantine", "List, export or discard a contract's quarantined rows."),
     "undo": ("repairing:undo", "Put a table back as it was before a run."),
     "publish-bundle": ("deploying:publish_bundle", "Write a contract's publishable files to a folder."),

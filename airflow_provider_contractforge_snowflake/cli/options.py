@@ -41,3 +41,6 @@ def environment_secret(scope: str, key: str) -> str:
     if not os.environ.get(name):
         raise ContractError(f"The contract needs the secret {scope}/{key}: set the environment variable {name}.")
     return os.environ[name]
+
+
+feed_option = click.option("--feed", metavar="NAME", help="The feed of a contract that has no name, such as DAG/TASK.")

@@ -17,7 +17,7 @@ from ..runtime.api import run_snowflake_contract
 from ..runtime.inputs import is_staged, load_inputs
 from ..session import Session, query_tag
 from .connecting import Account, connection_options
-from .options import environment_secret, parameter_option
+from .options import environment_secret, feed_option, parameter_option
 from .output import json_option, print_json, print_table, print_warnings, progress, say
 from .planning import print_changes, refuse_unused
 
@@ -30,6 +30,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--environment", "--environment-uri", metavar="URI", help="The environment: a file or @stage/...")
     @click.option("--run-id", metavar="ID", help="Give the same id to retry: one that has committed loads nothing.")
     @click.option("--dry-run", is_flag=True, help="Read and judge the batch, and write nothing.")
+    @feed_option
     @parameter_option
     @connection_options
     @json_option
@@ -43,6 +44,8 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
+@click.option("--full-refresh", is_flag=True, help="Replace the table's rows, progress and open quarantine.")
+@click.option("--restate", nargs=2, metavar="START END", help="Read this range again, up to but not at END.")
 @_run_options
 def run(**options: Any) -> None:
     """Run CONTRACT, a file or @stage/...

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, model_validator
 
 from .base import AnyCase, Model, Names, OpenMap, Text, field_names
 from .faults import FieldError, refuse_misspelled, refuse_unknown
+from .origin import Origin
 
 
 class Evidence(Model):
@@ -99,6 +100,7 @@ class Environment(Model):
     deployment: OpenMap = {}
     secrets: OpenMap = Field({}, repr=False)
     defaults: OpenMap = {}
+    _origin: Origin = PrivateAttr(default_factory=Origin)
 
     @classmethod
     def reshape(cls, data: Any) -> Any:
@@ -112,6 +114,11 @@ class Environment(Model):
         if self.adapter == "snowflake":
             refuse_unknown(self.evidence.model_extra or (), field_names(Evidence), ("evidence",))
         return self
+
+    @property
+    def place(self) -> str | None:
+        """Its file's path or stage URI."""
+        return self._origin.uri
 
     @property
     def snowflake(self) -> SnowflakeParameters:

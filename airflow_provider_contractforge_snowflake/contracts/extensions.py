@@ -67,7 +67,10 @@ class SnowflakeExtension(Model):
     lock_owner: Text | None = None
     lock_ttl_minutes: Positive = 60
     state_key: Text | None = None
-    on_change: Annotated[Literal["stop", "continue"], AnyCase] = "stop"
+    on_change: Annotated[Literal["stop", "continue", "refresh"], AnyCase] = "stop"
+    emptied_by_others: bool = False
+    overwrite_interval: Text | None = None
+    allow_empty_overwrite: bool = False
     allow_empty_snapshot: bool = False
     allow_incomplete_input: bool = False
     max_delete_ratio: Ratio | None = None

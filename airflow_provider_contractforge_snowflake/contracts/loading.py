@@ -67,13 +67,15 @@ def load_environment(environment: EnvironmentLike | None = None, contract: Contr
     """Load an environment; without one, that of the contract's project, its sibling file or the defaults."""
     if environment is None:
         environment = (contract.environment_file if contract else None) or Environment()
-    return (
-        environment if isinstance(environment, Environment) else _environment(as_document(environment, "environment"))
+    if isinstance(environment, Environment):
+        return environment
+    return _environment(
+        as_document(environment, "environment"), None if isinstance(environment, Mapping) else str(environment)
     )
 
 
 def parse_environment(text: str | bytes, name: str) -> Environment:
-    return _environment(parse_document(text, name))
+    return _environment(parse_document(text, name), name)
 
 
 def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex], key: str | None = None) -> Contract:
@@ -111,11 +113,14 @@ def _standalone(document: Document, uri: str | None = None) -> Contract:
     return _contract(document.data, Origin([Part(document)], uri=uri))
 
 
-def _environment(document: Document) -> Environment:
+def _environment(document: Document, place: str | None) -> Environment:
     inside = (
         ("environment",) if "environment" in document.data and len(document.data.keys() - {"_metadata"}) == 1 else ()
     )
-    return validate(Environment, document.data, Origin([Part(document, (), inside)]))
+    origin = Origin([Part(document, (), inside)], uri=place)
+    environment = validate(Environment, document.data, origin)
+    environment._origin = origin
+    return environment
 
 
 def _producers(raw: RawContract, indexes: list[ProjectIndex]) -> dict[str, Any]:

@@ -104,8 +104,8 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
         ),
         "locks": ([_older(days, "released_at_utc", "expires_at_utc")], "Reconciliation's guard row."),
         "state": (
-            [_older(days, "last_updated_at_utc"), replaced_watermark(store, _older(days, "last_updated_at_utc"))],
-            "The watermark of each interval, and the last ones of contractforge-snowflake.",
+            [_older(days, "last_updated_at_utc"), replaced_watermark(store)],
+            "The last watermarks of contractforge-snowflake.",
         ),
         "commits": (
             [replaced_commit(store, _older(days, "committed_at_utc"))],

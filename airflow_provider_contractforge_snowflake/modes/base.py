@@ -11,6 +11,7 @@ from ..contracts.base import flag
 from ..errors import SchemaError, StateError
 from ..governance import Written
 from ..sql.batch import Batch, Profile, TemporaryTable
+from ..sql.conditions import TRUE
 from ..sql.quoting import Table
 from ..sql.relation import Relation
 from ..sql.schema import SchemaDiff
@@ -91,6 +92,11 @@ class Writer(ABC):
         return bool(self.layout.keys)
 
     @property
+    def current_rows(self) -> str:
+        """True on the target's rows among which a key may occur only once."""
+        return TRUE
+
+    @property
     def replays(self) -> bool:
         """Whether the rows come out of quarantine. They then say nothing of the rows that are not among them."""
         return self.run.options.replay_quarantine
@@ -116,6 +122,23 @@ class Writer(ABC):
     def objection(self, profile: Profile) -> str | None:
         """Why a batch that passed its rules must still not be written."""
         return None
+
+    def objection_to_emptying(self, profile: Profile) -> str | None:
+        """For a batch that takes the place of the table's rows."""
+        if profile.quarantined and not profile.to_write:
+            return f"all {profile.quarantined} rows were quarantined, which would empty the table"
+        # A window or an interval may well have no rows.
+        asked_for_rows = self.run.bounds is None or self.run.options.restate
+        if profile.read or not (asked_for_rows and self.run.progress.table_has_rows):
+            return None
+        if self.run.contract.snowflake.allow_empty_overwrite:
+            return None
+        return "the batch is empty; if that can be right, set extensions.snowflake.allow_empty_overwrite"
+
+    @property
+    def rows_before(self) -> int:
+        table = self.run.stored.table
+        return (table and table.rows) or 0
 
     @abstractmethod
     def statement(self) -> str:

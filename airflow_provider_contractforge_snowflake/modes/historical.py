@@ -19,7 +19,7 @@ from ..sql import writes
 from ..sql.batch import Profile, TemporaryTable
 from ..sql.fragments import embed
 from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
-from ..sql.quoting import Table, new_name
+from ..sql.quoting import Table, new_name, quote
 from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
 from ..sql.schema import NO_COLLATION, add_columns, column_list
 from ..sql.types import TIMESTAMPS, Column, DataType
@@ -77,6 +77,10 @@ class Historical(Writer):
     def _policy(self) -> str:
         """An event that waited in quarantine did not arrive late."""
         return "apply" if self.replays else self.run.contract.scd2_late_arriving_policy
+
+    @property
+    def current_rows(self) -> str:
+        return f"{quote(self._history.controls['VALID_TO'].name)} IS NULL"
 
     @property
     def _held(self) -> set[str]:

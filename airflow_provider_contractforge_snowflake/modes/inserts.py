@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from ..context import Slice
+from ..context import Range
 from ..governance import Written
 from ..sql import watermarks, writes
 from ..sql.batch import Profile
 from ..sql.conditions import FALSE, all_of, any_of, none_of
 from ..sql.relation import SKIP
 from ..sql.types import Column
+from ..state.progress import ADOPTING, REFRESHING
 from .base import Counts, Writer
 
 
@@ -25,6 +27,7 @@ class Append(Writer):
         """Whether rows can go straight to the target, with only the suspect ones staged for the gate to judge."""
         return (
             SKIP not in self.batch.relation.types
+            and not self._may_repeat_others
             and self.batch.judged_by_row
             and not any(rule.repeated for rule in self.batch.rules)
             and not any(check.converts for check in self.diff.loss_checks)
@@ -40,6 +43,37 @@ class Append(Writer):
     def suspect(self) -> str:
         return any_of([self.batch.offending, *(check.condition for check in self.diff.loss_checks)])
 
+    @property
+    def _may_repeat_others(self) -> bool:
+        """Whether a feed begins among rows that may be its own, from before it was renamed and edited, or reset."""
+        run, feed, watermark = self.run, self.run.feed, self.run.contract.watermark
+        begins = feed.incremental and not (feed.has_rows or feed.watermark or self.replays)
+        consents = (run.contract.snowflake.state_key and not feed.first_commit) or (watermark and watermark.initial)
+        return begins and run.progress.table_has_rows and not consents
+
+    @property
+    def reads_target(self) -> bool:
+        return self._may_repeat_others
+
+    def questions(self) -> Mapping[str, str]:
+        volatile, held = self.batch.relation.volatile, self.existing or ()
+        pairs = [pair for pair in self.diff.pairs if pair.target in held and pair.source.name not in volatile]
+        return (
+            {"held already": writes.count_held(self.run.target, self.batch, pairs)}
+            if self._may_repeat_others and pairs
+            else {}
+        )
+
+    def objection(self, profile: Profile) -> str | None:
+        if repeated := profile.answers.get("held already"):
+            raise self.run.progress.stop(
+                f"This contract has no progress, and {self.run.target.dotted} already holds {repeated} of its rows.",
+                ADOPTING | REFRESHING if self.run.feed.first_commit else {},
+                "If it is an earlier contract under a new name, set extensions.snowflake.state_key to the name that "
+                "`state show` gives. If it is another, and its rows are new, set it to any new name.",
+            )
+        return None
+
     def routing(self) -> str:
         target, batch = self.run.target, self.batch
         if self.suspect is FALSE:
@@ -51,20 +85,23 @@ class Append(Writer):
             self.run.target, self.diff, self.batch.table, self.batch.to_write, overwrite=self.overwrites
         )
 
+    def counts(self, written: int, query_id: str | None) -> Counts:
+        return Counts(written, written, deleted=self.rows_before if self.overwrites else 0, query_id=query_id)
+
     def write(self, profile: Profile) -> Counts:
         if not profile.to_write and not self.overwrites:
             return Counts()
         result = self.run.session.execute(self.statement())
         self.require_arrived(result.count("inserted"), profile.to_write)
-        return Counts(profile.to_write, profile.to_write, query_id=result.query_id)
+        return self.counts(profile.to_write, result.query_id)
 
 
 class Overwrite(Append):
-    """Replaces the table's rows or, in a windowed run, the window's. Replayed rows join those that it left."""
+    """Replaces the table's rows, or those within the run's bounds. Replayed rows join those that it left."""
 
     @property
     def overwrites(self) -> bool:
-        return self.run.options.slice is None and not self.replays
+        return self.run.bounds is None and not self.replays
 
     @property
     def can_route(self) -> bool:
@@ -72,23 +109,25 @@ class Overwrite(Append):
 
     @property
     def reads_target(self) -> bool:
-        return self.run.options.slice is not None
+        return self.run.bounds is not None
 
-    def _window_column(self, part: Slice) -> Column:
-        return self.diff.pairs_of([self.batch.relation.resolve(part.column, "The window")])[0].target
+    @property
+    def _may_repeat_others(self) -> bool:
+        return False
+
+    def _bounded_column(self, bounds: Range) -> Column:
+        return self.diff.pairs_of([self.batch.relation.resolve(bounds.column, "The window")])[0].target
 
     def written(self, profile: Profile, counts: Counts) -> Written | None:
-        part = self.run.options.slice
-        return Written(writes.rows_to_write(self.batch, self.diff), [], [self._window_column(part)]) if part else None
+        bounds = self.run.bounds
+        return bounds and Written(writes.rows_to_write(self.batch, self.diff), [], [self._bounded_column(bounds)])
 
     def objection(self, profile: Profile) -> str | None:
-        if profile.quarantined and not profile.to_write and not self.replays:
-            return f"all {profile.quarantined} rows were quarantined, which would empty the table"
-        return None
+        return None if self.replays else self.objection_to_emptying(profile)
 
     def write(self, profile: Profile) -> Counts:
-        deleted = 0
-        if part := self.run.options.slice:
-            window = watermarks.within(self._window_column(part), part.start, part.end)
-            deleted = self.run.session.execute(f"DELETE FROM {self.run.target} WHERE {window}").count("deleted")
+        if not (bounds := self.run.bounds):
+            return super().write(profile)
+        within = watermarks.within(self._bounded_column(bounds), bounds.start, bounds.end)
+        deleted = self.run.session.execute(f"DELETE FROM {self.run.target} WHERE {within}").count("deleted")
         return replace(super().write(profile), deleted=deleted)

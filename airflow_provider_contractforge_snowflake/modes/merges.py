@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 
 from ..context import RunContext
@@ -15,9 +16,11 @@ from ..sql.batch import Batch, Profile
 from ..sql.conditions import TRUE, all_of
 from ..sql.history import COMMIT
 from ..sql.quoting import quote
-from ..sql.relation import BOOLEAN, TEXT, Relation
+from ..sql.relation import BOOLEAN, TEXT, Relation, same_keys
 from ..sql.schema import Pair
-from ..sql.types import Column, DataType, row_hash
+from ..sql.types import TIMESTAMPS, Column, DataType, row_hash
+from ..sql.watermarks import bound
+from ..state.progress import REFRESHING
 from .base import Counts, Layout, Writer
 
 _LOAD_COLUMNS = {*RESERVED_COLUMNS, "ingestion_date", "ingestion_sequence", "source_loaded_at", "source_loaded_at_utc"}
@@ -47,21 +50,58 @@ class Upsert(Writer):
 
     @property
     def _not_older(self) -> str:
-        """Where the target cannot order versions, only what the latest load quarantined is sure to be newer."""
-        by_version = writes.not_older(self.diff.pairs_of(self.version))
-        if self.replays and not self._target_orders_versions:
-            return all_of(by_version, f"S.{COMMIT} >= {self.run.state.last_load or 0}")
+        version, state = self.diff.pairs_of(self.version), self.run.state
+        by_version = writes.not_older(version)
+        if version and (column := version[0].target).type.family in ("DATE", *TIMESTAMPS):
+            # A time in the future is a mistake, and must not shut out its own correction.
+            by_version = (
+                f"({by_version} OR T.{quote(column.name)} > {bound(self.run.now() + timedelta(days=1), column)})"
+            )
+        if self.replays and state.format_1_commit and not self._target_orders_versions:
+            # Format 1 left a row in quarantine when a newer version came, so only its last load's are sure to be newer.
+            newest = min(state.last_load or 0, state.format_1_commit + 1)
+            return all_of(by_version, f"S.{COMMIT} >= {newest}")
         return by_version
+
+    def questions(self) -> Mapping[str, str]:
+        """A run that reads the past, with nothing to order versions by, may add keys and change none."""
+        held = [pair for pair in self.diff.pairs if pair.target in (self.existing or ())]
+        steady = [
+            pair
+            for pair in self.compared_pairs or held
+            if pair in held and pair.source.name not in self.batch.relation.stamps
+        ]
+        if self.version or not (self.run.reads_the_past and steady):
+            return {}
+        keys = same_keys([pair.target.name for pair in self.key_pairs], "T", "S")
+        rows = f"({writes.rows_to_write(self.batch, self.diff)}) AS S JOIN {self.run.target} AS T ON {keys}"
+        return {"overruled": f"SELECT COUNT_IF({writes.differs(steady)}) FROM {rows}"}
+
+    def objection(self, profile: Profile) -> str | None:
+        if overruled := profile.answers.get("overruled"):
+            raise self.run.progress.stop(
+                f"This run reads an earlier interval and would change {overruled} rows of {self.run.target.dotted}, "
+                "which may be newer than its own.",
+                REFRESHING,
+                "Select the column by which the interval picks rows, so that the newer version wins.",
+            )
+        return self.objection_to_emptying(profile) if self.run.options.full_refresh else None
 
     def statement(self) -> str:
         extra = self.control_values()
         source = writes.rows_to_write(self.batch, self.diff, extra | ({COMMIT: COMMIT} if self.replays else {}))
         names = [*(pair.target.name for pair in self.diff.pairs), *extra]
+        if self.run.options.full_refresh:
+            return writes.replace_all(self.run.target, source, names)
         keys = [pair.target.name for pair in self.key_pairs]
         return writes.merge(self.run.target, source, names, keys, all_of(self.changed(), self._not_older))
 
     def write(self, profile: Profile) -> Counts:
         session, deleted = self.run.session, 0
+        if self.run.options.full_refresh:
+            result = session.execute(self.statement())
+            self.require_arrived(result.count("inserted"), profile.to_write)
+            return Counts(profile.to_write, profile.to_write, deleted=self.rows_before, query_id=result.query_id)
         if (profile.deleted or profile.replaced) and self.applies_deletes:
             deleted = session.execute(writes.delete_gone(self.run.target, self.batch, self.key_pairs)).count("deleted")
         if profile.to_write == profile.held:
@@ -94,13 +134,18 @@ class HashDiff(Upsert):
         compared = [name for name in chosen if name not in excluded]
         if not compared:
             raise SchemaError("No column is left to compare: name some in hash_keys, or use mode upsert.")
+        if run.interval and contract.watermark:
+            # An earlier interval may be run again, and the target must then show which version it has.
+            compared = list(
+                dict.fromkeys([*compared, *relation.resolve_all(contract.watermark.columns, "The watermark")])
+            )
         return replace(layout, compared=compared)
 
     @cached_property
     def batch(self) -> Batch:
         rows, diff, keys, compared = self.rows, self.diff, self.key_pairs, self.compared_pairs
         needs_every_value = self.run.contract.watermark or not rows.judged_by_row or diff.loss_checks or diff.ddl
-        if needs_every_value or any(pair.conversion for pair in (*keys, *compared)):
+        if needs_every_value or self.run.options.full_refresh or any(pair.conversion for pair in (*keys, *compared)):
             return rows
         return rows.with_keys_only_if_held(self.run.target, keys, compared)
 
@@ -138,7 +183,11 @@ class Snapshot(Upsert):
         return all_of(self._active(), f"NOT {writes.in_batch(self.batch, self.key_pairs, quote(self.run.target.name))}")
 
     def questions(self) -> Mapping[str, str]:
-        if self.replays or not all(pair.target in (self.existing or ()) for pair in self.key_pairs):
+        if (
+            self.replays
+            or self.run.options.full_refresh
+            or not all(pair.target in (self.existing or ()) for pair in self.key_pairs)
+        ):
             return {}
         count = f"SELECT COUNT(*) FROM {self.run.target} WHERE "
         return {"active": count + self._active(), "missing": count + self._absent()}

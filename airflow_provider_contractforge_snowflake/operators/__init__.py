@@ -9,7 +9,11 @@ from .deployment import (
 from .plan import ContractForgeSnowflakePlanOperator
 from .quality_gate import SnowflakeDataQualityGateOperator
 from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
-from .repairs import ContractForgeSnowflakeQuarantineOperator, ContractForgeSnowflakeUndoOperator
+from .repairs import (
+    ContractForgeSnowflakeQuarantineOperator,
+    ContractForgeSnowflakeStateOperator,
+    ContractForgeSnowflakeUndoOperator,
+)
 from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
@@ -22,6 +26,7 @@ __all__ = [
     "ContractForgeSnowflakeReconcileLineageOperator",
     "ContractForgeSnowflakeRunOperator",
     "ContractForgeSnowflakeRunProjectOperator",
+    "ContractForgeSnowflakeStateOperator",
     "ContractForgeSnowflakeUndoOperator",
     "SnowflakeDataQualityGateOperator",
 ]

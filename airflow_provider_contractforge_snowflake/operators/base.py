@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AirflowFailException, BaseOperator, TaskDeferred
 
-from ..errors import TerminalError, TransientError
+from ..errors import ContractError, TerminalError, TransientError
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
@@ -196,3 +196,10 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
             # A clear raises max_tries and a retry does not. A run that is created again has another start date.
             parts += [ti.max_tries, dag_run.start_date and dag_run.start_date.timestamp()]
         return str(uuid.uuid5(_RUN_IDS, json.dumps(parts, default=str, sort_keys=True)))
+
+
+def rendered_flag(name: str, value: object) -> bool:
+    """A rendered template is text, in which "False" would otherwise count as true."""
+    if str(value).lower() not in ("true", "false"):
+        raise ContractError(f"{name} should be true or false, not {value!r}.")
+    return str(value).lower() == "true"

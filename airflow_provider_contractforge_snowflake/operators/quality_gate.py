@@ -21,8 +21,8 @@ _MODES = {"append": "append", "replace": "overwrite", "merge": "upsert"}
 _FORMATS = ("parquet", "csv", "json", "avro", "orc")
 # What only a contract's task can do. These are passed outright, so that a DAG's default_args cannot set them.
 _FIXED: dict[str, Any] = {
-    **dict.fromkeys(("contract_uri", "parameters", "project", "environment_key", "execution_mode")),
-    **dict.fromkeys(("dry_run", "replay_quarantine", "deferrable"), False),
+    **dict.fromkeys(("contract_uri", "parameters", "project", "environment_key", "execution_mode", "restate")),
+    **dict.fromkeys(("dry_run", "replay_quarantine", "full_refresh", "deferrable"), False),
     "contract": {},
     "poll_interval": 1,
 }

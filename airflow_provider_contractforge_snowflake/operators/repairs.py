@@ -6,20 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ContractError
-from .base import ContractForgeSnowflakeBaseOperator, terminal_errors
+from .base import ContractForgeSnowflakeBaseOperator, rendered_flag, terminal_errors
 from .inputs import ContractOperator
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
 
 _ACTIONS = ("list", "export", "discard")
-
-
-def _flag(name: str, value: object) -> bool:
-    """A rendered template is text, in which "False" would otherwise count as true."""
-    if str(value).lower() not in ("true", "false"):
-        raise ContractError(f"{name} should be true or false, not {value!r}.")
-    return str(value).lower() == "true"
 
 
 class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
@@ -62,7 +55,8 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
 
         with terminal_errors():
             flags = {
-                name: _flag(name, getattr(self, name)) for name in ("later_runs", "discard_changes", "exempt_role")
+                name: rendered_flag(name, getattr(self, name))
+                for name in ("later_runs", "discard_changes", "exempt_role")
             }
             environment = self.load_environment()
             with self.connect(environment, context) as session:
@@ -70,7 +64,7 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
                     str(self.run_id),
                     session=session,
                     environment=environment,
-                    dry_run=_flag("dry_run", self.is_dry_run),
+                    dry_run=rendered_flag("dry_run", self.is_dry_run),
                     target=self.target or None,
                     undo_id=self.task_run_id(context),
                     **flags,
@@ -158,4 +152,72 @@ class ContractForgeSnowflakeQuarantineOperator(ContractOperator):
                 dry_run=self.is_dry_run,
                 run_id=self.task_run_id(context),
                 **shared,
+            )
+
+
+class ContractForgeSnowflakeStateOperator(ContractOperator):
+    """Shows a contract's progress, or puts it right, and returns the result. A retry changes nothing a second time.
+
+    :param action: `show`, `set`, `reset`, `adopt` or `move`. (templated, as are all below)
+    :param contract: As for the run operator, and so are `contract_uri`, `environment_uri` and `parameters`.
+    :param value: For `set`, the watermark.
+    :param from_table: For `move`, the target's former name.
+    :param feed: The feed of a contract that has no name, which is `<dag id>/<task id>` of the task that runs it.
+    :param dry_run: Say what would change, and write nothing.
+    """
+
+    template_fields: Sequence[str] = (
+        "action",
+        "value",
+        "from_table",
+        "feed",
+        "is_dry_run",
+        *ContractOperator.template_fields,
+    )
+
+    def __init__(
+        self,
+        *,
+        action: str,
+        contract: Any = None,
+        contract_uri: Any = None,
+        environment_uri: Any = None,
+        parameters: Mapping[str, object] | None = None,
+        value: object = None,
+        from_table: str | None = None,
+        feed: str | None = None,
+        dry_run: bool | str = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.action = action
+        self.contract = contract
+        self.contract_uri = contract_uri
+        self.environment_uri = environment_uri
+        self.parameters = parameters
+        self.value = value
+        self.from_table = from_table
+        self.feed = feed
+        self.is_dry_run = dry_run
+        self.check_arguments()
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from ..maintenance.repairs.state import manage_snowflake_state
+
+        with (
+            terminal_errors(),
+            self.loaded(context) as (contract, environment),
+            self.connect(environment, context) as session,
+        ):
+            return manage_snowflake_state(
+                self.action,
+                contract,
+                session=session,
+                environment=environment,
+                value=None if self.value == "" else self.value,
+                from_table=self.from_table or None,
+                feed=self.feed or None,
+                parameters=self.run_parameters(context, contract),
+                dry_run=rendered_flag("dry_run", self.is_dry_run),
+                run_id=self.task_run_id(context),
             )

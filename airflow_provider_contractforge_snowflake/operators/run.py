@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY, Asset, AssetAlias
 
 from ..assets import TableAssets
-from ..contracts.graph import StepReader
+from ..contracts.graph import GraphStep, StepReader
+from ..contracts.selection import select_steps
 from ..errors import ContractError
 from ..links import SnowsightLink
 from ..sql.quoting import split_name
-from .base import terminal_errors
+from .base import rendered_flag, terminal_errors
 from .events import was_announced
 from .inputs import ContractOperator, read_secret
 
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 # The outlet of a task whose target is not known until it runs. Consumers of the table's own Asset fire through it.
 LATE_TARGETS = "contractforge_snowflake"
+# The param of a project's DAG that selects the steps to refresh in full.
+REFRESH_PARAM = "full_refresh"
 _readers: dict[int, StepReader] = {}
 
 
@@ -64,6 +67,8 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     :param parameters: Values for `{{ param:name }}`, over the run's dates and the DAG's params. (templated)
     :param dry_run: Read and judge the batch, and write nothing.
     :param replay_quarantine: Put the contract's quarantined rows through the gate again, in place of its source.
+    :param full_refresh: Replace the table's rows, the contract's progress and the open quarantine. (templated)
+    :param restate: A start and an end. Read that range again, up to but not at its end. (templated)
     :param repeat_append: Let a clear repeat a plain append that has committed, which adds its rows a second time.
     :param project: The contract file's project, if that is not the nearest `project.yaml` above it.
     :param environment_key: Whose contracts its references mean, if the project lists it under several keys.
@@ -75,8 +80,11 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     """
 
     operator_extra_links = (SnowsightLink(),)
+    template_fields: Sequence[str] = ("full_refresh", "restate", *ContractOperator.template_fields)
     template_fields_renderers = {"contract": "json", "environment": "json", "parameters": "json"}  # noqa: RUF012
     _result: Mapping[str, Any] | None = None
+    # A task of a project knows its step's name, and all of the project's steps.
+    step: tuple[str, Sequence[GraphStep]] | None = None
 
     def __init__(
         self,
@@ -87,6 +95,8 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         parameters: Mapping[str, object] | None = None,
         dry_run: bool = False,
         replay_quarantine: bool = False,
+        full_refresh: bool | str = False,
+        restate: Sequence[object] | None = None,
         repeat_append: bool = False,
         project: Any = None,
         environment_key: str | None = None,
@@ -105,6 +115,8 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         # Every operator has a method of the name dry_run, which `airflow tasks test --dry-run` calls.
         self.is_dry_run = dry_run
         self.replay_quarantine = replay_quarantine
+        self.full_refresh = full_refresh
+        self.restate = restate
         self.repeat_append = repeat_append
         self.project = project
         self.environment_key = environment_key
@@ -227,7 +239,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
         from ..context import RunOptions
         from ..planning import plan_contract
-        from ..runtime.api import repeats_safely
+        from ..runtime.api import range_of, repeats_safely
         from .logs import plan_lines
 
         with self.loaded(context, **hook_arguments) as (contract, environment):
@@ -235,12 +247,17 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             self._log_lines(plan_lines(contract, plan))
             plan.require_runnable()
             ti, tag = context["ti"], self.tag_fields(context)
-            again = self.repeat_append or self.replay_quarantine or repeats_safely(contract)
+            full_refresh = rendered_flag("full_refresh", self.full_refresh) or self._selected_for_refresh(context)
+            # Templates of params that were left empty ask for nothing.
+            restate = None if self.restate and {*map(str, self.restate)} <= {"", "None"} else range_of(self.restate)
+            again = self.repeat_append or self.replay_quarantine or full_refresh or restate or repeats_safely(contract)
             options = RunOptions(
                 dry_run=self.is_dry_run,
                 parameters=self.run_parameters(context, contract),
                 secrets=functools.partial(read_secret, environment),
                 replay_quarantine=self.replay_quarantine,
+                full_refresh=full_refresh,
+                restate=restate,
                 label=f"{ti.dag_id}/{ti.task_id}",
                 tag=tag,
                 correlation={
@@ -254,8 +271,17 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             )
             mapped_as = None if again else self._inputs_of_append(context, contract)
             yield Job(
-                contract, environment, self.task_run_id(context, new_on_clear=again, mapped_as=mapped_as), options
+                contract, environment, self.task_run_id(context, new_on_clear=bool(again), mapped_as=mapped_as), options
             )
+
+    def _selected_for_refresh(self, context: Context) -> bool:
+        """Whether the trigger form's selectors name this step. Each must match some step of the DAG's projects."""
+        selectors = str(context["params"].get(REFRESH_PARAM) or "").replace(",", " ").split()
+        if not (self.step and selectors):
+            return False
+        projects = {id(own[1]): own[1] for task in self.dag.tasks if (own := getattr(task, "step", None))}
+        steps = [step for project in projects.values() for step in project]
+        return any(step.name == self.step[0] for step in select_steps(steps, selectors))
 
     def _inputs_of_append(self, context: Context, contract: Contract) -> object:
         """What a mapped append loads. Known by this, each input loads once even if the list is reordered or grows."""

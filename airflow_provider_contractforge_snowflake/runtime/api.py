@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..context import Request, RunOptions
@@ -12,6 +12,7 @@ from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
 from ..errors import ContractError
 from ..planning import plan_contract
 from ..session import Session, query_tag
+from ..sql.ordering import instant_of, number_of
 from .attempts import Attempts
 from .inputs import load_inputs
 from .windows import run_windows
@@ -29,6 +30,9 @@ def run_snowflake_contract(
     parameters: Mapping[str, object] | None = None,
     secrets: Callable[[str, str], str] | None = None,
     replay_quarantine: bool = False,
+    full_refresh: bool = False,
+    restate: Sequence[object] | None = None,
+    feed: str | None = None,
 ) -> dict[str, Any]:
     """Run a contract and return its result as plain JSON. A failed run raises an error that has `.result`.
 
@@ -40,6 +44,9 @@ def run_snowflake_contract(
     :param parameters: Values for `{{ param:name }}`.
     :param secrets: Gives the value of `{{ secret:scope/key }}` from its scope and key.
     :param replay_quarantine: Put the contract's quarantined rows through the gate again, in place of its source.
+    :param full_refresh: Replace the table's rows, the contract's progress and the open quarantine, from the source.
+    :param restate: A start and an end. Read that range of the watermark or window again, up to but not at its end.
+    :param feed: Names the contract's progress, if it has no `state_key`, `source.name` or file to do so.
     """
     if (contract is None) == (contract_uri is None) or not (environment is None or environment_uri is None):
         raise ContractError("Give either contract or contract_uri, and at most one of environment and environment_uri.")
@@ -49,14 +56,27 @@ def run_snowflake_contract(
         contract_uri if contract is None else contract,
         environment_uri if environment is None else environment,
     )
-    options = RunOptions(dry_run, parameters or {}, secrets, replay_quarantine)
+    options = RunOptions(dry_run, parameters or {}, secrets, replay_quarantine, full_refresh, range_of(restate), feed)
     return run_contract(session, *loaded, run_id, options)
 
 
 def repeats_safely(contract: Contract) -> bool:
     """Whether running the contract again under a new run id leaves the rows as they are. A plain append does not."""
-    reads_again = not contract.incremental or (contract.watermark and contract.watermark.override)
-    return not (contract.mode.traits.appends and reads_again)
+    return contract.incremental or not contract.mode.traits.appends
+
+
+def range_of(given: Sequence[object] | None) -> tuple[str, str] | None:
+    """The two bounds of a restatement, as text."""
+    if not given:
+        return None
+    bounds = [] if isinstance(given, str) else [str(bound).strip() for bound in given]
+    for read in (number_of, instant_of) if len(bounds) == 2 else ():
+        start, end = map(read, bounds)
+        if start is not None and end is not None and start < end:  # type: ignore[operator]
+            return bounds[0], bounds[1]
+    raise ContractError(
+        f"restate takes a start and a later end, as two numbers or two ISO dates or times, not {given!r}."
+    )
 
 
 def run_contract(
@@ -65,6 +85,8 @@ def run_contract(
     """The engine behind every way to run a contract."""
     plan = plan_contract(contract, environment)
     plan.require_runnable()
+    if sum(map(bool, (options.replay_quarantine, options.full_refresh, options.restate))) > 1:
+        raise ContractError("Choose one of replay_quarantine, full_refresh and restate.")
 
     def run_one(child_id: str, child_options: RunOptions) -> dict[str, Any]:
         request = Request.of(session, contract, environment, child_id, child_options)
@@ -72,6 +94,8 @@ def run_contract(
 
     parent = Request.of(session, contract, environment, run_id, options)
     with parent.session.using(environment.snowflake.role, environment.snowflake.warehouse):
-        if (slicing := contract.execution.slicing) and not options.replay_quarantine:
+        if (slicing := contract.execution.slicing) and not (
+            options.replay_quarantine or options.full_refresh or options.restate
+        ):
             return run_windows(parent, slicing, run_one)
         return run_one(run_id, options)

@@ -13,6 +13,7 @@ from ..errors import (
     ConcurrentRunError,
     ContractForgeError,
     MissingObjectError,
+    ProgressError,
     SnowflakeError,
     StateError,
     TransientError,
@@ -23,6 +24,7 @@ from ..governance import Governor
 from ..sources.preparing import read_source
 from .execute import execute
 from .plan import LoadPlan, plan_load
+from .preconditions import require_runnable
 from .records import Outcome, add_run_rows, failure_rows, result_of, safe_message
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ _ALREADY_SUCCEEDED = "idempotency_key_already_succeeded"
 
 def read_and_plan(run: RunContext, outcome: Outcome) -> LoadPlan:
     """A contract that may not continue its feed stops here, before its source is touched."""
-    log.debug("This run continues the feed %s.", run.feed.id)
+    require_runnable(run)
     with outcome.timed("prepare"):
         source, existing = read_source(run)
     if existing is not None and run.stored.table is None:
@@ -105,9 +107,14 @@ class Attempts:
             return earlier
         if other := run.progress.run_with_same_key(run.run_id):
             return self._skip(run, other)
-        plan = read_and_plan(run, outcome)
         try:
+            plan = read_and_plan(run, outcome)
             execute(plan, outcome)
+        except ProgressError:
+            # The state and the table are not read at one instant, so a commit in between can look like a fault.
+            if open_run(self._request).stored.commit != run.stored.commit:
+                raise ConcurrentRunError(f"Another run wrote to {run.target.dotted} first.") from None
+            raise
         except SnowflakeError:
             if not (outcome.committing and self._commit_took_effect()):
                 raise

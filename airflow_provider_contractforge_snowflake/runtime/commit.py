@@ -12,14 +12,13 @@ from ..sql.conditions import TRUE
 from ..state import TargetState
 from ..state.models import TableState
 from ..state.store import TableFacts
-from ..state.watermarks import table_version
 from .drift import remember_absent
 from .freshness import remember_newest
-from .intervals import advanced
 from .plan import LoadPlan
-from .quarantine import note_load, quarantine, settle_replayed
+from .quarantine import note_load, quarantine, settle_overruled, settle_replayed
 from .records import Outcome, WatermarkReport, change_of, success_rows
 from .redaction import redact_quarantine
+from .starts import with_interval
 from .watermark import shown
 
 
@@ -63,15 +62,17 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
     if writer.replays:
         settle_replayed(rows, writer.batch)
         return state
+    reads_again = watermark.reads_again if watermark else feed.incremental and not feed.has_rows
+    settle_overruled(run, rows, writer.batch, writer.layout.identity, writer.version, reads_again=reads_again)
+    if run.options.full_refresh or run.replaces_table_by_mode:
+        state = state.overwritten(keeping=feed, dropping=run.progress.predecessors)
+    feed = with_interval(run, feed).but(has_rows=feed.has_rows or outcome.counts.written > 0)
     if watermark:
-        reached, previous = outcome.reached, watermark.feed.watermark or watermark.start
+        reached, previous = outcome.reached, feed.watermark or watermark.start
         if reached:
             watermark.list_rows(rows, writer.batch, reached)
-        feed = advanced(run, watermark.feed, reached, watermark.columns[0])
-        version = table_version(run.stored, feed, run.interval, reached)
-        outcome.watermark = WatermarkReport(
-            watermark.names, shown(previous), shown(feed.watermark), shown(reached), version
-        )
+            feed = feed.but(watermark=reached)
+        outcome.watermark = WatermarkReport(watermark.names, shown(previous), shown(feed.watermark), shown(reached))
         if watermark.from_peer:
             state = state.but(peer_feed=feed.id)
     if profile.quarantined:
@@ -82,18 +83,18 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
 
 def _completed(plan: LoadPlan, state: TargetState, table: TableFacts | None, outcome: Outcome) -> TargetState:
     """The state, with the table that was written and what was learned of the source and of governance."""
-    run, counts, contract = plan.run, outcome.counts, plan.run.contract
-    written = None
+    run, counts, written = plan.run, outcome.counts, None
     if table:
-        overwritten = plan.writer and contract.mode.traits.replaces and not (run.options.slice or contract.mode.keyed)
-        left = 0 if overwritten and not run.options.replay_quarantine else (table.rows or 0) - counts.deleted
-        written = TableState(
-            created=table.created,
-            has_rows=counts.inserted > 0 or left > 0,
-            mode=str(contract.mode),
-            keys=sorted(key.strip('"').upper() for key in contract.merge_keys if contract.mode.keyed),
-            feed=run.feed.id,
-        )
+        traits = run.contract.mode.traits
+        # A snapshot and a history keep the rows of a deleted key.
+        keeps_deleted = traits.keyed and (traits.replaces or traits.versioned) and not run.options.full_refresh
+        removed = 0 if keeps_deleted else counts.deleted
+        has_rows = counts.inserted > 0 or (table.rows or 0) > removed
+        if plan.writer and not plan.writer.replays:
+            written = TableState.of(table.created, run.contract, has_rows=has_rows)
+        else:
+            # Nothing has shown that the table's rows suit this contract's mode and keys.
+            written = run.progress.as_found(table.created).but(has_rows=has_rows)
     return state.but(
         table=written,
         stale_events=None,

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import ConcurrentRunError, StatementError
 from ..governance.governor import ROW_POLICY
 from ..governance.visibility import may_have_row_policy
-from ..modes import Append, Counts, Writer
+from ..modes import Append, Writer
 from ..sql.batch import Profile
 from ..sql.conditions import FALSE
 from ..sql.quoting import Names
@@ -79,7 +79,7 @@ def _route(plan: LoadPlan, writer: Append, outcome: Outcome) -> None:
         answers = _ask(plan, writer, outcome, {"routed": f"COUNT_IF({writer.routed})"}) if has_suspects else {}
         unstaged = inserted - (answers.get("staged") or 0) - (answers.get("routed") or 0)
         written = _decide(plan, writer, outcome, answers, unstaged).to_write
-        outcome.counts = Counts(written, written, query_id=result.query_id)
+        outcome.counts = writer.counts(written, result.query_id)
 
 
 def _consume(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
@@ -158,7 +158,7 @@ def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str,
     """Raise unless the batch may be written."""
     profile = gate_of(plan, writer, outcome).judge(answers, unstaged)
     if plan.watermark:
-        outcome.reached = plan.watermark.reached(profile)
+        outcome.reached = plan.watermark.reached(writer.batch, profile)
     if reason := writer.objection(profile) or stream_objection(plan.run, profile, sensitive_columns(plan)):
         raise outcome.report.stop(plan.run, [reason])
     report_vanished(writer)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..context import RunContext
 from ..governance import Governor
-from ..modes import Append, Layout, Writer, writer_of
+from ..modes import Append, Overwrite, Writer, writer_of
 from ..sources.preparing import Prepared
 from ..sql import watermarks
 from ..sql.batch import Batch, TemporaryTable
@@ -15,11 +15,13 @@ from ..sql.preparation import deduplicate, with_keys_of
 from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.schema import SchemaDiff, compare_schemas
+from ..sql.selection import interval_column
 from ..sql.types import Column
 from .gate import check_required_columns, check_without_batch, rules_for
+from .preconditions import require_accounted, require_keys_served
 from .quarantine import replayed_batch
 from .records import Outcome
-from .watermark import WatermarkRead
+from .watermark import Loaded, WatermarkRead
 
 
 @dataclass(frozen=True)
@@ -70,15 +72,20 @@ def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | No
         writer, watermark = _plan_write(run, source.relation, existing)
     else:
         check_without_batch(run, outcome.report)
-    temporary_tables = writer.temporary_tables if writer else []
+    require_accounted(run, has_start=bool(watermark and watermark.start))
+    if writer:
+        require_keys_served(run, existing, writer.current_rows)
+    temporary_tables = [
+        *(watermark.temporary_tables if watermark else ()),
+        *(writer.temporary_tables if writer else ()),
+    ]
     received = writer.diff.target_columns if writer else []
     columns = list({column.name: column for column in (*(existing or ()), *received)}.values())
     outcome.columns = columns if writer else []
     if columns:
         given = run.session, run.contract, run.target, run.account.get("role"), run.state
-        governor = outcome.governor = Governor(
-            *given, existing, columns, reads_target=bool(writer and writer.reads_target)
-        )
+        reads_target = bool(writer and writer.reads_target) or bool(watermark and watermark.loaded is Loaded.TARGET)
+        governor = outcome.governor = Governor(*given, existing, columns, reads_target=reads_target)
         governor.require_upheld()
     return LoadPlan(run, source, existing, writer, watermark, temporary_tables, governor)
 
@@ -86,36 +93,52 @@ def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | No
 def _plan_write(
     run: RunContext, relation: Relation, existing: Sequence[Column] | None
 ) -> tuple[Writer, WatermarkRead | None]:
-    contract, mode = run.contract, writer_of(run.contract.mode)
-    layout, replays = mode.layout_of(run, relation), run.options.replay_quarantine
+    contract, options = run.contract, run.options
+    mode = (
+        Overwrite
+        if contract.mode.traits.appends and (options.full_refresh or options.restate)
+        else writer_of(contract.mode)
+    )
+    layout, replays = mode.layout_of(run, relation), options.replay_quarantine
     relation = with_keys_of(relation, layout.keys, existing or ())
     # Replayed rows met the schema policy when they were read, so only their values are checked.
     policy = "permissive" if replays else contract.schema_policy
     widen = "TYPE_WIDENING" in contract.snowflake.reviewed and not replays
     diff = compare_schemas(run.target, relation.columns, layout.controls, existing, policy, widen=widen)
     rules = rules_for(run, relation, layout.required, existing)
+    version = _version_of(run, relation) if layout.identity else []
     if replays:
-        ordered_by = contract.watermark.columns if contract.watermark and layout.identity else ()
-        version = relation.resolve_all(ordered_by, "The watermark")
         batch = replayed_batch(run, mode.annotate(run, relation), rules, layout.identity, version)
         return mode(run, layout, batch, diff, existing, version), None
-    watermark = WatermarkRead(run, relation) if contract.watermark else None
-    rows = mode.annotate(run, _select_rows(run, relation, layout, watermark))
-    version = watermark.names if watermark and watermark.may_bring_older_rows else []
-    return mode(run, layout, Batch.of(run.temporary_name("BATCH"), rows, rules), diff, existing, version), watermark
-
-
-def _select_rows(run: RunContext, relation: Relation, layout: Layout, watermark: WatermarkRead | None) -> Relation:
-    """The window, the watermark, then deduplication."""
-    rows = relation
-    if part := run.options.slice:
-        name = relation.resolve(part.column, "The window")
-        window = watermarks.within(Column(name, relation.type_of(name)), part.start, part.end)
-        # A NULL watermark is in no window, and must still be refused.
-        on_watermark = watermark and not run.windows_across_watermark
-        rows = rows.where(f"{window} OR {quote(name)} IS NULL" if on_watermark else window)
-    if watermark:
-        rows = watermark.select(rows)
-    if step := run.contract.transform.deduplicate:
+    rows = _within_bounds(run, relation)
+    watermark = WatermarkRead(run, rows, existing, diff) if contract.watermark else None
+    rows = watermark.rows if watermark else rows
+    if step := contract.transform.deduplicate:
         rows = deduplicate(rows, step, run.fill_sql)
-    return watermark.drop_seen(rows, compares=bool(layout.compared)) if watermark else rows
+    if watermark:
+        rows = watermark.drop_seen(rows, compares=bool(layout.compared))
+    may_be_older = watermark.may_bring_older_rows if watermark else run.reads_the_past
+    batch = Batch.of(run.temporary_name("BATCH"), mode.annotate(run, rows), rules)
+    return mode(run, layout, batch, diff, existing, version if may_be_older else []), watermark
+
+
+def _within_bounds(run: RunContext, relation: Relation) -> Relation:
+    if not (bounds := run.bounds):
+        return relation
+    name, watermark = relation.resolve(bounds.column, "The window"), run.contract.watermark
+    within = watermarks.within(Column(name, relation.type_of(name)), bounds.start, bounds.end)
+    # A NULL watermark is in no range, and must still be refused.
+    return relation.where(
+        f"{within} OR {quote(name)} IS NULL" if watermark and watermark.leads_with(bounds.column) else within
+    )
+
+
+def _version_of(run: RunContext, relation: Relation) -> list[str]:
+    """The columns that tell which of a key's rows is the newer: the watermark's, or the one that picks the range."""
+    contract = run.contract
+    if contract.watermark:
+        return relation.resolve_all(contract.watermark.columns, "The watermark")
+    if contract.execution.slicing and contract.execution.slicing.column:
+        return [relation.resolve(contract.execution.slicing.column, "The window")]
+    column = interval_column(contract, relation.names) if run.interval_parameters else None
+    return [column] if column else []

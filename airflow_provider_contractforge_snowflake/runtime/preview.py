@@ -22,6 +22,7 @@ def plan_snowflake_contract(
     session: Any = None,
     parameters: Mapping[str, object] | None = None,
     secrets: Callable[[str, str], str] | None = None,
+    feed: str | None = None,
 ) -> Plan:
     """Say whether a contract can run, and why not. No Snowflake client is needed.
 
@@ -29,6 +30,7 @@ def plan_snowflake_contract(
         type `refused` is one that would stop it. Nothing lasting is created or changed.
     :param parameters: Values for `{{ param:name }}`, needed only with a session.
     :param secrets: Gives the value of `{{ secret:scope/key }}`. With a session, an HTTP source is downloaded.
+    :param feed: As for a run.
     """
     loaded = load_contract(contract)
     settings = load_environment(environment, loaded)
@@ -38,7 +40,7 @@ def plan_snowflake_contract(
     if awaited := {item.code for item in plan.findings if item.status is Status.REVIEW_REQUIRED} & _REQUEST_REVIEWS:
         message = f"No request is sent to the source until {' and '.join(sorted(awaited))} is reviewed."
         return replace(plan, changes=({"change_type": "refused", "message": message},))
-    return replace(plan, changes=tuple(_changes(session, loaded, settings, parameters or {}, secrets)))
+    return replace(plan, changes=tuple(_changes(session, loaded, settings, parameters or {}, secrets, feed)))
 
 
 def _changes(
@@ -47,17 +49,17 @@ def _changes(
     environment: Environment,
     parameters: Mapping[str, object],
     secrets: Callable[[str, str], str] | None,
+    feed: str | None,
 ) -> list[dict[str, Any]]:
     from ..context import Request, RunOptions, open_run
     from .attempts import read_and_plan
     from .records import Outcome
 
-    options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets)
+    options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets, label=feed)
     request = Request.of(session, contract, environment, f"plan-{uuid.uuid4()}", options)
     with request.session.using(environment.snowflake.role, environment.snowflake.warehouse):
-        run = open_run(request)
         try:
-            plan = read_and_plan(run, Outcome(""))
+            plan = read_and_plan(open_run(request), Outcome(""))
         except (SchemaError, QualityError, GovernanceError, StateError) as error:
             return [{"change_type": "refused", "message": str(error)}]
         finally:

@@ -33,7 +33,7 @@ CONFIG_KEY = "contractforge"
 # The handler raised, and so has recorded its run itself.
 _PYTHON_ERROR = 100357
 _TASK_INFO = ("CURRENT_TASK_NAME", "CURRENT_ROOT_TASK_NAME", "CURRENT_TASK_GRAPH_RUN_GROUP_ID")
-_OPTIONS = ("dry_run", "replay_quarantine", "label", "tag", "correlation", "entrypoint")
+_OPTIONS = ("dry_run", "replay_quarantine", "full_refresh", "restate", "label", "tag", "correlation", "entrypoint")
 # A parameter becomes an SQL constant of its own type, which JSON would lose. A datetime is also a date.
 _TYPED: dict[type, Any] = {datetime: datetime.fromisoformat, date: date.fromisoformat, Decimal: Decimal}
 

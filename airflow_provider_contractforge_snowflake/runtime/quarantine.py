@@ -7,15 +7,17 @@ from dataclasses import replace
 
 from ..context import RunContext
 from ..evidence import EvidenceRows
-from ..sources.quarantine import REFERENCE
+from ..sources.quarantine import FIELDS, REFERENCE, of_feed, open_rows, restored
+from ..sql import watermarks
 from ..sql.batch import Batch, Profile
-from ..sql.conditions import none_of
+from ..sql.conditions import TRUE, any_of, none_of, where
 from ..sql.history import COMMIT
+from ..sql.ordering import NUMBER, compare, magnitude, sort_terms
 from ..sql.preparation import skip_rows
 from ..sql.quoting import quote, quote_all
-from ..sql.relation import Relation
+from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule
-from ..sql.types import DataType
+from ..sql.types import Column, DataType, row_hash
 from ..state import Feed, TargetState
 
 
@@ -35,14 +37,14 @@ def quarantine(run: RunContext, feed: Feed, rows: EvidenceRows, batch: Batch, se
 
 def note_load(run: RunContext, state: TargetState, profile: Profile) -> TargetState:
     """Remember which commits' quarantined rows no later load has made obsolete."""
-    commit, replaces, part = run.stored.next_commit, run.contract.mode.traits.replaces, run.options.slice
+    commit, replaces, part = run.stored.next_commit, run.contract.mode.traits.replaces, run.bounds
     if profile.read or replaces or state.last_load is None:
         state = state.but(last_load=commit)
     if not replaces:
         return state
     standing = []
     if part:
-        start, end = part.start.isoformat(), part.end.isoformat()
+        _, start, end = part
         standing = [window for window in state.quarantining_windows if window[1] <= start or end <= window[0]]
         if profile.quarantined:
             standing.append((start, end, commit))
@@ -58,10 +60,76 @@ def replayed_batch(
     if not identity:
         return batch
     passes = none_of(rule.broken or "" for rule in batch.rules)
-    order = ", ".join(f"{name} DESC NULLS LAST" for name in (*map(quote, version), COMMIT, REFERENCE))
+    terms = []
+    for index, name in enumerate(version):
+        if relation.type_of(name).family == "VARCHAR":
+            size = {f"__CF_SIZE_{index}": (magnitude(quote(name), quote_all(identity)), NUMBER)}
+            batch = replace(batch, relation=batch.relation.extend(size))
+            terms += sort_terms(quote(name), *size)
+        else:
+            terms.append(quote(name))
+    order = ", ".join(f"{term} DESC NULLS LAST" for term in (*terms, COMMIT, REFERENCE))
     rank = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(identity)}, {passes} ORDER BY {order})"
     return replace(batch, relation=skip_rows(batch.relation, f"{passes} AND {rank} > 1", "duplicate"))
 
 
 def settle_replayed(rows: EvidenceRows, batch: Batch) -> None:
     rows.add_query("replayed_rows", {"record_ref": REFERENCE}, f"{batch.table} WHERE NOT {batch.quarantined}")
+
+
+def settle_overruled(
+    run: RunContext,
+    rows: EvidenceRows,
+    batch: Batch,
+    identity: Sequence[str],
+    version: Sequence[str],
+    *,
+    reads_again: bool,
+) -> None:
+    """Close the quarantined rows of which this load has the source's later word, so that no replay brings them back.
+
+    :param identity: The columns that say which row it is, in a keyed mode.
+    :param version: The columns that order a key's rows, if the batch may hold older ones.
+    :param reads_again: Rows that earlier runs judged may be in the batch.
+    """
+    if run.options.full_refresh:
+        rows.add_query("replayed_rows", {"record_ref": '"record_ref"'}, open_rows(run.stored))
+        return
+    for feed in run.state.feeds:
+        types, own = feed.quarantined_columns, feed.id == run.feed.id
+        steady = [name for name in batch.relation.names if name in types and name not in batch.relation.volatile]
+        if identity and set(identity) <= set(types):
+            source = _same_rows(run, feed, batch, identity, version)
+        elif own and steady and (bounds := run.bounds) and run.options.restate:
+            name = batch.relation.resolve(bounds.column, "The window")
+            within = watermarks.within(Column(name, types[name]), bounds.start, bounds.end)
+            source = f"{_waiting(run, feed, [name])} WHERE {within}"
+        elif own and steady and reads_again:
+            source = _same_rows(run, feed, batch, steady, [])
+        else:
+            continue
+        rows.add_query("replayed_rows", {"record_ref": REFERENCE}, source)
+
+
+def _waiting(run: RunContext, feed: Feed, names: Sequence[str]) -> str:
+    values = ", ".join(
+        f"{restored(name, feed.quarantined_columns[name])} AS {quote(name)}" for name in dict.fromkeys(names)
+    )
+    payloads = (
+        f'SELECT "record_ref" AS {REFERENCE}, {FIELDS} AS FIELDS FROM {open_rows(run.stored)} AND {of_feed(feed)}'
+    )
+    return f"(SELECT {REFERENCE}, {values} FROM ({payloads}))"
+
+
+def _same_rows(run: RunContext, feed: Feed, batch: Batch, names: Sequence[str], version: Sequence[str]) -> str:
+    """A feed's open rows that have the values of a row which the batch judges or deletes, and are not newer than it."""
+    types, version = feed.quarantined_columns, [name for name in version[:1] if name in feed.quarantined_columns]
+    theirs = row_hash([(f"W.{quote(name)}", types[name]) for name in names])
+    ours = row_hash([(quote(name), batch.relation.type_of(name)) for name in names])
+    spoken = f"COALESCE({SKIP}, 'delete') IN ('delete', 'update')" if SKIP in batch.relation.types else TRUE
+    said = f"SELECT {', '.join([f'{ours} AS __CF_HASH', *map(quote, version)])} FROM {batch.table}{where(spoken)}"
+    newer = any_of(compare(f"W.{quote(name)}", ">", f"B.{quote(name)}", types[name]) for name in version)
+    return (
+        f"(SELECT DISTINCT {REFERENCE} FROM {_waiting(run, feed, [*names, *version])} AS W "
+        f"JOIN ({said}) AS B ON {theirs} = B.__CF_HASH WHERE NOT COALESCE({newer}, FALSE))"
+    )

@@ -35,7 +35,6 @@ class WatermarkReport(NamedTuple):
     previous: str | None
     current: str | None
     candidate: str | None
-    table_version: str
 
 
 @dataclass
@@ -160,7 +159,8 @@ def success_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows) -> None:
         watermark_column=shown.get("watermark_column"),
         watermark_value=shown.get("watermark_current"),
         last_watermark_candidate=watermark.candidate if watermark and shown["watermark_current"] != "***" else None,
-        last_table_version=watermark and watermark.table_version,
+        # contractforge-snowflake leaves this empty, which tells its watermarks from ours.
+        last_table_version=watermark and str(run.stored.next_commit),
         last_run_id=run.run_id,
         last_status="SUCCESS",
         last_rows_written=metrics["rows_written"],

@@ -3,253 +3,359 @@
 A run reads from the stored watermark on, and not past it, because a row can arrive late with that very value. To tell
 such a row from those that were loaded, each run lists a hash of every row that the next one will read again.
 
-    run  the source holds       it reads  it loads  the watermark  it lists
-    1    a@10 b@20              a b       a b       20             b
-    2    a@10 b@20 c@20         b c       c         20             c, beside b
-    3    a@10 b@20 c@20 d@30    b c d     d         30             d alone
+    run  the source gains       it reads  it loads  the watermark  the list
+    1    a@10, b@20             a b       a b       20             b
+    2    c@20, late             b c       c         20             b c
+    3    d@30, x@99 (bad)       b c d x   d         30             d x
+    4    e@40                   d e x     e         40             e x
 
-With a lookback of 15, run 3 would leave the floor at 15, so b, c and d would all stay listed and be read again.
-A merge also lists the keys that it reads again, which tells a row that was changed back from one that stayed.
+Row x is quarantined, so the watermark does not rise to it. The same holds for a time in the future. Such a row stays
+listed until the watermark has passed it. With a lookback of 15, the floor after run 3 is 15, so b and c stay listed.
+
+A run that does not read all rows from the floor on, as a backfill does not, can keep no such list. The next run of an
+append then looks for its rows in the target itself, and a keyed mode simply writes them again.
 """
 
 from __future__ import annotations
 
-import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from enum import Enum, auto
+from typing import Any
 
 from ..context import RunContext
-from ..errors import ContractError, QualityError, StateError
+from ..errors import QualityError
 from ..evidence import EvidenceRows, to_json
 from ..sql import watermarks
-from ..sql.batch import Batch, Profile
-from ..sql.conditions import TRUE, any_of
+from ..sql.batch import Batch, Profile, TemporaryTable
+from ..sql.conditions import FALSE, TRUE, all_of, any_of, where
+from ..sql.loaded_rows import DOUBTFUL, SEEN, skip_appended, skip_merged
 from ..sql.preparation import skip_rows
-from ..sql.quoting import quote, quote_all
-from ..sql.relation import BOOLEAN, INTEGER, SKIP, TEXT, Relation
+from ..sql.quoting import literal, quote, quote_all
+from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation, select_from
+from ..sql.schema import SchemaDiff
 from ..sql.types import TIMESTAMPS, Column, row_hash
+from ..sql.watermarks import Cursor, beyond
 from ..state import WatermarkState
 from ..state.fingerprints import hash_inputs
+from ..state.progress import REFRESHING
 from ..state.watermarks import list_hashes, listed_hashes
-from .intervals import find_start
+from .starts import find_start, given_start, ordered_by, repeats_interval
 
-SEEN = "seen"
+
+class Loaded(Enum):
+    """What tells a run which of the rows that it reads were loaded before."""
+
+    # None were, or writing them again does no harm.
+    NOTHING = auto()
+    # A person or another tool has said that all up to the watermark were.
+    WATERMARK = auto()
+    LIST = auto()
+    TARGET = auto()
 
 
 class WatermarkRead:
-    """One run's reading from a watermark. Nothing in it changes once it is made."""
+    """One run's reading from a watermark. Nothing in it changes once it is made.
 
-    def __init__(self, run: RunContext, relation: Relation) -> None:
-        settings, traits = run.contract.watermark, run.contract.mode.traits
+    :param relation: The prepared rows, within the run's bounds.
+    :param existing: The target's columns, or None if there is no target.
+    :param diff: How the rows meet them.
+    """
+
+    def __init__(
+        self, run: RunContext, relation: Relation, existing: Sequence[Column] | None, diff: SchemaDiff
+    ) -> None:
+        contract, settings, traits = run.contract, run.contract.watermark, run.contract.mode.traits
         assert settings
-        self._run, self._settings, self._relation = run, settings, relation
+        self._run, self._settings, self._relation, self._appends = run, settings, relation, traits.appends
         self.names = relation.resolve_all(settings.columns, "The watermark")
-        self.columns = [watermarks.require_ordered(Column(name, relation.type_of(name))) for name in self.names]
-        self._keys = relation.resolve_all(run.contract.merge_keys if traits.merges else (), "merge_keys")
-        stored, self.feed, self.from_peer = find_start(run, self.columns)
-        self.start = stored and self._retyped(stored)
-        if self.start is None and (given := settings.initial or settings.override) is not None:
-            self.start = WatermarkState(columns=self.names, values=self._parse(given))
-        start = self.start
-        # An overwritten window is read whole, and an override asks for rows again.
-        self._selects = not traits.replaces and settings.override is None
-        self._listed = bool(start and start.floor and self._hashes_still_match(start))
-        self._hashed = start.hashed if start and self._listed else self._identifying_columns()
-        # With no usable hashes, a keyed mode just reads the rows at the watermark again. An append cannot, so it
-        # takes them to be loaded, and lists them now.
-        can_read_again = traits.keyed and bool(start and start.floor)
-        self._assumes_loaded = bool(start) and self._selects and not self._listed and not can_read_again
+        columns = [Column(name, relation.type_of(name)) for name in self.names]
+        self.start, self._cursors, self.from_peer = find_start(run, columns, existing)
+        self._override = given_start(columns, settings.override)
+        self._keys = relation.resolve_all(contract.merge_keys if traits.merges else (), "merge_keys")
+        unique_key = relation.resolve_all(contract.quality_rules.unique_key, "quality_rules.unique_key")
+        self._has_unique_key = bool(unique_key) and relation.volatile.isdisjoint(unique_key)
+        self._group = list(dict.fromkeys([*self.names, *unique_key])) if self._has_unique_key else self.names
+        self._steady = [name for name in relation.names if name not in relation.volatile] or relation.names
+        self._in_target = {pair.source.name: pair.target for pair in diff.pairs if pair.target in (existing or ())}
+        # What was asked for by its range, and what the source knows to be new, is read wherever the watermark stands.
+        repeats = repeats_interval(run) if traits.appends else run.interval is not None
+        self._is_whole = repeats or traits.replaces or run.source_kind.incremental or bool(run.options.restate)
+        self.loaded = self._what_tells_loaded()
+        self._keeps_list = self.loaded is Loaded.LIST and self._list_still_serves()
+        sees_all = not (self._is_whole or self._override.watermark or run.interval or run.bounds)
+        self._lists = self._keeps_list or sees_all or (self.start is None and not self._is_whole)
+        self._hashed = self.start.hashed if self.start and self._keeps_list else self._steady
+        self.temporary_tables, self.rows = self._select()
+
+    def _what_tells_loaded(self) -> Loaded:
+        start, run = self.start, self._run
+        again = Loaded.TARGET if self._appends and self.names[0] in self._in_target else Loaded.NOTHING
+        if run.options.restate or run.options.full_refresh or run.source_kind.incremental:
+            given = start and run.feed.watermark is None and not self._override.watermark
+            return Loaded.WATERMARK if given and not run.options.restate else Loaded.NOTHING
+        if self._is_whole or self._override.watermark:
+            return again
+        if start is None:
+            return Loaded.NOTHING
+        if start.in_target or start.floor is None:
+            return again if start.in_target else Loaded.WATERMARK
+        if not self._appends:
+            return Loaded.LIST if self._rows_hash_alike(start) else Loaded.NOTHING
+        if start.group == self._group and start.group_inputs == self._inputs(self._group):
+            return Loaded.LIST
+        return Loaded.LIST if self._rows_hash_alike(start) and not (start.group or self._has_unique_key) else again
+
+    def _inputs(self, hashed: list[str]) -> str:
+        return hash_inputs(self._run.contract, self._relation, hashed)
+
+    def _rows_hash_alike(self, start: WatermarkState) -> bool:
+        """Whether an unchanged row of the source still has the hash that was listed."""
+        return (
+            set(start.hashed) <= set(self._relation.names)
+            and self._run.progress.still_computes(start.outputs)
+            and start.hash_inputs == self._inputs(start.hashed)
+        )
+
+    def _list_still_serves(self) -> bool:
+        """Whether later runs can go by it too. If not, this run lists all the rows anew."""
+        assert self.start
+        # A merge must see a change in a column that was added since.
+        complete = (
+            self.start.group if self._appends else not (self._keys and set(self._steady) - set(self.start.hashed))
+        )
+        return bool(complete) and self._rows_hash_alike(self.start)
 
     @property
     def may_bring_older_rows(self) -> bool:
-        return bool(self._settings.lookback) or self._settings.override is not None or self._run.is_backfill
+        """Whether the target may hold a newer version of a row than the batch does."""
+        start = self.start
+        lists_beyond = start and start.commits and self._highest_listed(start) != next(iter(start.values), None)
+        return bool(self._settings.lookback or self._override.watermark or self._is_whole or lists_beyond)
 
-    def _parse(self, given: str) -> list[str]:
-        texts = [given]
-        if len(self.columns) > 1:
-            try:
-                texts = [str(value) for value in json.loads(given)]
-            except (ValueError, TypeError):
-                raise ContractError("Give a value for several watermark columns as a JSON list in text.") from None
-        return self._canonical(texts)
+    @property
+    def reads_again(self) -> bool:
+        """Whether rows that earlier runs judged may be judged again."""
+        return self.loaded in (Loaded.NOTHING, Loaded.TARGET) and not self._run.source_kind.incremental
 
-    def _canonical(self, texts: list[str]) -> list[str]:
-        return [watermarks.canonical(text, column.type) for text, column in zip(texts, self.columns, strict=False)]
-
-    def _retyped(self, stored: WatermarkState) -> WatermarkState:
-        """The watermark under today's types, should a DATE have become a timestamp, say."""
-        return stored.but(values=self._canonical(stored.values), floor=stored.floor and self._canonical(stored.floor))
-
-    def _identifying_columns(self) -> list[str]:
-        relation, contract = self._relation, self._run.contract
-        key = relation.resolve_all(contract.quality_rules.unique_key, "quality_rules.unique_key")
-        if key and contract.mode.traits.appends and not relation.volatile & set(key):
-            return list(dict.fromkeys([*key, *self.names]))
-        return [name for name in relation.names if name not in relation.volatile] or relation.names
-
-    def _hashes_still_match(self, stored: WatermarkState) -> bool:
-        return (
-            set(stored.hashed) <= set(self._relation.names)
-            # A merge must see a change in a column that was added since.
-            and not (self._keys and set(self._identifying_columns()) - set(stored.hashed))
-            and self._run.progress.still_computes(stored.outputs)
-            and stored.hash_inputs == hash_inputs(self._run.contract, self._relation, stored.hashed)
-        )
-
-    def _floor(self, watermark: WatermarkState) -> list[str]:
+    def _floor(self, watermark: WatermarkState, first: Cursor) -> list[str]:
         """The lowest value that a run from this watermark reads. A longer lookback never reaches below the list."""
-        if not self._settings.lookback:
+        if not (self._settings.lookback and watermark.values):
             return watermark.values
-        type_ = self.columns[0].type
-        lowest = watermarks.moved_back(watermark.values[0], type_, self._settings.lookback)
-        if watermark.floor and watermarks.at_least(watermark.floor[0], lowest, type_):
-            return watermark.floor
-        return [lowest]
+        lowest = first.moved_back(watermark.values[0], self._settings.lookback)
+        return watermark.floor if watermark.floor and first.key(watermark.floor[0]) >= first.key(lowest) else [lowest]
 
-    @property
-    def _hash(self) -> str:
-        values = {name: f"IFF({flag}, NULL, {quote(name)})" for name, flag in self._clock_flags.items()}
-        return row_hash([(values.get(name, quote(name)), self._relation.type_of(name)) for name in self._hashed])
+    def _highest_listed(self, start: WatermarkState) -> str | None:
+        return max([*start.values[:1], *(value for _, value in start.commits)], key=self._cursors[0].key, default=None)
 
-    @property
-    def _key_hash(self) -> str:
-        return row_hash([("'key'", TEXT), *((quote(name), self._relation.type_of(name)) for name in self._keys)])
+    def _hash(self, names: Sequence[str], salt: str | None = None) -> str:
+        flags = self._clock_flags
+        values = [
+            (f"IFF({flags[n]}, NULL, {quote(n)})" if n in flags else quote(n), self._relation.type_of(n)) for n in names
+        ]
+        return row_hash([(literal(salt), TEXT), *values] if salt else values)
 
     @property
     def _clock_flags(self) -> dict[str, str]:
         """A view may hide a load time. Such a column gives itself away by holding the time of the very statement."""
-        types = {name: self._relation.type_of(name) for name in self._hashed}
+        types = {name: self._relation.type_of(name) for name in self._steady if name not in (*self._group, *self._keys)}
         times = [name for name, type_ in types.items() if type_.family in TIMESTAMPS and (type_.scale or 0) >= 3]
-        return {name: f"__CF_CLOCK_{index}" for index, name in enumerate(times) if name not in self.names}
+        return {name: f"__CF_CLOCK_{index}" for index, name in enumerate(times)}
 
     @property
-    def _null(self) -> str:
-        return any_of(f"{quote(name)} IS NULL" for name in self.names)
+    def _unordered(self) -> str:
+        return any_of(f"{cursor.sql} IS NULL" for cursor in self._cursors)
 
-    def select(self, relation: Relation) -> Relation:
-        """Keep the rows from the floor on, and skip those that were read before. NULLs stay, to be refused."""
-        start, override = self.start, self._settings.override
-        clocks = {flag: watermarks.is_now(name, relation.type_of(name)) for name, flag in self._clock_flags.items()}
-        relation = relation.extend({flag: (sql, BOOLEAN) for flag, sql in clocks.items()})
-        if override is not None and not self._run.contract.mode.traits.replaces:
-            return relation.where(f"{watermarks.beyond(self.columns, self._parse(override))} OR {self._null}")
-        if not start or not self._selects:
-            return relation
-        new = watermarks.beyond(self.columns, start.values)
-        from_floor = watermarks.beyond(self.columns, self._floor(start), or_equal=True)
-        relation = relation.where(f"{from_floor} OR {self._null}")
-        if self.from_peer and self.columns[0].type.family in TIMESTAMPS:
-            next_value = watermarks.moved_back(start.values[0], self.columns[0].type, timedelta(microseconds=-1))
-            new = watermarks.beyond(self.columns, [next_value], or_equal=True)
-        if self._assumes_loaded:
-            return skip_rows(relation, f"NOT ({new})", SEEN)
-        if not self._listed:
-            return relation
-        marked = self._skip_listed(relation, start, new)
-        return replace(marked, types={k: v for k, v in marked.types.items() if k in relation.types or k == SKIP})
-
-    def _skip_listed(self, relation: Relation, start: WatermarkState, new: str) -> Relation:
-        def looked_up(rows: Relation, hashed: str, name: str, aggregate: str) -> Relation:
-            listed = listed_hashes(self._run.stored, start)
-            grouped = f"SELECT ROW_HASH AS __CF_LISTED, {aggregate} AS {name} FROM ({listed}) GROUP BY 1"
-            return rows.extend(
-                {name: (name, INTEGER)}, tail=f"AS R LEFT JOIN ({grouped}) AS L ON {hashed} = __CF_LISTED"
+    def _select(self) -> tuple[list[TemporaryTable], Relation]:
+        """Keep the rows from the floor on, and skip those that were loaded. NULLs stay, to be refused."""
+        start, rows, tables = self.start, self._relation, []
+        clocks = {flag: watermarks.is_now(name, rows.type_of(name)) for name, flag in self._clock_flags.items()}
+        rows = rows.extend({flag: (sql, BOOLEAN) for flag, sql in clocks.items()})
+        if self._override.watermark and not self._run.contract.mode.traits.replaces:
+            lower = beyond(self._override.cursors, self._override.watermark.values)
+        elif start and (self.loaded is Loaded.WATERMARK or not self._is_whole):
+            lower = beyond(self._cursors, self._floor(start, self._cursors[0]), or_equal=True)
+        else:
+            lower = TRUE
+        if lower is not TRUE:
+            rows = rows.where(f"{lower} OR {self._unordered}")
+        elif self.loaded is Loaded.TARGET:
+            # The rows are read once, into a table, so that only their range of the target need be looked at.
+            tables = [TemporaryTable(self._run.temporary_name("READ"), rows)]
+            rows, value = replace(rows, sql=select_from(rows.types, tables[0].table)), self._cursors[0].sql
+            lower = f"{value} BETWEEN " + " AND ".join(
+                f"(SELECT {f}({value}) FROM {tables[0].table})" for f in ("MIN", "MAX")
             )
+        if self.loaded is Loaded.TARGET:
+            return tables, self._skip_by_target(rows, lower)
+        if start and self.loaded is Loaded.LIST:
+            return tables, self._skip_by_list(rows, start)
+        if start and self.loaded is Loaded.WATERMARK:
+            new, first = beyond(self._cursors, start.values), self._cursors[0]
+            if self.from_peer and first.type.family in TIMESTAMPS:
+                new = beyond([first], [first.moved_back(start.values[0], timedelta(microseconds=-1))], or_equal=True)
+            return tables, skip_rows(rows, f"NOT ({new})", SEEN)
+        return tables, rows
 
-        by_key = self._keys and len(start.commits) > 1
-        hashes = {"__CF_HASH": self._hash} | ({"__CF_KEY": self._key_hash} if by_key else {})
-        rows = relation.extend({name: (f"IFF({new}, NULL, {sql})", TEXT) for name, sql in hashes.items()})
-        if by_key:
-            rows = looked_up(rows, "__CF_HASH", "__CF_ROW_READ", "MAX(COMMIT_NUMBER)")
-            rows = looked_up(rows, "__CF_KEY", "__CF_KEY_READ", "MAX(COMMIT_NUMBER)")
-            # A key's row went from x to y and back to x. Its hash is listed, but the key was read again after that.
-            alone = f"COUNT(*) OVER (PARTITION BY {quote_all(self._keys)}) = 1"
-            changed_back = f"COALESCE(__CF_KEY_READ > __CF_ROW_READ, FALSE) AND {alone}"
-            return skip_rows(rows, f"__CF_ROW_READ IS NOT NULL AND NOT ({changed_back})", SEEN)
-        # An append keeps identical rows, so of three such rows with two listed, one is new.
-        copy = f"ROW_NUMBER() OVER (PARTITION BY {quote(self.names[0])}, __CF_HASH ORDER BY __CF_HASH)"
-        rows = looked_up(rows, "__CF_HASH", "__CF_COUNT", "COUNT(*)")
-        return skip_rows(rows, f"{'1' if self._run.contract.mode.keyed else copy} <= __CF_COUNT", SEEN)
+    def _skip_by_list(self, rows: Relation, start: WatermarkState) -> Relation:
+        listed, highest = listed_hashes(self._run.stored, start), self._highest_listed(start)
+        # Most rows are past all that is listed, and need no hash.
+        new = beyond(self._cursors, [highest] if highest is not None else [])
+        hashed = [name for name in start.hashed if name in rows.names] or self.names
+
+        def unless_new(sql: str) -> str:
+            return f"IFF({new}, NULL, {sql})"
+
+        if self._appends:
+            group = unless_new(self._hash(self._group, "group")) if start.group else None
+            may_change = self._has_unique_key or not self._rows_hash_alike(start)
+            return skip_appended(
+                rows, listed, unless_new(self._hash(hashed)), group, self._group, may_change=may_change
+            )
+        key = unless_new(self._hash(self._keys, "key")) if self._keys and len(start.commits) > 1 else None
+        filled = any_of(f"{quote(name)} IS NOT NULL" for name in self._steady if self._keys and name not in hashed)
+        return skip_merged(rows, listed, unless_new(self._hash(hashed)), key, self._keys, filled)
+
+    def _skip_by_target(self, rows: Relation, among: str) -> Relation:
+        shared, group = ([name for name in names if name in self._in_target] for names in (self._steady, self._group))
+        values = [
+            f"CAST({quote(self._in_target[n].name)} AS {rows.type_of(n).for_new_column}) AS {quote(n)}" for n in shared
+        ]
+        values += [f"{FALSE} AS {flag}" for flag in self._clock_flags.values()]
+        held = f"(SELECT * FROM (SELECT {', '.join(values)} FROM {self._run.target}){where(among)})"
+        hashes = self._hash(shared), self._hash(group, "group")
+        listed = " UNION ALL ".join(f"SELECT {sql} AS ROW_HASH FROM {held}" for sql in hashes)
+        by_key = self._has_unique_key and group == self._group
+        # Among the rows of several feeds, one that the source lacks is no sign that a row has changed.
+        shares = self._run.progress.other_feeds or self._run.feed.varies
+        return skip_appended(
+            rows, listed, hashes[0], hashes[1] if by_key or not shares else None, group, may_change=by_key
+        )
 
     def drop_seen(self, relation: Relation, *, compares: bool) -> Relation:
-        """Once rows read before have taken part in deduplication, they need not be staged.
+        """Once rows read before have taken part in deduplication, they need not be staged, unless to be listed anew.
 
         :param compares: The mode writes only the rows whose compared columns differ.
         """
-        if self._assumes_loaded or SKIP not in relation.types:
+        if self.loaded is Loaded.NOTHING:
             return relation
         if self._keys and compares and self._settings.lookback:
             # A version that changed nothing left the target's watermark column behind, so the target cannot judge.
-            value = quote(self.names[0])
+            value = self._cursors[0].sql
             newest = f"MAX(IFF({SKIP} = '{SEEN}', {value}, NULL)) OVER (PARTITION BY {quote_all(self._keys)})"
             relation = skip_rows(relation, f"{value} < {newest}", "duplicate")
-        return relation.where(f"{SKIP} IS DISTINCT FROM '{SEEN}'")
+        return relation if self._lists and not self._keeps_list else relation.where(f"{SKIP} IS DISTINCT FROM '{SEEN}'")
 
     def questions(self, batch: Batch) -> tuple[dict[str, str], dict[str, str]]:
         """The aggregates and queries that the profile must answer."""
-        new = watermarks.beyond(self.columns, self.start.values) if self.start else TRUE
-        aggregates, queries = {"watermark nulls": f"COUNT_IF({self._null})"}, {}
-        if len(self.columns) == 1:
-            highest = f"MAX(IFF({new}, {quote(self.names[0])}, NULL))"
-            aggregates["watermark 0"] = watermarks.stored_text(highest, self.columns[0].type)
-        else:
-            order = ", ".join(f"{quote(name)} DESC NULLS LAST" for name in self.names)
-            for index, column in enumerate(self.columns):
-                value = watermarks.stored_text(quote(column.name), column.type)
-                queries[f"watermark {index}"] = (
-                    f"SELECT {value} FROM {batch.table} WHERE {new} ORDER BY {order} LIMIT 1"
-                )
-        if self._assumes_loaded and self.start and self.start.floor:
-            queries["watermark listed"] = f"SELECT COUNT(*) FROM ({listed_hashes(self._run.stored, self.start)})"
+        aggregates, queries = self._highs(batch, self._cursors)
+        aggregates["watermark unordered"] = f"COUNT_IF({self._unordered})"
+        aggregates["watermark nulls"] = f"COUNT_IF({any_of(f'{quote(name)} IS NULL' for name in self.names)})"
+        if self._appends and self.loaded in (Loaded.LIST, Loaded.TARGET):
+            aggregates["watermark doubtful"] = f"COUNT_IF({SKIP} = '{DOUBTFUL}')"
         return aggregates, queries
 
-    def reached(self, profile: Profile) -> WatermarkState | None:
+    def _highs(self, batch: Batch, cursors: Sequence[Cursor]) -> tuple[dict[str, str], dict[str, str]]:
+        """The highest value read, the highest that the target gets, and the highest of those that is not in future."""
+        first = cursors[0]
+        good = f"({batch.passed} OR {SKIP} = '{SEEN}')" if self.loaded is Loaded.TARGET else batch.passed
+        counts = all_of(
+            good, first.not_after(self._run.now()), beyond(cursors, self.start.values if self.start else [])
+        )
+        aggregates = {"watermark read": first.highest(), "watermark good": first.highest(good)}
+        if len(cursors) == 1:
+            return aggregates | {"watermark 0": first.highest(counts)}, {}
+        queries = watermarks.highest_queries(cursors, batch.table, counts)
+        return aggregates, {f"watermark {index}": query for index, query in enumerate(queries)}
+
+    def reached(self, batch: Batch, profile: Profile) -> WatermarkState | None:
         """The watermark after this batch. Raises if a row of it could be lost or doubled."""
-        answers, run = profile.answers, self._run
+        run, answers, cursors = self._run, profile.answers, self._cursors
+        self._require_ordered(answers)
+        start = self.start or WatermarkState(columns=self.names, values=[])
+        if start.orders is None and answers["staged"] and any(cursor.is_text for cursor in cursors):
+            # The first rows show what kind of text this is.
+            cursors = ordered_by(run, cursors, batch.table)
+            sql, keys = replace(batch, rules=()).profile(*self._highs(batch, cursors))
+            answers = {**answers, **dict(zip(keys, run.session.execute(sql).rows[0], strict=True))}
+        if self.start is None and not answers["staged"]:
+            return None
+        first = cursors[0]
+        # A restated range may lie past rows that have not been loaded yet.
+        values = start.values if run.options.restate else self._risen(start, cursors, answers)
+        orders = [cursor.order for cursor in cursors] if start.orders or answers["staged"] else None
+        reached = WatermarkState(columns=self.names, values=values, orders=orders)
+        if not self._lists:
+            return reached.but(in_target=True)
+        floor = self._floor(reached.but(floor=start.floor), first)
+        commits = list(start.commits) if self._keeps_list else []
+        if answers["watermark read"] is not None:
+            commits.append((run.stored.next_commit, str(answers["watermark read"])))
+        group = self._group if self._appends else []
+        return reached.but(
+            floor=floor,
+            commits=[
+                (commit, value) for commit, value in commits if not floor or first.key(value) >= first.key(floor[0])
+            ],
+            hashed=self._hashed,
+            hash_inputs=self._inputs(self._hashed),
+            outputs=start.outputs
+            if self._keeps_list and set(start.outputs) <= set(run.feed.outputs)
+            else run.feed.outputs,
+            group=group,
+            group_inputs=self._inputs(group),
+        )
+
+    def _require_ordered(self, answers: Mapping[str, Any]) -> None:
+        names = ", ".join(self.names)
         if answers["watermark nulls"]:
             raise QualityError(
-                f"{answers['watermark nulls']} rows have NULL in the watermark ({', '.join(self.names)}), so no run "
-                "could tell whether they were loaded. Fill it with derive, or leave them out with filter_expression."
+                f"{answers['watermark nulls']} rows have NULL in the watermark ({names}), so no run could tell whether "
+                "they were loaded. Fill it with derive, or leave them out with filter_expression."
             )
-        if "watermark listed" in answers and (answers["seen"] or 0) > answers["watermark listed"]:
-            raise StateError(
-                "Rows arrived late at the watermark while the source's columns or the contract's transforms changed, "
-                "so they cannot be told from loaded ones. Run once with the earlier contract, then with this one."
+        if answers["watermark unordered"]:
+            raise self._run.progress.stop(
+                f"The watermark ({names}) has held numbers or ISO times, and in {answers['watermark unordered']} rows "
+                "it is other text.",
+                {"run --full-refresh": "load all rows again, ordered as text"},
+                "Correct those rows at the source.",
             )
-        values = [answers[f"watermark {index}"] for index in range(len(self.names))]
-        if values[0] is None and not self.start:
-            return None
-        start = self.start or WatermarkState(columns=self.names, values=[])
-        reached = start if values[0] is None else start.but(values=[str(value) for value in values])
-        floor, type_, lookback = self._floor(reached), self.columns[0].type, self._settings.lookback
-        commits = [
-            (commit, value)
-            for commit, value in (start.commits if self._listed else ())
-            if (watermarks.at_least(value, floor[0], type_) if lookback else reached.values == start.values)
-        ]
-        if answers["staged"]:
-            commits.append((run.stored.next_commit, reached.values[0]))
-        return reached.but(
-            columns=self.names,
-            floor=floor,
-            commits=commits,
-            hashed=self._hashed,
-            hash_inputs=hash_inputs(run.contract, self._relation, self._hashed),
-            outputs=start.outputs if self._listed and set(start.outputs) <= set(run.feed.outputs) else run.feed.outputs,
-        )
+        if answers.get("watermark doubtful"):
+            advice = "" if self._has_unique_key else "Declare quality_rules.unique_key, which tells one from the other."
+            raise self._run.progress.stop(
+                f"Rows that were loaded have changed or gone, and {answers['watermark doubtful']} unknown rows have "
+                f"the same {', '.join(self._group)}. They cannot be told from loaded ones.",
+                REFRESHING,
+                advice,
+            )
+
+    def _risen(self, start: WatermarkState, cursors: Sequence[Cursor], answers: Mapping[str, Any]) -> list[str]:
+        first, now, good = cursors[0], self._run.now(), answers["watermark good"]
+        own = [answers[f"watermark {index}"] for index in range(len(cursors))]
+        candidates = [start.values if own[0] is None else [str(value) for value in own]]
+        # A column in a zone ahead of UTC is always in the future at first. Its watermark follows once the clock has.
+        for _, value in start.commits if good is not None else ():
+            if not first.is_after(value, now) and first.key(value) <= first.key(str(good)):
+                candidates.append([value])
+        return max(filter(None, candidates), key=lambda values: first.key(values[0]), default=[])
 
     def list_rows(self, rows: EvidenceRows, batch: Batch, reached: WatermarkState) -> None:
         """List the rows that the next run will read again."""
-        if reached.floor and not self._run.contract.mode.traits.replaces:
-            source = f"{batch.table} WHERE {watermarks.beyond(self.columns, reached.floor, or_equal=True)}"
-            list_hashes(self._run.stored, rows, self._hash, source)
-            if self._keys and len(reached.commits) > 1:
-                list_hashes(self._run.stored, rows, self._key_hash, source)
+        if reached.floor is None or reached.orders is None:
+            return
+        cursors = [replace(cursor, order=order) for cursor, order in zip(self._cursors, reached.orders, strict=True)]
+        source = f"{batch.table}{where(beyond(cursors, reached.floor, or_equal=True))}"
+        list_hashes(self._run.stored, rows, self._hash(self._hashed), source)
+        if reached.group:
+            list_hashes(self._run.stored, rows, self._hash(reached.group, "group"), source)
+        elif self._keys and len(reached.commits) > 1:
+            list_hashes(self._run.stored, rows, self._hash(self._keys, "key"), source)
 
 
 def shown(watermark: WatermarkState | None) -> str | None:
     """For people and other tools: a lone value as bare text, less the zeros that say nothing."""
-    if not watermark:
+    if not (watermark and watermark.values):
         return None
     values = [text.replace(".000000000", "", 1) if text[19:29] == ".000000000" else text for text in watermark.values]
     return values[0] if len(values) == 1 else to_json(values)

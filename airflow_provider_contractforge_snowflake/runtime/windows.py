@@ -80,7 +80,7 @@ def _stored_start(run: Request) -> str:
     """The lowest value that a run from the stored watermark reads, so that late rows are found too."""
     watermark = run.contract.watermark
     stored = open_run(run).feed.watermark if watermark else None
-    start = (stored.floor or stored.values)[0] if stored else watermark and (watermark.override or watermark.initial)
+    start = (stored and stored.lowest) or (watermark and (watermark.override or watermark.initial))
     if not start:
         raise ContractError("execution.catchup has no stored watermark to start from: set its start or initial_value.")
     try:

@@ -67,7 +67,7 @@ class QuarantineReader(Reader):
         # The target had every column of these rows, so one that it lacks now was dropped on purpose.
         held = Names(column.name for column in existing)
         types = {name: type_ for name, type_ in feed.quarantined_columns.items() if held.counterpart(name)}
-        values = ", ".join(f"{_restored(name, type_)} AS {quote(name)}" for name, type_ in types.items())
+        values = ", ".join(f"{restored(name, type_)} AS {quote(name)}" for name, type_ in types.items())
         sql = f"SELECT {values}, {REFERENCE}, {COMMIT} FROM {sorted_rows} WHERE VERDICT = 'read'"
         rows = Relation(sql, {**types, REFERENCE: TEXT, COMMIT: INTEGER}, frozenset(feed.quarantined_stamps))
         return Extract(sql, inputs, metrics=metrics, prepared=rows)
@@ -82,7 +82,8 @@ class QuarantineReader(Reader):
         return f"{COMMIT} < {(state.last_load or 0) if replaces else 0} AND {COMMIT} NOT IN ({standing})"
 
 
-def _restored(name: str, type_: DataType) -> str:
+def restored(name: str, type_: DataType) -> str:
+    """A column's value, from a quarantined row's FIELDS."""
     value = f"STRIP_NULL_VALUE(GET(FIELDS, {literal(name)}))"
     if type_.family == "FLOAT":
         exact = f"CAST(GET(GET(FIELDS, {literal(EXACT)}), {literal(name)}) AS VARCHAR)"

@@ -241,6 +241,12 @@ def picks(query: str, parameter: str) -> list[exp.Expr] | None:
     ]
 
 
+def count_bounds(text: str, parameter: str) -> int:
+    """How often a parameter picks rows as a lower or an upper bound."""
+    ordering = exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between
+    return sum(isinstance(use.find_ancestor(exp.Predicate), ordering) for use in picks(text, parameter) or ())
+
+
 def picks_only_by(text: str, parameter: str, column: str) -> bool:
     """Whether a parameter picks rows only by being compared with a column, whose name is in upper case."""
     uses = picks(text, parameter)

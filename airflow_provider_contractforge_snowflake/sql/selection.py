@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..contracts import Contract
 from ..contracts.transform import Standardize
 from . import fragments, wording
 from .file_options import FileOptions, options_of
-from .quoting import unquote
+from .quoting import quote, unquote
 from .types import DataType
 
 INTERVAL_STARTS = {"data_interval_start", "logical_date", "ds"}
@@ -78,10 +79,31 @@ def selecting_parameters(contract: Contract) -> set[str]:
     return fragments.parameters_in(str(selecting_fields(contract)))
 
 
+def parameters_of_places(contract: Contract) -> set[str]:
+    """The parameters in a source's path or request."""
+    source = contract.source
+    return fragments.parameters_in(str([source.path, source.options, source.url, source.request]))
+
+
+def interval_can_widen(contract: Contract) -> bool:
+    """Whether the data interval does nothing but bound the rows on both sides, so that a wider one only adds rows."""
+    uses = Counter(name for kind, name in fragments.PLACEHOLDER.findall(str(contract.to_mapping())) if kind == "param")
+    texts = [text for text in (query_of(contract), contract.filter_expression) if text]
+    return uses.keys() & INTERVAL_PARAMETERS == {"data_interval_start", "data_interval_end"} and all(
+        uses[name] == sum(fragments.count_bounds(text, name) for text in texts) for name in INTERVAL_PARAMETERS
+    )
+
+
+def interval_column(contract: Contract, names: Sequence[str]) -> str | None:
+    """The column, among these, by which alone the data interval picks rows."""
+    mentioned = wording.names_among(wording.canonical(f"{query_of(contract)}\n{contract.filter_expression or ''}"))
+    candidates = (name for name in names if name.upper() in mentioned)
+    return next((name for name in candidates if not any(intervals_not_on(contract, quote(name)))), None)
+
+
 def intervals_not_on(contract: Contract, column: str) -> Iterator[tuple[str, str]]:
     """Each field and parameter by which the interval picks rows on something other than the column."""
-    source = contract.source
-    places = fragments.parameters_in(str([source.path, source.options, source.url, source.request]))
+    places = parameters_of_places(contract)
     for name in sorted(INTERVAL_PARAMETERS):
         for field, sql in (("source.query", query_of(contract)), ("filter_expression", contract.filter_expression)):
             used = sql and name in fragments.parameters_in(sql)

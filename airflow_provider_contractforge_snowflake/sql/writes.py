@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .batch import Batch
+from .batch import Batch, count_of
 from .conditions import FALSE, TRUE, all_of, any_of, where
 from .ordering import compare
 from .preparation import comparable
@@ -92,3 +92,14 @@ def delete_gone(target: Table, batch: Batch, keys: Sequence[Pair]) -> str:
     gone = rows_to_write(batch, SchemaDiff(list(keys)), among=deleted_at_source(batch, keys))
     matches = same_keys([pair.target.name for pair in keys], quote(target.name), "__CF_GONE")
     return f"DELETE FROM {target} USING ({gone}) AS __CF_GONE WHERE {matches}"
+
+
+def count_held(target: Table, batch: Batch, pairs: Sequence[Pair]) -> str:
+    """A query for how many different rows to write the target holds already."""
+    ours = ", ".join(comparable(pair.value(), pair.target.type) for pair in pairs)
+    theirs = ", ".join(comparable(quote(pair.target.name), pair.target.type) for pair in pairs)
+    return count_of(f"SELECT {ours} FROM {batch.table} WHERE {batch.to_write} INTERSECT SELECT {theirs} FROM {target}")
+
+
+def replace_all(target: Table, source: str, names: Sequence[str]) -> str:
+    return f"INSERT OVERWRITE INTO {target} ({quote_all(names)})\n{source}"

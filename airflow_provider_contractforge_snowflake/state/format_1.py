@@ -79,8 +79,9 @@ def _feed(entry: Mapping[str, Any]) -> Feed:
             "name": entry["key"] or entry["name"] or entry["label"],
             "selection": Selection(text=entry["selection"], arguments=entry["arguments"], format=1),
             "incremental": entry["keeps_progress"],
-            "watermark": entry.get("mark"),
-            "has_windows": "before_windows" in entry,
+            # Backfills and windows kept lists of their own, which the target now stands in for.
+            "watermark": entry.get("mark") and {**entry["mark"], "in_target": "before_windows" in entry},
+            "has_rows": True,
             "quarantined_columns": {name: DataType(*parts) for name, parts in columns.items()},
         }
     )

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..contracts import Contract
 from ..sql.types import DataType
+from ..sql.watermarks import Order
+
+_MOST_UNNAMED_FEEDS = 20
 
 
 class Stored(BaseModel):
@@ -23,30 +28,34 @@ class Stored(BaseModel):
 class WatermarkState(Stored):
     """How far a feed has loaded. `runtime.watermark` explains it with an example.
 
-    :param values: The watermark, as one text for each column.
+    :param values: The watermark, as one text for each column. Empty while no row has counted towards it.
+    :param orders: How each column is compared. Format 1 has none.
     :param floor: The next run reads from here up. None until the rows there have been listed in `cf_loaded_rows`.
     :param commits: The commits that listed those rows, each with its highest value of the first column.
     :param hashed: The columns in those rows' hashes.
     :param hash_inputs: A fingerprint of the types and transforms of the hashed columns.
     :param outputs: The feed's `outputs` when the rows were hashed.
+    :param group: For an append, the columns of a second hash of each row: the watermark's, and any unique key.
+    :param group_inputs: The same as `hash_inputs`, of those.
+    :param in_target: No list is kept of the rows from the watermark on, so the target tells which were loaded.
     """
 
     columns: list[str]
     values: list[str]
+    orders: list[Order] | None = None
     floor: list[str] | None = None
     commits: list[tuple[int, str]] = []
     hashed: list[str] = []
     hash_inputs: str = Field("", alias="recipe")
     outputs: list[str] = []
+    group: list[str] = []
+    group_inputs: str = ""
+    in_target: bool = False
 
-
-class IntervalState(Stored):
-    """The watermark of one data interval or window, which `scope` identifies."""
-
-    scope: str
-    commit: int
-    end: str
-    watermark: WatermarkState | None = Field(alias="mark")
+    @property
+    def lowest(self) -> str | None:
+        """The lowest value of the first column that the next run has use for, if there is one."""
+        return next(iter(self.floor or self.values), None)
 
 
 class PipeState(Stored):
@@ -81,9 +90,12 @@ class Feed(Stored):
     :param name: Its `state_key`, else its `source.name`, its file or its task.
     :param outputs: A fingerprint of each column that it computes.
     :param incremental: It has a watermark or a file ledger.
+    :param has_rows: It has written rows since it last started.
+    :param lost: What has since happened to the rows that it wrote.
+    :param varies: It has run with different values of the parameters that pick its rows.
+    :param first_commit: Files that it loaded before this commit no longer count.
     :param covered: The intervals that it has loaded.
     :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
-    :param has_windows: It has run in windows on another column, which start from `before_windows`.
     :param quarantined_columns: The type of each column of its quarantined rows.
     :param newest: The newest value, in UTC, that it has read in each column that has a freshness rule.
     :param quarantined_stamps: Those of them that tell of the run and not of the row.
@@ -94,15 +106,23 @@ class Feed(Stored):
     selection: Selection
     outputs: list[str] = []
     incremental: bool = False
+    has_rows: bool = False
+    lost: Literal["emptied", "replaced"] | None = None
+    varies: bool = False
+    first_commit: int = 0
     watermark: WatermarkState | None = None
     covered: list[tuple[str, str]] = []
     newest_start: str = ""
-    has_windows: bool = False
-    before_windows: WatermarkState | None = None
     quarantined_columns: dict[str, DataType] = {}
     quarantined_stamps: list[str] = []
     pipe: PipeState | None = None
     newest: dict[str, str] = {}
+
+    def restarted(self, commit: int) -> Feed:
+        """The same feed with no progress, whose first commit this will be."""
+        return self.but(
+            has_rows=False, lost=None, varies=False, first_commit=commit, watermark=None, covered=[], newest_start=""
+        )
 
 
 class TableState(Stored):
@@ -110,14 +130,17 @@ class TableState(Stored):
 
     :param created: When it was created, which tells it from any other that takes its name.
     :param keys: The merge keys, in upper case.
-    :param feed: The id of the feed that wrote last.
     """
 
     created: str
     has_rows: bool = False
     mode: str | None = None
     keys: list[str] = []
-    feed: str | None = None
+
+    @classmethod
+    def of(cls, created: str, contract: Contract, *, has_rows: bool) -> TableState:
+        keys = sorted(key.strip('"').upper() for key in contract.merge_keys if contract.mode.keyed)
+        return cls(created=created, has_rows=has_rows, mode=str(contract.mode), keys=keys)
 
 
 class EventTable(Stored):
@@ -201,10 +224,24 @@ class TargetState(Stored):
         return any(first <= commit <= last for first, last in self.undone)
 
     def with_feed(self, feed: Feed) -> Self:
-        """A feed that has neither a name nor anything to remember is left out, or each edit would add one."""
-        others = [other for other in self.feeds if other.id != feed.id]
-        worth_keeping = feed.name or feed.incremental or feed.quarantined_columns
-        return self.but(feeds=[*others, feed] if worth_keeping else others)
+        """Each edit of a contract without a name adds a feed. Of those that remember nothing, the oldest go."""
+        feeds = [*(other for other in self.feeds if other.id != feed.id), feed]
+        idle = [one for one in feeds if not (one.name or one.incremental or one.quarantined_columns)]
+        return self.but(feeds=[one for one in feeds if one not in idle[:-_MOST_UNNAMED_FEEDS]])
+
+    def having_lost_rows(self, how: Literal["emptied", "replaced"]) -> Self:
+        """The state once the table no longer has the rows that its feeds wrote, nor the versions of its events."""
+        feeds = [feed.but(lost=how) if feed.has_rows else feed for feed in self.feeds]
+        return self.but(feeds=feeds).without_events()
+
+    def without_events(self) -> Self:
+        return self.but(events=None, stale_events=self.events.table if self.events else self.stale_events)
+
+    def overwritten(self, keeping: Feed, dropping: Sequence[Feed]) -> Self:
+        """The state once one feed has replaced all rows. `dropping` are its own from before an edit."""
+        dropped = {keeping.id, *(feed.id for feed in dropping)}
+        others = [feed for feed in self.feeds if feed.id not in dropped]
+        return self.but(feeds=[feed.but(has_rows=False, lost="replaced") if feed.has_rows else feed for feed in others])
 
     def started_over(self, commit: int) -> TargetState:
         """The state of a new table, whose first commit this will be."""

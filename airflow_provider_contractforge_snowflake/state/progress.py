@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ..contracts import Contract
-from ..errors import StateError
+from ..errors import ProgressError
 from . import format_1
-from .feeds import Match, find_feed
+from .feeds import Match, find_feed, same_rows
 from .fingerprints import digest, outputs_of
-from .models import Feed, RunReceipt, Selection, TargetState
+from .models import Feed, RunReceipt, Selection, TableState, TargetState
 from .store import StoredTarget
+
+FULL_REFRESH, ADOPT, RESET = "run --full-refresh", "state adopt", "state reset"
+REFRESHING = {FULL_REFRESH: "replace the table's rows from the source"}
+ADOPTING = {ADOPT: "keep the rows that it has, and go on from them"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Progress:
 
     :param name: The name of its feed.
     :param selection: The rows that it picks now.
+    :param command: Gives the whole command line for an action on this contract.
     :param replays: It reads its quarantined rows, which leaves its progress as it is.
+    :param refreshes: It replaces the table's rows and its progress.
     """
 
     stored: StoredTarget
@@ -30,18 +36,54 @@ class Progress:
     name: str | None
     selection: Selection
     parameters: Mapping[str, object]
+    command: Callable[[str], str]
     replays: bool = False
+    refreshes: bool = False
+
+    def stop(self, problem: str, repairs: Mapping[str, str], advice: str = "") -> ProgressError:
+        """`repairs` says of each action what it would do."""
+        lines = "".join(f"\n  To {effect}:\n    {self.command(action)}" for action, effect in repairs.items())
+        error = ProgressError(f"{problem} Nothing was written. {advice}".rstrip() + lines)
+        error.repairs = [self.command(action) for action in repairs]
+        return error
+
+    @cached_property
+    def starts_over(self) -> bool:
+        """Whether there is no table, or a new and empty one."""
+        stored, table = self.stored, self.stored.table
+        # A first run makes the guard before the table, and may have died before its commit.
+        never_committed = stored.has_guard and not stored.commit
+        return table is None or (table.rows == 0 and (self.replaced or never_committed))
+
+    @property
+    def replaced(self) -> bool:
+        """Whether another table has the name of the one that was written."""
+        written, table = self.stored.state.table, self.stored.table
+        return bool(written and table and written.created != table.created)
+
+    @property
+    def emptied(self) -> bool:
+        written, table = self.stored.state.table, self.stored.table
+        return bool(written and table and written.has_rows and table.rows == 0)
+
+    @property
+    def table_has_rows(self) -> bool:
+        return self.stored.table is not None and self.stored.table.rows != 0
 
     @cached_property
     def state(self) -> TargetState:
-        """The stored state, or a fresh one if the table that it describes is gone."""
-        state, table = self.stored.state, self.stored.table
-        # A first run makes the guard before the table, and may have died before its commit.
-        never_committed = self.stored.has_guard and not self.stored.commit
-        replaced = table and state.table and table.created != state.table.created
-        if table is None or (table.rows == 0 and (replaced or never_committed)):
+        """The stored state, as far as it holds for the table that is there now."""
+        state = self.stored.state
+        if self.starts_over:
             return state.started_over(self.stored.next_commit)
+        if self.replaced or self.emptied:
+            return state.having_lost_rows("replaced" if self.replaced else "emptied")
         return state
+
+    def as_found(self, created: str) -> TableState:
+        """What is known of the table that is there now."""
+        known = None if self.replaced else self.state.table
+        return (known or TableState(created=created)).but(has_rows=self.table_has_rows)
 
     @cached_property
     def outputs(self) -> list[str]:
@@ -70,35 +112,104 @@ class Progress:
             any_arguments=bool(settings.state_key) and settings.on_change == "continue",
         )
 
+    @property
+    def edited(self) -> bool:
+        """Whether the contract picks other rows than those that its stored progress is of."""
+        match = self._match
+        has_progress = match and match.feed.incremental and (match.feed.has_rows or match.feed.watermark)
+        return bool(match and match.edited and has_progress and self._depends_on_progress)
+
+    @property
+    def _depends_on_progress(self) -> bool:
+        """An append that drops its watermark would add all its rows again."""
+        return self._keeps_progress or self.contract.mode.traits.appends
+
+    @property
+    def is_first(self) -> bool:
+        """Whether the contract keeps progress, and none is on record."""
+        return self._keeps_progress and not (self._match and self._match.feed.incremental)
+
     @cached_property
-    def feed(self) -> Feed:
-        """The contract's feed as this run continues it. Raises if that could give the wrong rows."""
+    def own_feed(self) -> Feed:
+        """The contract's feed, under its present name and selection, whether or not its progress still holds."""
         own = {"selection": self.selection, "outputs": self.outputs, "incremental": self._keeps_progress}
         if self._match is None:
-            self._require_name()
             identity = digest([self.name, self.selection.text, self.selection.arguments, self.stored.next_commit])
             return Feed(id=identity, name=self.name, selection=self.selection).but(**own)
-        feed, edited = self._match
-        if self.replays:
-            return feed
-        if edited and feed.incremental and self.contract.snowflake.on_change == "stop":
-            raise StateError(
-                f"{feed.name or feed.id} now picks other rows than when it last loaded {self.stored.target.dotted}. "
-                "Set extensions.snowflake.on_change: continue to go on from its progress. If this is a second "
-                "contract, name it with extensions.snowflake.state_key."
-            )
+        feed = self._match.feed
+        other_arguments = feed.selection.format > 1 and feed.selection.arguments != self.selection.arguments
         # A key may be the feed's id, which is no name.
-        return feed.but(name=feed.name if self.name in (None, feed.id) else self.name, **own)
+        name = feed.name if self.name in (None, feed.id) else self.name
+        return feed.but(name=name, varies=feed.varies or other_arguments, **own)
+
+    @cached_property
+    def feed(self) -> Feed:
+        """The feed as this run continues it. Raises if that could give the wrong rows."""
+        feed, table, settings = self.own_feed, self.stored.target.dotted, self.contract.snowflake
+        if self.replays:
+            return self._match.feed if self._match else feed.but(incremental=False)
+        if self.refreshes:
+            return feed.restarted(self.stored.next_commit)
+        self._require_name()
+        if self.edited and settings.on_change == "stop":
+            raise self.stop(
+                f"{feed.name or feed.id} now picks other rows than when it last loaded {table}.",
+                REFRESHING | ADOPTING,
+                "To go on from its progress after every edit, set extensions.snowflake.on_change: continue. If this is "
+                "a second contract, name it with extensions.snowflake.state_key.",
+            )
+        if not self._keeps_progress:
+            return feed.but(lost=None, watermark=None, first_commit=self.stored.next_commit)
+        if feed.lost == "emptied" and not settings.emptied_by_others:
+            raise self.stop(
+                f"{table} has been emptied since this contract loaded it, so its progress is of rows that are gone.",
+                {RESET: "load them all again"},
+                "If that is how the table is used, set extensions.snowflake.emptied_by_others: true.",
+            )
+        if feed.lost == "replaced" and self.contract.mode.traits.appends:
+            problem = f"{table} has been replaced, restored or overwritten since this contract loaded it."
+            raise self.stop(f"{problem} Going on could lose or double rows.", ADOPTING | REFRESHING)
+        return feed.restarted(self.stored.next_commit) if feed.lost == "replaced" else feed.but(lost=None)
 
     def _require_name(self) -> None:
         others = [feed for feed in self.state.feeds if feed.incremental]
-        if self.name is None and self._keeps_progress and others and not self.replays:
-            raise StateError(
-                f"{self.stored.target.dotted} has stored progress, and this contract has no name and picks other rows "
-                "or has other parameters. Is it an edit or a second contract? Set extensions.snowflake.state_key: "
-                f'"{others[-1].name or others[-1].id}" with on_change: continue goes on from that progress, '
-                "and any new name starts its own."
-            )
+        if self.name is None and self._match is None and self._depends_on_progress and others:
+            # A plain append from other tables cannot be an edit that dropped its watermark.
+            suspects = others if self._keeps_progress else [feed for feed in others if feed in self.predecessors]
+            if suspects:
+                raise self.stop(
+                    f"{self.stored.target.dotted} has stored progress, and this contract has no name and picks other "
+                    "rows or has other parameters. Is it an edit or a second contract?",
+                    REFRESHING if self.predecessors else {},
+                    f'Set extensions.snowflake.state_key: "{suspects[-1].name or suspects[-1].id}" with on_change: '
+                    "continue goes on from that progress, and any new name starts its own.",
+                )
+
+    def _selection_like(self, feed: Feed) -> Selection:
+        return self._format_1[0] if feed.selection.format == 1 else self.selection
+
+    def picks_as(self, feed: Feed) -> bool:
+        return same_rows(feed.selection, self._selection_like(feed))
+
+    @cached_property
+    def predecessors(self) -> list[Feed]:
+        """The feeds that are most likely this contract's own from before an edit or a new name."""
+
+        def alike(feed: Feed) -> bool:
+            theirs, ours = feed.selection, self._selection_like(feed)
+            if feed.incremental and theirs.arguments != ours.arguments:
+                return False
+            shares_a_table = not (theirs.tables and ours.tables) or not set(theirs.tables).isdisjoint(ours.tables)
+            unclaimed = feed.name is None and not (feed.incremental and self._match)
+            return same_rows(theirs, ours) or (unclaimed and shares_a_table)
+
+        return [feed for feed in self.state.feeds if feed.id != self.own_feed.id and alike(feed)]
+
+    @property
+    def other_feeds(self) -> list[Feed]:
+        """The other contracts whose rows are in the table."""
+        others = [feed for feed in self.state.feeds if feed.id != self.own_feed.id and feed not in self.predecessors]
+        return [feed for feed in others if feed.has_rows and feed.lost != "emptied"]
 
     @property
     def receipt(self) -> RunReceipt:

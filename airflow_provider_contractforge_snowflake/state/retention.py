@@ -6,7 +6,7 @@ A target that is still in format 1 has no row in the log, so none of these holds
 from __future__ import annotations
 
 from ..evidence import EvidenceStore
-from .watermarks import INTERVAL, OF_PEER
+from .watermarks import OF_PEER
 
 
 def among(query: str, *conditions: str) -> str:
@@ -38,19 +38,14 @@ def of_earlier_table(evidence: EvidenceStore) -> str:
 
 
 def unlisted_hash(evidence: EvidenceStore) -> str:
-    """No watermark of a commit or of an interval refers to a row hash."""
-    chosen = 'SELECT T."target_table" AS ITS_TARGET, GET(C.VALUE, 0)::NUMBER AS ITS_COMMIT'
-    listed = [
-        f"{chosen} FROM {evidence.table('commits')} AS T, "
-        f'LATERAL FLATTEN(INPUT => PARSE_JSON(T."state_json"):feeds) AS F, '
-        f"LATERAL FLATTEN(INPUT => F.VALUE:{name}:commits) AS C"
-        for name in ("watermark", "before_windows")
-    ]
-    listed.append(
-        f"{chosen} FROM {evidence.table('state')} AS T, LATERAL FLATTEN(INPUT => {INTERVAL}:mark:commits) AS C"
+    """No commit's watermark refers to a row hash."""
+    listed = (
+        f'SELECT T."target_table" AS ITS_TARGET, GET(C.VALUE, 0)::NUMBER AS ITS_COMMIT '
+        f'FROM {evidence.table("commits")} AS T, LATERAL FLATTEN(INPUT => PARSE_JSON(T."state_json"):feeds) AS F, '
+        "LATERAL FLATTEN(INPUT => F.VALUE:watermark:commits) AS C"
     )
     followed = among(_commits(evidence, 'MAX("commit_number") AS LAST_COMMIT'), 'LAST_COMMIT > "commit_number"')
-    return f"""{followed} AND NOT {among(" UNION ALL ".join(listed), 'ITS_COMMIT = "commit_number"')}"""
+    return f"""{followed} AND NOT {among(listed, 'ITS_COMMIT = "commit_number"')}"""
 
 
 def settled_long_ago(evidence: EvidenceStore, old: str) -> str:
@@ -63,15 +58,11 @@ def settled_long_ago(evidence: EvidenceStore, old: str) -> str:
     return among(settled, 'ITS_REF = "record_ref"')
 
 
-def replaced_watermark(evidence: EvidenceStore, old: str) -> str:
-    """A row of ctrl_ingestion_state is not the newest `old` watermark of an interval or of contractforge-snowflake.
-
-    An undo of the younger ones goes back to that one.
-    """
-    series = f'COALESCE({INTERVAL}:scope::VARCHAR, IFF({OF_PEER}, UPPER("watermark_column"), NULL))'
-    place = f'COALESCE({INTERVAL}:commit::NUMBER, DATE_PART(EPOCH_MICROSECOND, "last_updated_at_utc"))'
+def replaced_watermark(evidence: EvidenceStore) -> str:
+    """A row of ctrl_ingestion_state is not the last watermark that contractforge-snowflake left for its column."""
+    column = 'UPPER("watermark_column")'
     newest = (
-        f'SELECT "target_table" AS ITS_TARGET, {series} AS ITS_SERIES, MAX({place}) AS ITS_PLACE '
-        f"FROM {evidence.table('state')} WHERE {old} GROUP BY 1, 2"
+        f'SELECT "target_table" AS ITS_TARGET, {column} AS ITS_COLUMN, MAX("last_updated_at_utc") AS ITS_TIME '
+        f"FROM {evidence.table('state')} WHERE {OF_PEER} GROUP BY 1, 2"
     )
-    return "NOT " + among(newest, f"ITS_SERIES = {series}", f"ITS_PLACE = {place}")
+    return "NOT " + among(newest, f"ITS_COLUMN = {column}", 'ITS_TIME = "last_updated_at_utc"')

@@ -322,6 +322,19 @@ def _past_run(target: str, run_id: str, metrics: str | None, summary: str | None
     return PastRun({**result, "metrics": json.loads(metrics or "{}")}, parsed)
 
 
+def former_name(session: Session, evidence: EvidenceStore, target: Table, created: str) -> Table | None:
+    """The name under which runs have written the table that was created then, if it had another."""
+    try:
+        rows = session.execute(
+            f'SELECT "target_table" FROM {evidence.table("commits")} WHERE "target_table" <> {literal(str(target))} '
+            'QUALIFY "commit_number" = MAX("commit_number") OVER (PARTITION BY "target_table") '
+            f"""AND GET(GET(PARSE_JSON("state_json"), 'table'), 'created')::VARCHAR = {literal(created)}"""
+        ).rows
+    except MissingObjectError:
+        return None
+    return Table.parse(rows[0][0]) if len(rows) == 1 else None
+
+
 def states_with_pipes(session: Session, evidence: EvidenceStore) -> dict[str, TargetState]:
     """The state of each target that has a pipe, by the target's name."""
     states = {name: state for name, (_, state, _) in format_1.read(session, evidence, None).items()}

@@ -15,7 +15,6 @@ from ..sql.quoting import Table, literal
 from .commands import OF_COMMAND, CommandRecord
 from .models import EventTable, TargetState
 from .store import StoredTarget
-from .watermarks import INTERVAL
 
 
 class Made(NamedTuple):
@@ -123,11 +122,13 @@ def traces(stored: StoredTarget, commits: Sequence[Commit]) -> dict[str, str]:
         return f'{stored.evidence.table(kind)} WHERE "target_table" = {literal(str(stored.target))} AND {condition}'
 
     quarantined_by = """TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2))"""
-    interval_commit, events = f"{INTERVAL}:commit::NUMBER", stored.state.events
+    events, versions = stored.state.events, ", ".join(literal(str(commit.number)) for commit in commits)
     return {
         **({"events": f"{events.table} WHERE {COMMIT} IN ({numbers})"} if events else {}),
         "files": rows("loaded_files", f'"commit_number" IN ({numbers})'),
-        "watermarks": rows("state", f'"last_run_id" IN ({runs}) AND COALESCE({interval_commit} IN ({numbers}), TRUE)'),
+        "watermarks": rows(
+            "state", f'"last_run_id" IN ({runs}) AND COALESCE("last_table_version" IN ({versions}), TRUE)'
+        ),
         "quarantined": rows("quarantine", f'"run_id" IN ({runs}) AND {quarantined_by} IN ({numbers})'),
         "settled": rows("replayed_rows", f'"run_id" IN ({runs})'),
     }

@@ -1,4 +1,4 @@
-"""What a watermark keeps beside the target's state: row hashes, each interval's own watermark, and the peer's."""
+"""What a watermark keeps beside the target's state: the hashes of rows, and what contractforge-snowflake left."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ from ..contracts import Target
 from ..evidence import EvidenceRows
 from ..session import Session
 from ..sql.quoting import literal, quote, unquote
-from .fingerprints import digest
-from .models import Feed, IntervalState, WatermarkState
+from .models import WatermarkState
 from .store import StoredTarget
 
-# `last_table_version` of ctrl_ingestion_state holds an `IntervalState`, or only a commit's number.
-INTERVAL = 'TRY_PARSE_JSON("last_table_version")'
-# True of the rows there in which contractforge-snowflake 0.2.0 left a watermark.
+# True of the rows of ctrl_ingestion_state in which contractforge-snowflake 0.2.0 left a watermark.
 OF_PEER = """"last_table_version" IS NULL AND "last_status" = 'SUCCESS' AND "watermark_value" <> ''"""
 
 
@@ -27,31 +24,6 @@ def listed_hashes(stored: StoredTarget, watermark: WatermarkState) -> str:
 
 def list_hashes(stored: StoredTarget, rows: EvidenceRows, row_hash: str, source: str) -> None:
     rows.add_query("loaded_rows", {"row_hash": row_hash}, source, commit_number=stored.next_commit)
-
-
-def _scope(feed: Feed, start: str) -> str:
-    return digest([feed.id, start])
-
-
-def read_interval(session: Session, stored: StoredTarget, feed: Feed, start: str) -> IntervalState | None:
-    """What the last run for the interval with this start left."""
-    rows = session.execute(
-        f'SELECT "last_table_version" FROM {stored.evidence.table("state")} WHERE "target_table" = '
-        f"{literal(str(stored.target))} AND {INTERVAL}:scope::VARCHAR = {literal(_scope(feed, start))}"
-    ).rows
-    return max((IntervalState.model_validate_json(text) for (text,) in rows), key=lambda one: one.commit, default=None)
-
-
-def table_version(
-    stored: StoredTarget, feed: Feed, interval: tuple[str, str] | None, watermark: WatermarkState | None
-) -> str:
-    """The `last_table_version` of the next commit."""
-    if interval is None:
-        return f'{{"commit":{stored.next_commit}}}'
-    own = IntervalState(
-        scope=_scope(feed, interval[0]), commit=stored.next_commit, end=interval[1], watermark=watermark
-    )
-    return own.model_dump_json(by_alias=True)
 
 
 def read_peer_watermark(session: Session, stored: StoredTarget, declared: Target, column: str) -> str | None:

@@ -1,10 +1,11 @@
-"""The undo and quarantine operators."""
+"""Repairs as tasks."""
 
 import pytest
 
 from airflow_provider_contractforge_snowflake.errors import ContractError
 from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeQuarantineOperator as Quarantine
 from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator as Run
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeStateOperator as State
 from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeUndoOperator as Undo
 from tests.helpers import contract
 
@@ -40,3 +41,23 @@ def test_quarantine_actions(airflow, sf, source, tmp_path):
     assert "NAME_not_null" in next(tmp_path.glob("20*.csv")).read_text()
     with pytest.raises(ContractError, match="export needs a path"):
         Quarantine(task_id="export", action="export", contract=QUARANTINING)
+
+
+def test_state_refresh_and_restate(airflow, sf, source):
+    marked = contract(watermark_columns=["ID"])
+    sf.sql("CREATE TABLE T AS SELECT * FROM SRC WHERE ID = 2", "UPDATE T SET NAME = 'stale'")
+    with airflow.dag(params={"refresh": False, "start": None, "end": None}) as dag:
+        State(task_id="adopt", action="adopt", contract=marked) >> Run(
+            task_id="load",
+            contract=marked,
+            full_refresh="{{ params.refresh }}",
+            restate=("{{ params.start }}", "{{ params.end }}"),
+        )
+    sf.sql("UPDATE SRC SET NAME = 'stale' WHERE ID = 2")
+    assert airflow.run(dag)["adopt"].result["after"]["watermark"] == "2"
+    assert sf.rows(columns="ID") == [(2,), (3,)]
+    airflow.run(dag, conf={"start": 1, "end": 2})
+    assert sf.rows() == sf.rows("SRC")
+    sf.sql("DELETE FROM SRC WHERE ID = 2")
+    airflow.run(dag, conf={"refresh": True, "start": None, "end": None})
+    assert sf.rows(columns="ID") == [(1,), (3,)]

@@ -62,6 +62,19 @@ def test_a_project_runs_as_one_task_a_contract(airflow, sf, source):
     assert sf.rows("LAB.G.DAILY_TOTAL") == [(3,)]
 
 
+def test_the_trigger_form_selects_steps_for_a_full_refresh(airflow, sf, source):
+    write(airflow.folder)
+    with airflow.dag() as dag:
+        Group("shop", project="project.yaml", select="+clean")
+    airflow.run(dag)
+    assert (
+        airflow.run(dag, conf={"full_refresh": "clean+"}, logical_date=datetime(2024, 3, 2, tzinfo=UTC)).state
+        == "success"
+    )
+    assert (len(sf.rows("LAB.B.RAW")), len(sf.rows("LAB.SI.CLEAN"))) == (6, 6)
+    assert "matches no step" in str(airflow.run(dag, conf={"full_refresh": "claen"})["shop.raw"].error)
+
+
 def test_outlets_that_all_steps_are_given_do_not_mix_their_targets(airflow):
     write(airflow.folder)
     shared = table_asset("all.of.it")

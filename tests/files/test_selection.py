@@ -136,7 +136,7 @@ def test_object_storage_and_more_files_than_one_statement_takes(tmp_path):
         )
 
         def load(type_, path, **options):
-            source = {"type": type_, "path": path, "format": "csv", "options": options}
+            source = {"type": type_, "path": path, "format": "csv", "options": options, "name": type_}
             reviewed = {"snowflake": {"reviewed": ["INCREMENTAL_FILES"]}}
             return sf.run(contract(source=source, target={"table": "T"}, extensions=reviewed))["metrics"]["source"][
                 "files"

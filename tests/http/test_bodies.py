@@ -111,8 +111,9 @@ def test_no_records_is_an_empty_batch(sf, site):
     assert [sf.run(contract)["metrics"]["rows_written"] for _ in range(2)] == [0, 1]
     with pytest.raises(QualityError, match="min_rows"):
         sf.run(contract | {"quality_rules": {"min_rows": 1}})
-    sf.run(contract)
-    assert sf.rows() == []
+    with pytest.raises(QualityError, match="allow_empty_overwrite"):
+        sf.run(contract)
+    assert len(sf.rows()) == 1
 
 
 PEOPLE = [(1, "Zoë"), (2, "a,\nb")]

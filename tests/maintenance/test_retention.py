@@ -36,7 +36,7 @@ def watermarks(sf, pause):
         source(sf, row)
         sf.run(WATERMARKED)
     sf.run(WATERMARKED)
-    pause(loaded_rows=1, state=4)
+    pause(loaded_rows=2, state=4)
     source(sf, (4, 2))
     sf.run(WATERMARKED)
     return [1, 2, 3, 4]
@@ -60,7 +60,7 @@ def backfills(sf, pause):
     source(sf, (1, 1), (2, 2))
     for day in (1, 2, 1):
         sf.run(daily, parameters={"ds": f"2026-01-0{day}"})
-    pause(state=1)
+    pause(state=3)
     source(sf, (3, 1))
     sf.run(daily, parameters={"ds": "2026-01-01"})
     return [1, 2, 3]

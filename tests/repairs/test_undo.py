@@ -193,7 +193,7 @@ def test_a_replay_goes_back_to_quarantine_also_after_pruning(src, undo):
         undo("replay")
 
 
-def test_an_intervals_watermark_survives_pruning(sf, undo):
+def test_a_backfill_is_undone_after_pruning(sf, undo):
     sf.sql("CREATE TABLE SRC AS SELECT 1 AS ID, '2026-01-01 10:00'::TIMESTAMP_NTZ AS TS")
     query = "SELECT * FROM SRC WHERE TS >= {{ param:data_interval_start }} AND TS < {{ param:data_interval_end }}"
     declared = contract(source={"type": "sql", "query": query}, watermark_columns="ts")

@@ -142,15 +142,20 @@ def test_windows_added_to_a_contract_start_from_its_watermark(sf, source):
     assert sf.rows() == sf.rows("SRC")
 
 
-def test_the_planner_stops_a_watermark_that_would_hide_rows():
+def test_a_catchup_on_another_column_needs_a_start():
     catchup = {"catchup": {"enabled": True, "column": "day", "end": "2026-01-03", "every": "1 day"}}
+    plan = plan_snowflake_contract(contract(watermark_columns="ts", **UPSERT, execution=catchup))
+    assert "CATCHUP_START_REQUIRED" in [finding.code for finding in plan.blockers]
+
+
+def test_a_watermark_does_not_hide_a_streams_delete(sf):
+    sf.sql("CREATE TABLE CHANGING (ID INT, TS INT)", "CREATE STREAM CHANGES ON TABLE CHANGING")
     stream = {"type": "stream", "table": "CHANGES", "read": {"apply_deletes": True}}
-    plans = [
-        plan_snowflake_contract(contract(watermark_columns="ts", **UPSERT, **fields))
-        for fields in ({"execution": catchup}, {"source": stream})
-    ]
-    assert "CATCHUP_START_REQUIRED" in [finding.code for finding in plans[0].blockers]
-    assert "STREAM_DELETES_BEHIND_WATERMARK" in [finding.code for finding in plans[1].blockers]
+    reviewed = {"snowflake": {"reviewed": ["STREAM_SOURCE"]}}
+    for change in ("INSERT INTO CHANGING VALUES (1, 1), (2, 2)", "DELETE FROM CHANGING WHERE ID = 1"):
+        sf.sql(change)
+        sf.run(contract(source=stream, watermark_columns="ts", extensions=reviewed, **UPSERT))
+    assert sf.rows() == [(2, 2)]
 
 
 def test_every_window_of_an_overwrite_gets_its_quarantined_rows_back_once(sf, source):

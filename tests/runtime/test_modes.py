@@ -50,13 +50,6 @@ def test_overwrite_may_read_its_own_target(sf):
     assert sf.rows() == [(11, "a"), (12, "b")]
 
 
-def test_overwrite_with_an_empty_source_empties_the_target(sf):
-    sf.run(contract(mode="overwrite"))
-    sf.sql("DELETE FROM SRC")
-    assert counts(sf.run(contract(mode="overwrite")), "read", "written") == (0, 0)
-    assert sf.rows() == []
-
-
 def test_overwrite_whose_rows_are_all_quarantined_stops(sf):
     guarded = contract(mode="overwrite", on_quality_fail="quarantine", quality_rules={"not_null": "v"})
     sf.run(guarded)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from airflow_provider_contractforge_snowflake import plan_snowflake_contract
 from airflow_provider_contractforge_snowflake.errors import QualityError, StateError
 from tests.helpers import contract
 
@@ -154,7 +153,8 @@ def test_a_missing_target_starts_over(sf):
 def test_initial_and_fixed_values(sf):
     assert [read(sf.run(incremental(initial_value=10, lookback=5, **UPSERT))) for _ in range(2)] == [1, 0]
     assert read(sf.run(incremental(watermark_value="5", **UPSERT))) == 2
-    assert read(sf.run(incremental(**UPSERT))) == 0
+    # The rows at the watermark are written once more, and listed again.
+    assert [read(sf.run(incremental(**UPSERT))) for _ in range(2)] == [1, 0]
     assert set(sf.evidence("state", "watermark_value")) == {("20",)}
 
 
@@ -223,23 +223,13 @@ def test_files_of_one_name_in_two_places_do_not_share_a_watermark(sf, tmp_path):
         sf.run(file_for(1))
 
 
-@pytest.mark.parametrize(
-    ("picks", "stopped"),
-    [
-        ({"filter_expression": "day = {{ param:ds }}"}, True),
-        ({"filter_expression": "ts >= {{ param:ds }} AND day < {{ param:data_interval_end }}"}, True),
-        ({"filter_expression": "COALESCE(ts, day) >= '{{ param:ds }}'"}, True),
-        ({"source": query("SELECT * FROM SRC WHERE day BETWEEN {{ param:ds }} AND {{ param:ds }}")}, True),
-        ({"source": {"type": "staged_files", "format": "csv", "path": "@FILES/{{ param:ds }}/"}}, True),
-        ({"filter_expression": "ts::DATE = {{ param:ds }} AND region = {{ param:region }}"}, False),
-        ({"source": query("SELECT s.changed AS ts FROM SRC AS s WHERE s.changed >= '{{ param:ds }}'")}, False),
-        ({"source": query("SELECT *, {{ param:ds }} AS loaded FROM SRC")}, False),
-    ],
-)
-def test_an_interval_on_another_column_would_skip_rows_and_needs_review(picks, stopped):
-    plan = plan_snowflake_contract(incremental(**picks))
-    assert ("INTERVAL_ACROSS_WATERMARK" in {finding.code for finding in plan.warnings}) is stopped
-    assert (plan.status == "REVIEW_REQUIRED") is stopped
+@pytest.mark.parametrize("mode", [{}, UPSERT])
+def test_an_interval_on_another_column_is_read_whole(sf, mode):
+    sf.sql("CREATE OR REPLACE TABLE SRC (ID INT, TS INT, DAY DATE)")
+    sf.sql("INSERT INTO SRC VALUES (1, 20, '2026-01-01'), (2, 10, '2026-01-02')")
+    for day in ("2026-01-01", "2026-01-02", "2026-01-02"):
+        sf.run(incremental(filter_expression="day = {{ param:ds }}", **mode), parameters={"ds": day})
+    assert sf.rows() == sf.rows("SRC")
 
 
 def test_an_edit_that_looks_like_a_second_contract_stops_until_the_author_says_which(sf):
@@ -278,6 +268,6 @@ def test_a_backfill_loads_its_interval_once_and_never_moves_the_watermark_back(s
         bounds = {"data_interval_start": f"2026-01-0{number}", "data_interval_end": f"2026-01-0{number + 1}"}
         return sf.run(incremental(filter_expression=interval, **mode), parameters=bounds)
 
-    assert [read(day(number)) for number in (2, 3, 1, 1, 2, 3)] == [1, 1, 1, 0, 0, 0]
+    assert [read(day(number)) for number in (2, 3, 1, 1, 2, 3)] == [1, 1, 1, *[1 if mode else 0] * 3]
     assert day(1)["metrics"]["watermark_current"] == "2026-01-03 12:00:00"
     assert sf.rows() == sf.rows("SRC")

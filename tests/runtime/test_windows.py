@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError, StateError
+from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError
 from tests.helpers import contract
 
 DAYS = {"column": "ts", "start": "2026-01-01", "end": "2026-01-03T12:00:00", "every": "1 day"}
@@ -67,8 +67,8 @@ def test_windows_with_a_watermark_load_each_row_once(sf):
     sf.sql("INSERT INTO SRC VALUES (5, '2026-01-01 05:00:00')")
     sf.run(windowed)
     assert ids(sf) == [1, 2, 3, 5]
-    with pytest.raises(StateError, match="loaded under other bounds"):
-        sf.run(contract(execution={"window": {**DAYS, "every": "2 days"}}, watermark_columns="ts"))
+    sf.run(contract(execution={"window": {**DAYS, "every": "2 days"}}, watermark_columns="ts"))
+    assert ids(sf) == [1, 2, 3, 5]
 
 
 def test_catchup_starts_at_the_stored_watermark(sf):

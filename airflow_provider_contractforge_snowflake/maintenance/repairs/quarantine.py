@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...context import Request, RunContext, RunOptions, open_run
+from ...context import RunContext
 from ...contracts import ContractLike, EnvironmentLike
-from ...errors import StateError
 from ...evidence import EvidenceRows
 from ...governance.protection import read_protection
-from ...runtime.inputs import load_inputs
-from ...session import Session, query_tag, translated_errors
+from ...session import translated_errors
 from ...sources.quarantine import FIELDS, RESTORABLE, of_feed, open_rows
 from ...sql.batch import EXACT, REDACTED
 from ...sql.conditions import TRUE, all_of
 from ...sql.quoting import literal, unquote
 from .commit import Change, commit_command
+from .opening import opened, request_of
 from .spreadsheet import write_rows
 
 MAX_GROUPS = 200
@@ -50,32 +47,6 @@ class _Choice:
         return f"{open_rows(run.stored)} AND {all_of(*conditions)}"
 
 
-@contextmanager
-def _request(
-    session: Any,
-    contract: ContractLike,
-    environment: EnvironmentLike | None,
-    parameters: Mapping[str, object] | None,
-    run_id: str | None = None,
-    *,
-    dry_run: bool = True,
-) -> Iterator[Request]:
-    run_id = run_id or str(uuid.uuid4())
-    loaded, settings = load_inputs(Session(session, query_tag(run_id=run_id)), contract, environment)
-    # As for a replay, a contract that has been edited still finds its feed.
-    options = RunOptions(dry_run, parameters or {}, replay_quarantine=True)
-    request = Request.of(session, loaded, settings, run_id, options)
-    with request.session.using(settings.snowflake.role, settings.snowflake.warehouse):
-        yield request
-
-
-def _open(request: Request) -> RunContext:
-    run = open_run(request)
-    if not run.account:
-        raise StateError(f"{run.store.database}.{run.store.schema} holds no evidence that this role can read.")
-    return run
-
-
 def _count(run: RunContext, rows: str) -> int:
     return int(run.session.execute(f"SELECT COUNT(*) FROM {rows}").rows[0][0])
 
@@ -99,8 +70,8 @@ def list_snowflake_quarantine(
     :param from_run: Only rows that this run quarantined.
     :param all_contracts: Also the target's rows from other contracts and tools.
     """
-    with _request(session, contract, environment, parameters) as request:
-        run = _open(request)
+    with request_of(session, contract, environment, parameters) as request:
+        run = opened(request)
         rows = _Choice(rule, from_run, all_contracts).rows(run)
         groups = run.session.execute(
             'SELECT "run_id", COALESCE("reason", "rule_name"), MAX("quarantined_at_utc"), COUNT(*), '
@@ -134,8 +105,8 @@ def export_snowflake_quarantine(
 
     The other arguments are those of `list_snowflake_quarantine`.
     """
-    with _request(session, contract, environment, parameters) as request:
-        run = _open(request)
+    with request_of(session, contract, environment, parameters) as request:
+        run = opened(request)
         rows = _Choice(rule, from_run, all_contracts).rows(run)
         names = _payload_names(run, rows)
         hidden = _protected(run, names)
@@ -211,5 +182,5 @@ def discard_snowflake_quarantine(
 
         return Change(run.stored.state if count else None, {"rows_discarded": count}, write, undoable=True)
 
-    with _request(session, contract, environment, parameters, run_id, dry_run=dry_run) as request:
-        return commit_command("quarantine discard", lambda: _open(request), decide)
+    with request_of(session, contract, environment, parameters, run_id, dry_run=dry_run) as request:
+        return commit_command("quarantine discard", lambda: opened(request), decide)

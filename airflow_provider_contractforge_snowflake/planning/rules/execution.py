@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from ...contracts import Contract, Environment
+from ...contracts import Contract, Environment, Mode
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, no_effect
 from ..subtargets import preference_obstacle, subtarget_obstacle, uses_pipe
 
@@ -173,14 +173,26 @@ ROWS = (
         "STATE_KEY",
         SUPPORTED,
         "extensions.snowflake.state_key",
-        "Names whose watermark or file state this is, so that the contract can be moved or edited.",
-        lambda contract: contract.incremental or contract.execution.slicing,
+        "Names the contract's feed, so that it can be moved or edited.",
     ),
     Capability(
         "ON_CHANGE",
         SUPPORTED,
-        "extensions.snowflake.on_change",
-        "What a run does after an edit of the rows that an incremental contract picks.",
+        "extensions.snowflake.{on_change,emptied_by_others}",
+        "What an incremental run does after an edit of the rows that it picks, and when it finds its table emptied.",
+    ),
+    Capability(
+        "EMPTY_OVERWRITE",
+        SUPPORTED,
+        "extensions.snowflake.allow_empty_overwrite",
+        "An empty batch may replace the rows of a table, in an overwrite, a full refresh or a restatement.",
+    ),
+    Capability(
+        "OVERWRITE_INTERVAL",
+        SUPPORTED,
+        "extensions.snowflake.overwrite_interval",
+        "The overwrite replaces only the rows whose value in this column lies in the run's data interval.",
+        lambda contract: contract.mode is Mode.OVERWRITE and not contract.execution.slicing,
     ),
     Capability("PARAMETERS", SUPPORTED, "runtime_parameters", "Default values for `{{ param:name }}`."),
     Capability(
@@ -204,7 +216,6 @@ ROWS = (
         "retry_attempts retry_backoff_seconds",
         "A run tries again after a transient error, on the same connection. A retry never doubles rows.",
     ),
-    no_effect("extensions.snowflake.state_key", "The contract keeps no watermark or file state. Remove the field."),
     no_effect("naming", "Artifacts and tasks are named after the target and the step. Remove the section."),
     no_effect("execution.catchup", "A catchup needs `enabled: true`, and gives way to `execution.window`."),
     no_effect("extensions.snowflake.allow_private_network", "Only HTTP sources use the field. Remove it."),

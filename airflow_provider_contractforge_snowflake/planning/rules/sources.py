@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from ...contracts import Contract, Environment, Mode
-from ...contracts.base import flag
+from ...contracts import Contract, Environment
 from ...contracts.faults import suggestion
 from ...contracts.kinds import SOURCE_TYPES
 from ...contracts.vocabulary import SECRET_REF
 from ...contracts.watermark import WATERMARK_KEYS
-from ...sql.selection import intervals_not_on
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect
 
 _NAMED = "source.{type,table,ref,table_ref}"
@@ -40,13 +38,6 @@ def _composite_watermark_settings(contract: Contract, _: Environment) -> Hits:
     mark = contract.watermark
     if mark and len(mark.columns) > 1 and mark.lookback is not None:
         yield "source.watermark.lookback", ""
-
-
-def _interval_across_watermark(contract: Contract, _: Environment) -> Hits:
-    mark = contract.watermark
-    if mark and mark.override is None and contract.mode is not Mode.OVERWRITE:
-        for field, name in dict(intervals_not_on(contract, mark.columns[0])).items():
-            yield field, f"{name} picks rows by something other than {mark.columns[0]}."
 
 
 ROWS = (
@@ -110,25 +101,10 @@ ROWS = (
         lambda contract: contract.source.kind == "stream" and contract.mode.keyed,
     ),
     Capability(
-        "STREAM_DELETES_BEHIND_WATERMARK",
-        UNSUPPORTED,
-        "source.read.apply_deletes",
-        "A deleted row keeps its old values, so a watermark would hide the delete. Remove it: a stream needs none.",
-        lambda contract: bool(contract.watermark) and flag(contract.source.read.get("apply_deletes")),
-    ),
-    Capability(
         "WATERMARK",
         WARNING,
         f"watermark_columns source.{{watermark,incremental}}.{{{_WATERMARK}}}",
         "Rows that arrive with a value below the stored one are not loaded. Set `lookback` if the source commits late.",
-    ),
-    Capability(
-        "INTERVAL_ACROSS_WATERMARK",
-        REVIEW,
-        "source.{query,path,url,request} filter_expression",
-        "A later interval's rows would be skipped wherever they lie below an earlier interval's watermark. Remove the "
-        "watermark, bound its own column, or use `execution.window`. Accept it only if no such row can be new.",
-        find=_interval_across_watermark,
     ),
     Capability(
         "COMPOSITE_WATERMARK_LOOKBACK",

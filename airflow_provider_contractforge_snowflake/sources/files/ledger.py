@@ -9,6 +9,7 @@ from ...errors import SourceError, StateError
 from ...evidence import EvidenceRows, to_json
 from ...planning.subtargets import uses_pipe
 from ...sql.quoting import literal
+from ...state.progress import RESET
 from .places import File
 
 
@@ -23,7 +24,14 @@ def require_no_pipe(run: RunContext) -> None:
 
 
 def new_files(run: RunContext, files: list[File], on_changed: str | None) -> list[File]:
-    loaded = {one.name: one.version for one in sorted(run.stored.files) if one.feed == run.feed.id}
+    feed = run.feed
+    if run.options.full_refresh:
+        _require_still_staged(run, files)
+    loaded = {
+        one.name: one.version
+        for one in sorted(run.stored.files)
+        if one.feed == feed.id and one.commit >= feed.first_commit
+    }
     changed = [file for file in files if loaded.get(file.name, file.version) != file.version]
     if changed:
         found = f"{len(changed)} files have changed since they were loaded, first {changed[0].name}."
@@ -37,6 +45,29 @@ def new_files(run: RunContext, files: list[File], on_changed: str | None) -> lis
     return [file for file in files if file.name not in loaded or file in again]
 
 
+def _require_still_staged(run: RunContext, files: list[File]) -> None:
+    progress, feed = run.progress, run.progress.own_feed
+    loaded = {one.name for one in run.stored.files if one.feed == feed.id and one.commit >= feed.first_commit}
+    if progress.table_has_rows and (gone := sorted(loaded - {file.name for file in files})):
+        raise progress.stop(
+            f"A full refresh would lose the rows of {len(gone)} files that have left the stage, first {gone[0]}.",
+            {RESET: "give those rows up, before the full refresh"},
+            "Put the files back.",
+        )
+
+
+def add_to_ledger(rows: EvidenceRows, files: list[File], feed: str, commit: int) -> None:
+    if files:
+        listed = literal(to_json([[file.name, file.version] for file in files]))
+        rows.add_query(
+            "loaded_files",
+            {"file_name": "GET(F.VALUE, 0)::VARCHAR", "file_version": "GET(F.VALUE, 1)::VARCHAR"},
+            f"TABLE(FLATTEN(INPUT => PARSE_JSON({listed}))) AS F",
+            feed=feed,
+            commit_number=commit,
+        )
+
+
 def record_files(
     run: RunContext,
     files: list[File],
@@ -48,15 +79,7 @@ def record_files(
 ) -> None:
     """A pipe's files come without counts, which their own evidence holds."""
     commit = run.stored.next_commit
-    if files:
-        listed = literal(to_json([[file.name, file.version] for file in files]))
-        rows.add_query(
-            "loaded_files",
-            {"file_name": "GET(F.VALUE, 0)::VARCHAR", "file_version": "GET(F.VALUE, 1)::VARCHAR"},
-            f"TABLE(FLATTEN(INPUT => PARSE_JSON({listed}))) AS F",
-            feed=run.feed.id,
-            commit_number=commit,
-        )
+    add_to_ledger(rows, files, run.feed.id, commit)
     rows.add(
         "streams",
         stream_run_id=run.run_id,

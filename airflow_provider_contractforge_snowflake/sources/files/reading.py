@@ -32,10 +32,7 @@ _SHOWN_REJECTIONS = 5
 class FileReader(Reader):
     def read(self, existing: Sequence[Column] | None) -> Extract:
         run, source = self.run, self.run.contract.source
-        more = run.options.file_options(run.contract, existing) if run.options.file_options else {}
-        options = FileOptions.of({**options_of(source), **more})
-        place = find_place(run, options)
-        data_format, options = settle_format(run, place, source.data_format, options)
+        place, data_format, options = self.settings(existing)
         files, idle = list_files(run, place, options)
         if not source.traits.has_ledger:
             extract = _read(Landing(run, place, files, data_format, options), existing, idle)[0]
@@ -45,6 +42,14 @@ class FileReader(Reader):
         extract, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)
         metrics = {**extract.metrics, "files_loaded_before": len(files) - len(new)}
         return replace(extract, metrics=metrics, record=partial(record_files, run, loaded, place.shown, metrics))
+
+    def settings(self, existing: Sequence[Column] | None = None) -> tuple[Place, str, FileOptions]:
+        """Where the files are, their format, and how to read them."""
+        run, source = self.run, self.run.contract.source
+        more = run.options.file_options(run.contract, existing) if run.options.file_options else {}
+        options = FileOptions.of({**options_of(source), **more})
+        place = find_place(run, options)
+        return place, *settle_format(run, place, source.data_format, options)
 
     def declared_columns(self) -> Mapping[str, DataType | None]:
         source = self.run.contract.source

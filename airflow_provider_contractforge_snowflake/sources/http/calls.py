@@ -42,9 +42,13 @@ def watermark_floor(run: RunContext) -> str | None:
     settings = run.contract.watermark
     if not settings:
         return None
-    reached = None if run.is_backfill else run.feed.watermark
+    if run.options.restate and run.bounds and settings.leads_with(run.bounds.column):
+        return run.bounds.start
+    # An interval is read whole.
+    reached = None if run.interval or run.options.restate else run.feed.watermark
     if settings.override is None and reached and settings.leads_with(reached.columns[0]):
-        stored = (reached.floor or reached.values)[0]
+        if (stored := reached.lowest) is None:
+            return None
         time = _STORED_TIME.fullmatch(stored)
         return f"{time[1]}T{time[2]}{time[3].replace('.000000', '')}{'Z' if time[4] else ''}" if time else stored
     given = settings.initial if settings.override is None else settings.override

@@ -1,0 +1,74 @@
+"""Telling the rows that were loaded before from new ones, by a list of hashes.
+
+`listed` is always a query for ROW_HASH and COMMIT_NUMBER. Each function marks rows, and adds no column that stays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .conditions import FALSE
+from .preparation import skip_rows
+from .quoting import quote_all
+from .relation import BOOLEAN, INTEGER, SKIP, TEXT, Relation
+
+# Why a row is skipped: it was loaded before, or nothing tells whether it was.
+SEEN, DOUBTFUL = "seen", "doubtful"
+
+
+def _looked_up(rows: Relation, listed: str, hashed: str, name: str, aggregate: str) -> Relation:
+    grouped = f"SELECT ROW_HASH AS __CF_LISTED, {aggregate} AS {name} FROM ({listed}) GROUP BY 1"
+    return rows.extend({name: (name, INTEGER)}, tail=f"AS R LEFT JOIN ({grouped}) AS L ON {hashed} = __CF_LISTED")
+
+
+def _tidied(marked: Relation, rows: Relation) -> Relation:
+    return replace(
+        marked, types={name: type_ for name, type_ in marked.types.items() if name in rows.types or name == SKIP}
+    )
+
+
+def skip_merged(
+    rows: Relation, listed: str, row_hash: str, key_hash: str | None, keys: Sequence[str], changed: str = FALSE
+) -> Relation:
+    """For a keyed mode, where writing a row again does no harm.
+
+    :param key_hash: Given if keys have been listed as well.
+    :param changed: True on a row that has changed in a way that its hash does not show.
+    """
+    marked = rows.extend({"__CF_HASH": (row_hash, TEXT), "__CF_KEY": (key_hash or "NULL", TEXT)})
+    marked = _looked_up(marked, listed, "__CF_HASH", "__CF_ROW_READ", "MAX(COMMIT_NUMBER)")
+    doubts = [] if changed is FALSE else [changed]
+    if key_hash:
+        # A key's row went from x to y and back to x. Its hash is listed, but the key was read again after that.
+        marked = _looked_up(marked, listed, "__CF_KEY", "__CF_KEY_READ", "MAX(COMMIT_NUMBER)")
+        doubts.append("COALESCE(__CF_KEY_READ > __CF_ROW_READ, FALSE)")
+    seen = "__CF_ROW_READ IS NOT NULL"
+    if doubts:
+        # Where the source keeps several rows of a key, they are versions, and none of them has changed.
+        seen += f" AND NOT (({' OR '.join(doubts)}) AND COUNT(*) OVER (PARTITION BY {quote_all(keys)}) = 1)"
+    return _tidied(skip_rows(marked, seen, SEEN), rows)
+
+
+def skip_appended(
+    rows: Relation, listed: str, row_hash: str, group_hash: str | None, group: Sequence[str], *, may_change: bool
+) -> Relation:
+    """For an append, which must write each row exactly once.
+
+    A row that changes keeps its group: its watermark, and its unique key if there is one. So a row that is not listed
+    is new unless a listed row of its group is missing. Then it may be that very row.
+
+    :param may_change: As many unknown rows as missing ones, or fewer, are the missing ones. Else they are doubtful.
+    """
+    by_group = f"OVER (PARTITION BY {quote_all(group)})"
+    marked = rows.extend({"__CF_HASH": (row_hash, TEXT), "__CF_GROUP": (group_hash or "NULL", TEXT)})
+    marked = _looked_up(marked, listed, "__CF_HASH", "__CF_COPIES", "COUNT(*)")
+    # An append keeps identical rows, so of three such rows with two listed, one is new.
+    copy = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(group)}, __CF_HASH ORDER BY __CF_HASH)"
+    marked = marked.extend({"__CF_KNOWN": (f"COALESCE({copy} <= __CF_COPIES, FALSE)", BOOLEAN)})
+    if group_hash is None:
+        return _tidied(skip_rows(marked, "__CF_KNOWN", SEEN), rows)
+    marked = _looked_up(marked, listed, "__CF_GROUP", "__CF_LOADED", "COUNT(*)")
+    changed = f"COUNT(*) {by_group} <= __CF_LOADED" if may_change else FALSE
+    marked = skip_rows(marked, f"__CF_KNOWN OR {changed}", SEEN)
+    return _tidied(skip_rows(marked, f"COUNT_IF(__CF_KNOWN) {by_group} < __CF_LOADED", DOUBTFUL), rows)
