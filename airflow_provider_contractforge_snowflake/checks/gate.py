@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..context import RunContext, RunOptions
+from ..context import RunContext
 from ..contracts import Contract
 from ..errors import Field, SchemaError
+from ..request import RunOptions
 from ..runtime.gate import sample_keys
 from ..sql.file_options import FileOptions
 from ..sql.quoting import Names, literal, quote, quote_all

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..context import Journal, Request, RunOptions, locate
+from ..context import locate
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
 from ..errors import ContractError, SourceError
 from ..planning import plan_contract
 from ..planning.subtargets import is_continuous, preference_obstacle
+from ..request import Journal, Request, RunOptions
 from ..session import Session, query_tag
 from ..sql.quoting import Table, literal, new_name, quote, split_name
 from ..state import Cache

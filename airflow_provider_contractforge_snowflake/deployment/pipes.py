@@ -14,11 +14,12 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from ..context import Request, RunOptions, open_run
+from ..context import open_run
 from ..contracts import Contract, Environment, Source
 from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SchemaError, SourceError, StateError
 from ..evidence import EvidenceRows
 from ..reconciliation.pipes import HISTORY_DAYS, pipe_status, record_pipe, recorded_files, show_pipe, show_pipes
+from ..request import Request, RunOptions
 from ..runtime.api import run_contract
 from ..runtime.procedure import CONFIG_KEY
 from ..session import Session

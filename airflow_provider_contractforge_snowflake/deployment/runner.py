@@ -14,11 +14,11 @@ from functools import cache
 from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 
-from ..context import RunOptions
 from ..contracts import Contract, Environment
 from ..contracts.vocabulary import SECRET_REF
 from ..errors import ContractError, MissingObjectError
 from ..evidence import to_json
+from ..request import RunOptions
 from ..runtime.procedure import HANDLER, SECRET_SCOPE, write_request
 from ..session import Session
 from ..sql import fragments
@@ -32,7 +32,8 @@ from .locations import DEFAULT_DATABASE, Folder, Schema
 
 SIGNATURE = "(VARCHAR, VARCHAR)"
 _PACKAGE = __name__.partition(".")[0]
-_ENGINE = ["__init__.py", "context.py", "errors.py", "session.py", "version.py", "contracts", "evidence", "governance"]
+_ENGINE = ["__init__.py", "context.py", "errors.py", "request.py", "session.py", "version.py"]
+_ENGINE += ["contracts", "evidence", "governance"]
 _ENGINE += ["modes", "planning", "runtime", "sources", "sql", "state"]
 _LIBRARIES = ("croniter", "ijson", "pydantic", "pyyaml", "requests", "sqlglot", "tenacity", "urllib3")
 _REPOSITORY = "snowflake.snowpark.pypi_shared_repository"

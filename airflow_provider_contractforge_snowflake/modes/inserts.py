@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..context import Range
 from ..governance import Written
+from ..request import Range
 from ..sql import watermarks, writes
 from ..sql.batch import Profile
 from ..sql.conditions import FALSE, all_of, any_of, none_of

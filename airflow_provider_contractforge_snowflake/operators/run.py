@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
     from airflow.providers.openlineage.extractors import OperatorLineage
 
-    from ..context import RunOptions
     from ..contracts import Contract, Environment
+    from ..request import RunOptions
 
 # The outlet of a task whose target is not known until it runs. Consumers of the table's own Asset fire through it.
 LATE_TARGETS = "contractforge_snowflake"
@@ -237,8 +237,8 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     @contextmanager
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:
         """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
-        from ..context import RunOptions
         from ..planning import plan_contract
+        from ..request import RunOptions
         from ..runtime.api import range_of, repeats_safely
         from .logs import plan_lines
 

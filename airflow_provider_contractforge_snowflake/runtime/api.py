@@ -7,10 +7,10 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..context import Request, RunOptions
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
 from ..errors import ContractError
 from ..planning import plan_contract
+from ..request import Request, RunOptions
 from ..session import Session, query_tag
 from ..sql.ordering import instant_of, number_of
 from .attempts import Attempts

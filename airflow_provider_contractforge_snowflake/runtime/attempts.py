@@ -8,7 +8,7 @@ from typing import Any
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_incrementing, wait_random_exponential
 
-from ..context import Request, RunContext, open_run
+from ..context import RunContext, open_run
 from ..errors import (
     ConcurrentRunError,
     ContractForgeError,
@@ -21,6 +21,7 @@ from ..errors import (
 from ..evidence import EvidenceRows
 from ..evidence.tables import TABLE_NAMES
 from ..governance import Governor
+from ..request import Request
 from ..sources.preparing import read_source
 from .execute import execute
 from .plan import LoadPlan, plan_load

@@ -51,7 +51,8 @@ def _changes(
     secrets: Callable[[str, str], str] | None,
     feed: str | None,
 ) -> list[dict[str, Any]]:
-    from ..context import Request, RunOptions, open_run
+    from ..context import open_run
+    from ..request import Request, RunOptions
     from .attempts import read_and_plan
     from .records import Outcome
 

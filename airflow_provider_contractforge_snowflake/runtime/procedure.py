@@ -14,10 +14,10 @@ from importlib import import_module
 from typing import Any
 
 from .. import errors
-from ..context import Request, RunOptions
 from ..contracts import Contract
 from ..errors import ContractError, ContractForgeError, SnowflakeError, StatementError
 from ..planning import plan_contract
+from ..request import Request, RunOptions
 from ..session import Session
 from ..state.fingerprints import digest
 from .api import repeats_safely, run_contract

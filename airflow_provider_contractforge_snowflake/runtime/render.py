@@ -12,11 +12,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
-from ..context import Journal, Request, RunContext, RunOptions
+from ..context import RunContext
 from ..contracts import Contract, Environment
 from ..contracts.quality import FreshnessRule
 from ..errors import PlanError
 from ..planning import plan_contract
+from ..request import Journal, Request, RunOptions
 from ..session import Result, Session
 from ..sources import Reader, reader_for
 from ..sources.preparing import Prepared, build

@@ -7,10 +7,11 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from ..context import Request, RunOptions, Slice, open_run
+from ..context import open_run
 from ..contracts.execution import Catchup, Window, parse_moment
 from ..contracts.watermark import parse_duration
 from ..errors import ContractError, ContractForgeError
+from ..request import Request, RunOptions, Slice
 
 MAX_SLICES = 10_000
 _SEVERITY = ("NOT_CONFIGURED", "SKIPPED", "PASSED", "WARNED", "QUARANTINED", "FAILED")

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_contractforge_snowflake import deploy_snowflake_project
-from airflow_provider_contractforge_snowflake.context import RunOptions
 from airflow_provider_contractforge_snowflake.contracts import Environment, load_contract
 from airflow_provider_contractforge_snowflake.deployment import calls
 from airflow_provider_contractforge_snowflake.deployment.runner import Runner
@@ -20,6 +19,7 @@ from airflow_provider_contractforge_snowflake.operators import ContractForgeSnow
 from airflow_provider_contractforge_snowflake.operators import (
     ContractForgeSnowflakeRunProjectOperator as RunProject,
 )
+from airflow_provider_contractforge_snowflake.request import RunOptions
 from airflow_provider_contractforge_snowflake.session import Session
 from airflow_provider_contractforge_snowflake.triggers.deployment import ContractForgeSnowflakeCallTrigger
 from tests.airflow.harness import AIRFLOW_3

@@ -11,11 +11,11 @@ import pytest
 from snowflake.connector.errors import ProgrammingError
 
 from airflow_provider_contractforge_snowflake import publish_snowflake_contract
-from airflow_provider_contractforge_snowflake.context import RunOptions
 from airflow_provider_contractforge_snowflake.contracts import load_contract, load_environment
 from airflow_provider_contractforge_snowflake.deployment.locations import Folder
 from airflow_provider_contractforge_snowflake.deployment.runner import Runner, engine_zip
 from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError, StatementError
+from airflow_provider_contractforge_snowflake.request import RunOptions
 from airflow_provider_contractforge_snowflake.runtime.procedure import read_answer
 from airflow_provider_contractforge_snowflake.session import Session
 from tests.deployment.projects import ROWS, eventually

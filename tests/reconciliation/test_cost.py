@@ -8,7 +8,6 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_contractforge_snowflake.context import RunOptions
 from airflow_provider_contractforge_snowflake.contracts import load_contract, load_environment
 from airflow_provider_contractforge_snowflake.deployment.locations import Folder
 from airflow_provider_contractforge_snowflake.deployment.runner import Runner
@@ -21,6 +20,7 @@ from airflow_provider_contractforge_snowflake.errors import (
 )
 from airflow_provider_contractforge_snowflake.reconciliation.cost import HISTORY_SIGNALS, SIGNALS
 from airflow_provider_contractforge_snowflake.reconciliation.polling import BudgetError, Poll
+from airflow_provider_contractforge_snowflake.request import RunOptions
 from airflow_provider_contractforge_snowflake.session import LOCK_WAIT_ERRNO, Session
 from tests.helpers import EVIDENCE, contract
 

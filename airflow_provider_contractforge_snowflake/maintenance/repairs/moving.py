@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from ...context import Request, RunContext, open_run
+from ...context import RunContext, open_run
 from ...errors import ConcurrentRunError, StateError
 from ...evidence import EvidenceRows
+from ...request import Request
 from ...sql.quoting import literal
 from ...state import StoredTarget, TargetState
 from ...state.models import TableState

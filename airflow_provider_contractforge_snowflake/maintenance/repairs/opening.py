@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ...context import Request, RunContext, RunOptions, open_run
+from ...context import RunContext, open_run
 from ...contracts import ContractLike, EnvironmentLike
 from ...errors import StateError
+from ...request import Request, RunOptions
 from ...runtime.inputs import load_inputs
 from ...session import Session, query_tag
 
