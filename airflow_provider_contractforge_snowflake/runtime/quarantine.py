@@ -17,7 +17,7 @@ from ..sql.preparation import skip_rows
 from ..sql.quoting import quote, quote_all
 from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule
-from ..sql.types import Column, DataType, row_hash
+from ..sql.types import Column, DataType, collate, row_hash
 from ..state import Feed, TargetState
 
 
@@ -124,12 +124,18 @@ def _waiting(run: RunContext, feed: Feed, names: Sequence[str]) -> str:
 def _same_rows(run: RunContext, feed: Feed, batch: Batch, names: Sequence[str], version: Sequence[str]) -> str:
     """A feed's open rows that have the values of a row which the batch judges or deletes, and are not newer than it."""
     types, version = feed.quarantined_columns, [name for name in version[:1] if name in feed.quarantined_columns]
-    theirs = row_hash([(f"W.{quote(name)}", types[name]) for name in names])
-    ours = row_hash([(quote(name), batch.relation.type_of(name)) for name in names])
+    # A hash tells apart the spellings of a collated key, which the target takes for one.
+    collated = [name for name in names if batch.relation.type_of(name).collation and types[name].family == "VARCHAR"]
+    matches = [(collate(f"W.{quote(name)}", batch.relation.type_of(name).collation), quote(name)) for name in collated]
+    if hashed := [name for name in names if name not in collated]:
+        theirs = row_hash([(f"W.{quote(name)}", types[name]) for name in hashed])
+        matches.append((theirs, row_hash([(quote(name), batch.relation.type_of(name)) for name in hashed])))
+    ours = [f"{value} AS __CF_MATCH_{index}" for index, (_, value) in enumerate(matches)]
+    same = " AND ".join(f"EQUAL_NULL({value}, B.__CF_MATCH_{index})" for index, (value, _) in enumerate(matches))
     spoken = f"COALESCE({SKIP}, 'delete') IN ('delete', 'update')" if SKIP in batch.relation.types else TRUE
-    said = f"SELECT {', '.join([f'{ours} AS __CF_HASH', *map(quote, version)])} FROM {batch.table}{where(spoken)}"
+    said = f"SELECT {', '.join([*ours, *map(quote, version)])} FROM {batch.table}{where(spoken)}"
     newer = any_of(compare(f"W.{quote(name)}", ">", f"B.{quote(name)}", types[name]) for name in version)
     return (
         f"(SELECT DISTINCT {REFERENCE} FROM {_waiting(run, feed, [*names, *version])} AS W "
-        f"JOIN ({said}) AS B ON {theirs} = B.__CF_HASH WHERE NOT COALESCE({newer}, FALSE))"
+        f"JOIN ({said}) AS B ON {same} WHERE NOT COALESCE({newer}, FALSE))"
     )

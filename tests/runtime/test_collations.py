@@ -78,3 +78,16 @@ def test_widening_keeps_a_collation(sf):
     sf.sql("CREATE TABLE T (S VARCHAR(3) COLLATE 'en-ci')", "CREATE TABLE SRC AS SELECT 'longer' AS S")
     sf.run(contract(extensions={"snowflake": {"reviewed": ["TYPE_WIDENING"]}}))
     assert (sf.rows(), sf.types()) == ([("longer",)], {"S": "VARCHAR(16777216) COLLATE 'en-ci'"})
+
+
+@pytest.mark.parametrize("keys", [["k"], ["k", "part"]])
+def test_a_replay_does_not_write_over_a_later_load_of_the_key_in_another_spelling(sf, keys):
+    sf.sql("CREATE TABLE T (K VARCHAR COLLATE 'en-ci', PART INT, N INT)")
+    sf.sql("CREATE TABLE SRC (K VARCHAR, PART INT, N INT) AS SELECT * FROM VALUES ('a', 1, -1), ('b', 1, -1)")
+    upsert = {"mode": "upsert", "merge_keys": keys, "on_quality_fail": "quarantine"}
+    strict = contract(**upsert, quality_rules={"expressions": [{"name": "positive", "expression": "n > 0"}]})
+    sf.run(strict)
+    sf.sql("INSERT OVERWRITE INTO SRC VALUES ('A', 1, 2), ('B', 1, -2)")
+    sf.run(strict)
+    sf.run(contract(**upsert), replay_quarantine=True)
+    assert sf.rows(columns="K, N") == [("A", 2), ("B", -2)]
