@@ -86,6 +86,14 @@ class Historical(Writer):
     def _held(self) -> set[str]:
         return {column.name for column in self.existing or ()}
 
+    @property
+    def _has_past(self) -> bool:
+        """False for a missing table, and for one that was created empty, without windows, to give its columns types."""
+        if self.existing is None:
+            return False
+        has_windows = any(self._controls[role].name in self._held for role in ("VALID_FROM", "VALID_TO"))
+        return has_windows or self.run.progress.table_has_rows or bool(self.run.state.events)
+
     def _named(self, names: Sequence[str]) -> list[str]:
         """The target's names for columns of the batch."""
         return [pair.target.name for pair in self.diff.pairs_of(names)]
@@ -125,7 +133,7 @@ class Historical(Writer):
 
     def _require_windows(self, identifying: list[str]) -> None:
         start, end = self._controls["VALID_FROM"], self._controls["VALID_TO"]
-        if self.existing is not None and (lacking := {start.name, end.name, *identifying} - self._held):
+        if self._has_past and (lacking := {start.name, end.name, *identifying} - self._held):
             raise SchemaError(
                 f"{self.run.target.dotted} lacks {', '.join(sorted(lacking))}, so its rows are no history of this "
                 "contract. If they go by other names, give those in extensions.snowflake.history_columns. Otherwise "
@@ -175,7 +183,7 @@ class Historical(Writer):
     @property
     def _adopted(self) -> str | None:
         """The events that the target's rows stand for, where none are on record or those on record no longer hold."""
-        if self.existing is None or (self._stored and not self._erased):
+        if not self._has_past or (self._stored and not self._erased):
             return None
         events = self._history.events_of_target(self._held)
         return self._history.of_keys(events, self._erased.table) if self._erased else events

@@ -148,9 +148,16 @@ def test_a_history_that_something_else_wrote_is_continued(sf):
 
 
 def test_a_table_without_windows_is_no_history(sf):
-    sf.sql("CREATE TABLE T (ID INT, AT DATE, V VARCHAR)")
+    sf.sql("CREATE TABLE T (ID INT, AT DATE, V VARCHAR) AS SELECT 1, '2026-01-01', 'A'")
     with pytest.raises(SchemaError, match="lacks VALID_FROM, VALID_TO"):
         load(sf, [(1, 1, "A")])
+
+
+def test_an_empty_table_gains_its_windows(sf):
+    sf.sql("CREATE TABLE T (ID INT, AT DATE, V VARCHAR, SERIAL INT IDENTITY)")
+    load(sf, [(1, 1, "A"), (1, 3, "B")])
+    load(sf, [(1, 2, "C")])
+    assert sf.rows(columns=WINDOWS) == model([(1, 1, "A"), (1, 2, "C"), (1, 3, "B")])
 
 
 def test_columns_may_come_and_go_without_losing_a_version(sf):
