@@ -69,9 +69,15 @@ class Account:
             family.opened()
 
     def _open_storage(self, database: str) -> duckdb.DuckDBPyConnection:
-        storage = duckdb.connect(
-            database, config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        )
+        try:
+            storage = duckdb.connect(
+                database, config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+            )
+        except duckdb.IOException as error:
+            raise OSError(
+                f"The local Snowflake cannot open {self.folder}. If another one is using that folder, stop it or "
+                f"connect to it. {error}"
+            ) from error
         readable = ", ".join(quote(f"{folder}/") for folder in (self.folder, *self.buckets.values()))
         storage.execute(
             f"SET temp_directory = {quote(str(self.folder / 'spill'))}; SET allowed_directories = [{readable}]; "

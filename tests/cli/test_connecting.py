@@ -103,6 +103,8 @@ def test_local_serve_prints_a_connection_that_works_and_keeps_the_account(cli, s
             assert datetime.fromisoformat(json.loads(moved.stdout)["now"]) > datetime.now(UTC) + timedelta(days=1)
             taken = cli("local", "serve", "--port", ways["connect_options"]["port"], code=1)
             assert "in use" in taken.stderr
+            held = cli("local", "serve", "--path", tmp_path / "account", code=1)
+            assert "If another one is using that folder" in held.stderr
         finally:
             server.send_signal(signal.SIGTERM)
     assert server.returncode == 0
