@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..context import RunContext
@@ -124,12 +124,7 @@ def _waiting(run: RunContext, feed: Feed, names: Sequence[str]) -> str:
 def _same_rows(run: RunContext, feed: Feed, batch: Batch, names: Sequence[str], version: Sequence[str]) -> str:
     """A feed's open rows that have the values of a row which the batch judges or deletes, and are not newer than it."""
     types, version = feed.quarantined_columns, [name for name in version[:1] if name in feed.quarantined_columns]
-    # A hash tells apart the spellings of a collated key, which the target takes for one.
-    collated = [name for name in names if batch.relation.type_of(name).collation and types[name].family == "VARCHAR"]
-    matches = [(collate(f"W.{quote(name)}", batch.relation.type_of(name).collation), quote(name)) for name in collated]
-    if hashed := [name for name in names if name not in collated]:
-        theirs = row_hash([(f"W.{quote(name)}", types[name]) for name in hashed])
-        matches.append((theirs, row_hash([(quote(name), batch.relation.type_of(name)) for name in hashed])))
+    matches = _matches({name: (types[name], batch.relation.type_of(name)) for name in names})
     ours = [f"{value} AS __CF_MATCH_{index}" for index, (_, value) in enumerate(matches)]
     same = " AND ".join(f"EQUAL_NULL({value}, B.__CF_MATCH_{index})" for index, (value, _) in enumerate(matches))
     spoken = f"COALESCE({SKIP}, 'delete') IN ('delete', 'update')" if SKIP in batch.relation.types else TRUE
@@ -139,3 +134,22 @@ def _same_rows(run: RunContext, feed: Feed, batch: Batch, names: Sequence[str], 
         f"(SELECT DISTINCT {REFERENCE} FROM {_waiting(run, feed, [*names, *version])} AS W "
         f"JOIN ({said}) AS B ON {same} WHERE NOT COALESCE({newer}, FALSE))"
     )
+
+
+def _matches(types: Mapping[str, tuple[DataType, DataType]]) -> list[tuple[str, str]]:
+    """Expressions over a waiting row and a row of the batch that are equal in pairs when these columns are.
+
+    :param types: Each column's type in the quarantine, and in the batch.
+    """
+    matches, theirs, ours = [], [], []
+    for name, (was, now) in types.items():
+        waiting, read = f"W.{quote(name)}", quote(name)
+        # A hash would tell apart two spellings of a collated key, or 1 and 1.00, which the target takes for one.
+        if was.family == "VARCHAR" and now.collation:
+            matches.append((collate(waiting, now.collation), read))
+        elif was.family == now.family == "NUMBER" and was.scale != now.scale:
+            matches.append((waiting, read))
+        else:
+            theirs.append((waiting, was))
+            ours.append((read, now))
+    return [*matches, (row_hash(theirs), row_hash(ours))] if ours else matches

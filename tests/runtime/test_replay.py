@@ -111,3 +111,14 @@ def test_another_contracts_rows_are_left_alone(sf):
     sf.sql("CREATE TABLE OTHER LIKE SRC")
     result = replay(sf, contract(source="LAB.S.OTHER"))
     assert (len(sf.rows()), result["metrics"]["source"]["quarantine_of_other_contracts"]) == (1, 2)
+
+
+def test_a_later_load_settles_a_key_whose_scale_has_changed(sf):
+    sf.sql("CREATE TABLE T (K NUMBER(10, 2), N INT)")
+    sf.sql("CREATE OR REPLACE TABLE SRC (K INT, N INT) AS SELECT * FROM VALUES (1, -1), (2, -1)")
+    upsert = {"mode": "upsert", "merge_keys": "k", "on_quality_fail": "quarantine"}
+    sf.run(contract(**upsert, quality_rules={"expressions": [{"name": "positive", "expression": "n > 0"}]}))
+    sf.sql("CREATE OR REPLACE TABLE SRC (K NUMBER(10, 2), N INT) AS SELECT 1, 5")
+    sf.run(contract(**upsert))
+    sf.run(contract(**upsert), replay_quarantine=True)
+    assert sf.rows() == [(1, 5), (2, -1)]
