@@ -86,6 +86,15 @@ def test_a_merge_checks_only_the_values_that_it_writes(sf):
             sf.sql(merge.format(rows))
 
 
+def test_a_merge_can_read_text_as_a_time_in_its_condition(sf):
+    sf.sql("CREATE TABLE t (id INT, day VARCHAR)", "INSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-03-01')")
+    sf.sql(
+        "MERGE INTO t USING (SELECT $1 k, '2026-02-01' v FROM VALUES (1), (2)) ON id = k "
+        "WHEN MATCHED AND day::TIMESTAMP_TZ < v::TIMESTAMP_TZ THEN UPDATE SET day = v"
+    )
+    assert sf.rows() == [(1, "2026-02-01"), (2, "2026-03-01")]
+
+
 def test_a_check_can_be_added_without_validation_and_dropped(sf):
     sf.sql("CREATE TABLE t AS SELECT 0::INT AS n", "ALTER TABLE t ADD CONSTRAINT c CHECK (n > 0) ENABLE NOVALIDATE")
     with pytest.raises(ProgrammingError, match="001185"):

@@ -187,6 +187,9 @@ class Changes(Family):
                 raise errors.compilation(2122, "Unreachable merge case.", "42601")
             scope, condition = both if matched else incoming, when.args.get("condition")
             test = compiler.condition(condition, scope) if condition else "true"
+            if "lambda " in test:
+                # DuckDB cannot plan a lambda over a struct in this place, but can in a subquery.
+                test = f"(SELECT {test})"
             if not condition:
                 closed.add(matched)
             row = None
