@@ -53,7 +53,7 @@ class Append(Writer):
 
     @property
     def reads_target(self) -> bool:
-        return self._may_repeat_others
+        return self._may_repeat_others or self.run.progress.replays_unchecked_rows
 
     def questions(self) -> Mapping[str, str]:
         volatile, held = self.batch.relation.volatile, self.existing or ()
@@ -68,7 +68,7 @@ class Append(Writer):
         if repeated := profile.answers.get("held already"):
             raise self.run.progress.stop(
                 f"This contract has no progress, and {self.run.target.dotted} already holds {repeated} of its rows.",
-                ADOPTING | REFRESHING if self.run.feed.first_commit else {},
+                ADOPTING | REFRESHING if self.run.feed.first_commit else ADOPTING,
                 "If it is an earlier contract under a new name, set extensions.snowflake.state_key to the name that "
                 "`state show` gives. If it is another, and its rows are new, set it to any new name.",
             )

@@ -57,6 +57,11 @@ class Upsert(Writer):
             by_version = (
                 f"({by_version} OR T.{quote(column.name)} > {bound(self.run.now() + timedelta(days=1), column)})"
             )
+        if self.replays and state.unchecked_until:
+            # A later load may have brought another version without settling this one, so a tie goes to the target.
+            by_version = all_of(
+                by_version, f"(S.{COMMIT} >= {state.unchecked_until} OR {writes.newer(version, 'S', 'T')})"
+            )
         if self.replays and state.format_1_commit and not self._target_orders_versions:
             # Format 1 left a row in quarantine when a newer version came, so only its last load's are sure to be newer.
             newest = min(state.last_load or 0, state.format_1_commit + 1)

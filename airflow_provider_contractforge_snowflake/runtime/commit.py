@@ -66,7 +66,9 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
     settle_overruled(run, rows, writer.batch, writer.layout.identity, writer.version, reads_again=reads_again)
     if run.options.full_refresh or run.replaces_table_by_mode:
         state = state.overwritten(keeping=feed, dropping=run.progress.predecessors)
-    feed = with_interval(run, feed).but(has_rows=feed.has_rows or outcome.counts.written > 0)
+    # Rows that the table turns out to hold already are the feed's too.
+    has_rows = profile.to_write > 0 or profile.answers.get("watermark good") is not None
+    feed = with_interval(run, feed).but(has_rows=feed.has_rows or has_rows)
     if watermark:
         reached, previous = outcome.reached, feed.watermark or watermark.start
         if reached:

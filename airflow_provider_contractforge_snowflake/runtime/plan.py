@@ -19,7 +19,7 @@ from ..sql.selection import interval_column
 from ..sql.types import Column
 from .gate import check_required_columns, check_without_batch, rules_for
 from .preconditions import require_accounted, require_keys_served
-from .quarantine import replayed_batch
+from .quarantine import replayed_batch, skip_held
 from .records import Outcome
 from .watermark import Loaded, WatermarkRead
 
@@ -59,7 +59,9 @@ class LoadPlan:
     def router(self) -> Append | None:
         """The writer, if rows can skip staging. A failed gate then undoes the write, which it cannot do to DDL."""
         run, writer = self.run, self.writer
-        needs_batch = self.watermark or run.options.replay_quarantine or run.dry_run or self.changes_target
+        # A feed that starts again must see which of its quarantined rows it has read anew.
+        settles = run.feed.incremental and not run.feed.has_rows and run.feed.quarantined_columns
+        needs_batch = self.watermark or settles or run.options.replay_quarantine or run.dry_run or self.changes_target
         return writer if isinstance(writer, Append) and writer.can_route and not needs_batch else None
 
 
@@ -108,6 +110,7 @@ def _plan_write(
     rules = rules_for(run, relation, layout.required, existing)
     version = _version_of(run, relation) if layout.identity else []
     if replays:
+        relation = skip_held(run, relation, [pair for pair in diff.pairs if pair.target in (existing or ())])
         batch = replayed_batch(run, mode.annotate(run, relation), rules, layout.identity, version)
         return mode(run, layout, batch, diff, existing, version), None
     rows = _within_bounds(run, relation)

@@ -12,11 +12,13 @@ from ..sql import watermarks
 from ..sql.batch import Batch, Profile
 from ..sql.conditions import TRUE, any_of, none_of, where
 from ..sql.history import COMMIT
+from ..sql.loaded_rows import skip_appended
 from ..sql.ordering import NUMBER, compare, magnitude, sort_terms
 from ..sql.preparation import skip_rows
 from ..sql.quoting import quote, quote_all
 from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule
+from ..sql.schema import Pair
 from ..sql.types import Column, DataType, collate, row_hash
 from ..state import Feed, TargetState
 
@@ -32,7 +34,10 @@ def quarantine(run: RunContext, feed: Feed, rows: EvidenceRows, batch: Batch, se
         types[column.name] = new
     columns = batch.quarantine_columns(sensitive, f"{feed.id}:{run.stored.next_commit}:")
     rows.add_query("quarantine", columns, f"{batch.table} WHERE {batch.quarantined}")
-    return feed.but(quarantined_columns=types, quarantined_stamps=sorted(batch.relation.stamps))
+    partly = {*feed.quarantined_partly, *(set(feed.quarantined_columns or types) ^ set(batch.relation.names))}
+    return feed.but(
+        quarantined_columns=types, quarantined_stamps=sorted(batch.relation.stamps), quarantined_partly=sorted(partly)
+    )
 
 
 def note_load(run: RunContext, state: TargetState, profile: Profile) -> TargetState:
@@ -48,7 +53,30 @@ def note_load(run: RunContext, state: TargetState, profile: Profile) -> TargetSt
         standing = [window for window in state.quarantining_windows if window[1] <= start or end <= window[0]]
         if profile.quarantined:
             standing.append((start, end, commit))
-    return state.but(quarantining_windows=standing)
+    return state.but(quarantining_windows=standing, last_overwrite=commit)
+
+
+def skip_held(run: RunContext, relation: Relation, pairs: Sequence[Pair]) -> Relation:
+    """For the replay of an append: skip the unchecked rows that have reached the target in some other way.
+
+    :param pairs: The columns that both have.
+    """
+    pairs = [pair for pair in pairs if pair.source.name in _identifying(run.feed, relation)]
+    if not (pairs and run.progress.replays_unchecked_rows):
+        return relation
+    ours = row_hash(
+        [(f"CAST({pair.value()} AS {pair.target.type.for_new_column})", pair.target.type) for pair in pairs]
+    )
+    theirs = row_hash([(quote(pair.target.name), pair.target.type) for pair in pairs])
+    held = f"SELECT {theirs} AS ROW_HASH FROM {run.target}"
+    unchecked = f"IFF({COMMIT} <= {run.state.unchecked_until}, {ours}, NULL)"
+    return skip_appended(relation, held, unchecked, None, [pairs[0].source.name], may_change=False, reason="duplicate")
+
+
+def _identifying(feed: Feed, relation: Relation) -> list[str]:
+    """The columns by which any of a feed's quarantined rows can be recognized."""
+    unfit = {*relation.volatile, *feed.quarantined_stamps, *feed.quarantined_partly}
+    return [name for name in relation.names if name in feed.quarantined_columns and name not in unfit]
 
 
 def replayed_batch(
@@ -97,7 +125,7 @@ def settle_overruled(
         return
     for feed in run.state.feeds:
         types, own = feed.quarantined_columns, feed.id == run.feed.id
-        steady = [name for name in batch.relation.names if name in types and name not in batch.relation.volatile]
+        steady = _identifying(feed, batch.relation)
         if identity and set(identity) <= set(types):
             source = _same_rows(run, feed, batch, identity, version)
         elif own and steady and (bounds := run.bounds) and run.options.restate:

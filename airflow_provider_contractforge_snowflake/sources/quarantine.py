@@ -77,9 +77,14 @@ class QuarantineReader(Reader):
         """True on a row that a later load has made obsolete."""
         contract, state = self.run.contract, self.run.state
         unordered = not (contract.scd2_effective_from_column or contract.scd2_sequence_by)
-        replaces = contract.mode.traits.replaces or (contract.mode.traits.versioned and unordered)
+        newest, last_load = state.last_overwrite, state.last_load or 0
+        if contract.mode.traits.versioned and unordered:
+            newest = last_load
+        elif contract.mode.traits.replaces:
+            # Format 1 did not record which loads were overwrites.
+            newest = max(newest, min(last_load, state.format_1_commit))
         standing = ", ".join(str(commit) for *_, commit in state.quarantining_windows) or "0"
-        return f"{COMMIT} < {(state.last_load or 0) if replaces else 0} AND {COMMIT} NOT IN ({standing})"
+        return f"{COMMIT} < {newest} AND {COMMIT} NOT IN ({standing})"
 
 
 def restored(name: str, type_: DataType) -> str:

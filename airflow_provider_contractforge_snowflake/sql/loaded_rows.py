@@ -51,7 +51,14 @@ def skip_merged(
 
 
 def skip_appended(
-    rows: Relation, listed: str, row_hash: str, group_hash: str | None, group: Sequence[str], *, may_change: bool
+    rows: Relation,
+    listed: str,
+    row_hash: str,
+    group_hash: str | None,
+    group: Sequence[str],
+    *,
+    may_change: bool,
+    reason: str = SEEN,
 ) -> Relation:
     """For an append, which must write each row exactly once.
 
@@ -67,8 +74,8 @@ def skip_appended(
     copy = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(group)}, __CF_HASH ORDER BY __CF_HASH)"
     marked = marked.extend({"__CF_KNOWN": (f"COALESCE({copy} <= __CF_COPIES, FALSE)", BOOLEAN)})
     if group_hash is None:
-        return _tidied(skip_rows(marked, "__CF_KNOWN", SEEN), rows)
+        return _tidied(skip_rows(marked, "__CF_KNOWN", reason), rows)
     marked = _looked_up(marked, listed, "__CF_GROUP", "__CF_LOADED", "COUNT(*)")
     changed = f"COUNT(*) {by_group} <= __CF_LOADED" if may_change else FALSE
-    marked = skip_rows(marked, f"__CF_KNOWN OR {changed}", SEEN)
+    marked = skip_rows(marked, f"__CF_KNOWN OR {changed}", reason)
     return _tidied(skip_rows(marked, f"COUNT_IF(__CF_KNOWN) {by_group} < __CF_LOADED", DOUBTFUL), rows)

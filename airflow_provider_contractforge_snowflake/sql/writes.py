@@ -51,14 +51,19 @@ def differs(pairs: Sequence[Pair], left: str = "T", right: str = "S") -> str:
     )
 
 
-def not_older(version: Sequence[Pair]) -> str:
-    """False where the target's row (T) has a higher version than the batch's (S), compared column by column."""
-    newer: str = FALSE
+def newer(version: Sequence[Pair], one: str, other: str) -> str:
+    """True where the row with the alias `one` has a higher version than the other, compared column by column."""
+    sql: str = FALSE
     for pair in reversed(version):
         name = quote(pair.target.name)
-        higher, same = (compare(f"T.{name}", operator, f"S.{name}", pair.target.type) for operator in ">=")
-        newer = f"({higher})" if newer == FALSE else f"({higher} OR {same} AND {newer})"
-    return f"NOT COALESCE({newer}, FALSE)" if version else TRUE
+        higher, same = (compare(f"{one}.{name}", operator, f"{other}.{name}", pair.target.type) for operator in ">=")
+        sql = f"({higher})" if sql == FALSE else f"({higher} OR {same} AND {sql})"
+    return f"COALESCE({sql}, FALSE)"
+
+
+def not_older(version: Sequence[Pair]) -> str:
+    """False where the target's row (T) has a higher version than the batch's (S)."""
+    return f"NOT {newer(version, 'T', 'S')}" if version else TRUE
 
 
 def merge(target: Table, source: str, names: Sequence[str], keys: Sequence[str], update_if: str = TRUE) -> str:

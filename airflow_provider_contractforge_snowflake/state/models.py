@@ -99,6 +99,7 @@ class Feed(Stored):
     :param quarantined_columns: The type of each column of its quarantined rows.
     :param newest: The newest value, in UTC, that it has read in each column that has a freshness rule.
     :param quarantined_stamps: Those of them that tell of the run and not of the row.
+    :param quarantined_partly: Those of them that some of the rows lack.
     """
 
     id: str
@@ -115,6 +116,7 @@ class Feed(Stored):
     newest_start: str = ""
     quarantined_columns: dict[str, DataType] = {}
     quarantined_stamps: list[str] = []
+    quarantined_partly: list[str] = []
     pipe: PipeState | None = None
     newest: dict[str, str] = {}
 
@@ -194,6 +196,9 @@ class TargetState(Stored):
     :param format_1_commit: The last commit that format 1 made.
     :param undone: The first and last of each series of commits that no longer count. The last is the undo's own.
     :param last_load: The last commit that read rows from a source.
+    :param last_overwrite: The last commit that replaced the table's rows, or those of a window.
+    :param unchecked_until: The last load before the table was replaced, adopted or given other keys. Nothing has
+        compared the rows that were in quarantine by then with those that the table has.
     :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
     :param stale_events: A table of events that is to be dropped.
     :param peer_feed: The feed that took over the watermark of contractforge-snowflake.
@@ -210,6 +215,8 @@ class TargetState(Stored):
     format_1_commit: int = 0
     undone: list[tuple[int, int]] = []
     last_load: int | None = None
+    last_overwrite: int = 0
+    unchecked_until: int = 0
     quarantining_windows: list[tuple[str, str, int]] = []
     events: EventTable | None = None
     stale_events: str | None = None
@@ -233,6 +240,9 @@ class TargetState(Stored):
         """The state once the table no longer has the rows that its feeds wrote, nor the versions of its events."""
         feeds = [feed.but(lost=how) if feed.has_rows else feed for feed in self.feeds]
         return self.but(feeds=feeds).without_events()
+
+    def with_unchecked_quarantine(self) -> Self:
+        return self.but(unchecked_until=self.last_load or 0)
 
     def without_events(self) -> Self:
         return self.but(events=None, stale_events=self.events.table if self.events else self.stale_events)

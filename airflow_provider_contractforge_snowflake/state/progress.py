@@ -76,6 +76,9 @@ class Progress:
         state = self.stored.state
         if self.starts_over:
             return state.started_over(self.stored.next_commit)
+        keys = TableState.of("", self.contract, has_rows=True).keys
+        if self.replaced or (state.table and state.table.keys != keys):
+            state = state.with_unchecked_quarantine()
         if self.replaced or self.emptied:
             return state.having_lost_rows("replaced" if self.replaced else "emptied")
         return state
@@ -84,6 +87,16 @@ class Progress:
         """What is known of the table that is there now."""
         known = None if self.replaced else self.state.table
         return (known or TableState(created=created)).but(has_rows=self.table_has_rows)
+
+    @property
+    def replays_unchecked_rows(self) -> bool:
+        """Whether an append's replay must look for its rows in the table. A plain append repeats rows by design."""
+        return (
+            self.replays
+            and self.contract.mode.traits.appends
+            and self._keeps_progress
+            and self.state.unchecked_until > 0
+        )
 
     @cached_property
     def outputs(self) -> list[str]:

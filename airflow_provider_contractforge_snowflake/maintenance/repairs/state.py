@@ -22,7 +22,7 @@ from ...sql.types import Column
 from ...sql.watermarks import Cursor, highest_queries
 from ...state import Feed, TargetState, WatermarkState
 from ...state.models import TableState
-from ...state.store import TableFacts
+from ...state.store import TableFacts, former_name
 from .commit import Change, commit_command
 from .moving import move, open_for_move
 from .opening import request_of
@@ -191,7 +191,7 @@ def _adopt(run: RunContext) -> Change:
     table = _require_table(run, "There is nothing to adopt: run the contract.")
     files = []
     if contract.watermark:
-        feed = feed.but(watermark=_highest_in_target(run, own))
+        feed = feed.but(watermark=_highest_in_target(run, own, table))
     if contract.source.traits.has_ledger and (own.lost or not own.has_rows):
         feed = feed.but(first_commit=run.stored.next_commit)
         place, _, options = FileReader(run).settings()
@@ -199,14 +199,15 @@ def _adopt(run: RunContext) -> Change:
     # With no keys on record, the next run checks that the rows suit its own.
     adopted = TableState(created=table.created, has_rows=progress.table_has_rows, mode=str(contract.mode))
     state = run.state if contract.mode.traits.versioned else run.state.without_events()
-    change = _change(run, state.with_feed(feed).but(table=adopted), feed, len(files))
+    change = _change(run, state.with_feed(feed).with_unchecked_quarantine().but(table=adopted), feed, len(files))
     return replace(change, write=lambda rows: add_to_ledger(rows, files, feed.id, run.stored.next_commit))
 
 
-def _highest_in_target(run: RunContext, own: Feed) -> WatermarkState:
+def _highest_in_target(run: RunContext, own: Feed, table: TableFacts) -> WatermarkState:
     columns = _watermark_columns(run)
     cursors = ordered_by(run, [Cursor.of(column) for column in columns], run.target)
-    if run.progress.other_feeds or run.state.governance.filtered or any(column.policy for column in columns):
+    shared = run.progress.other_feeds or former_name(run.session, run.store, run.target, table.created)
+    if shared or run.state.governance.filtered or any(column.policy for column in columns):
         # The highest value may be another feed's, or hidden. So the next run looks each row up.
         return own.watermark.but(in_target=True) if own.watermark and not own.lost else _at(cursors, [])
     queries = highest_queries(cursors, run.target, cursors[0].not_after(run.now()))
