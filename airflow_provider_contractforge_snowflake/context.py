@@ -14,14 +14,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .contracts import Reference
-from .errors import MissingObjectError, StateError
+from .errors import ContractError, ContractForgeError, MissingObjectError, StateError
 from .evidence import EvidenceRows, EvidenceStore, to_json
 from .evidence.store import OPEN_TRANSACTION
 from .request import Request
 from .session import Session
 from .sql import fragments
 from .sql.quoting import Names, Table, new_name, quote
-from .sql.selection import query_of
+from .sql.selection import interval_can_widen, query_of
 from .sql.types import Column
 from .state import Cache, Feed, StoredTarget, TargetState
 from .state.fingerprints import selection_of
@@ -71,7 +71,27 @@ class RunContext(Request):
         tables = [".".join(map(new_name, parts)) for parts in self._source_tables()]
         selection = selection_of(contract, tables, self.parameters, self.qualify)
         replays, refreshes = self.options.replay_quarantine, self.options.full_refresh
-        return Progress(self.stored, contract, name, selection, self.parameters, self.command, replays, refreshes)
+        repairs = self.command, self.refusal_of_refresh
+        return Progress(self.stored, contract, name, selection, self.parameters, *repairs, replays, refreshes)
+
+    def refusal_of_refresh(self) -> ContractForgeError | None:
+        """Why the contract's source cannot rebuild the table, if it cannot."""
+        contract, table, stored = self.contract, self.target.dotted, self.progress.stored_mode
+        advice = "Load into a new table instead."
+        if contract.source.traits.consumed:
+            return StateError(f"A stream gives each change once, so a full refresh cannot rebuild {table}. {advice}")
+        if self.progress.table_has_rows and (contract.mode.traits.versioned or (stored and stored.traits.versioned)):
+            return StateError(f"A full refresh would destroy the history in {table}, which no source holds. {advice}")
+        if contract.execution.slicing:
+            return ContractError(
+                "A contract with windows loads only those, so it has no full refresh. Restate their range."
+            )
+        if self.interval_parameters and not (interval_can_widen(contract) or self.replaces_table_by_mode):
+            return ContractError(
+                f"Each run loads the rows of one {min(self.interval_parameters)}, so a full refresh would lose all "
+                "others. Restate each interval, or drop the table and backfill it."
+            )
+        return None
 
     def command(self, action: str) -> str:
         """The command line for an action, such as `state adopt`, on this contract and its feed."""

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
 from ..context import RunContext
-from ..contracts import Mode
-from ..errors import ContractError, StateError
+from ..errors import ContractError
 from ..sql.conditions import TRUE, any_of
 from ..sql.ordering import instant_of
 from ..sql.quoting import Names, quote, quote_all
@@ -17,8 +16,6 @@ from ..sql.types import Column
 from ..state.models import TableState
 from ..state.progress import ADOPT, ADOPTING, REFRESHING, RESET
 from ..state.store import former_name
-
-_NEW_TABLE = "Load into a new table instead."
 
 
 def require_runnable(run: RunContext) -> None:
@@ -47,23 +44,15 @@ def _lets_no_row_win(run: RunContext) -> bool:
     return run.replaces_table_by_mode or (contract.mode.traits.versioned and unordered)
 
 
-def _stored_mode(run: RunContext) -> Mode | None:
-    """The mode that wrote the rows which are in the table now, if that is known."""
-    written = run.state.table
-    if not run.progress.table_has_rows:
-        return None
-    if written and written.mode:
-        return Mode(written.mode)
-    return Mode.HISTORICAL if run.stored.state.events else None
-
-
 def _require_sole_feed(run: RunContext, action: str) -> None:
     progress = run.progress
     if progress.table_has_rows and (others := progress.other_feeds):
-        name = others[0].name or others[0].id
+        name = run.progress.name_of(others[0])
+        own = progress.name and others[0].name == progress.name
+        whose = "this contract has loaded with other parameter values" if own else "other contracts have loaded"
         raise progress.stop(
-            f"{action} would remove rows that other contracts have loaded into {run.target.dotted}, first {name}.",
-            {f"{RESET} --feed {shlex.quote(name)}": "give that contract's rows up, or have it load them again"},
+            f"{action} would remove rows that {whose} into {run.target.dotted}, first the feed {name}.",
+            {f"{RESET} --feed {shlex.quote(name)}": "give that feed's rows up, or have it load them again"},
         )
     if progress.table_has_rows and progress.own_feed.varies and not run.replaces_table_by_mode:
         problem = f"{action} would remove rows that this contract has loaded with other values of its parameters."
@@ -71,18 +60,8 @@ def _require_sole_feed(run: RunContext, action: str) -> None:
 
 
 def _require_rebuildable(run: RunContext) -> None:
-    contract, table, stored = run.contract, run.target.dotted, _stored_mode(run)
-    if run.source_kind.consumed:
-        raise StateError(f"A stream gives each change once, so a full refresh cannot rebuild {table}. {_NEW_TABLE}")
-    if run.progress.table_has_rows and (contract.mode.traits.versioned or (stored and stored.traits.versioned)):
-        raise StateError(f"A full refresh would destroy the history in {table}, which no source holds. {_NEW_TABLE}")
-    if contract.execution.slicing:
-        raise ContractError("A contract with windows loads only those, so it has no full refresh. Restate their range.")
-    if run.interval_parameters and not (interval_can_widen(contract) or run.replaces_table_by_mode):
-        raise ContractError(
-            f"Each run loads the rows of one {min(run.interval_parameters)}, so a full refresh would lose all others. "
-            "Restate each interval, or drop the table and backfill it."
-        )
+    if refusal := run.refusal_of_refresh():
+        raise refusal
     _require_sole_feed(run, "A full refresh")
 
 
@@ -123,7 +102,7 @@ def _require_stream_intact(run: RunContext) -> None:
 
 
 def _require_mode_served(run: RunContext) -> None:
-    mode, stored, table = run.contract.mode, _stored_mode(run), run.target.dotted
+    mode, stored, table = run.contract.mode, run.progress.stored_mode, run.target.dotted
     if run.options.full_refresh or stored is None:
         return
     if stored is not mode and stored.traits.versioned:
@@ -137,7 +116,7 @@ def _require_mode_served(run: RunContext) -> None:
         problem = f"{table} marks deleted keys with IS_ACTIVE, which mode {mode} would not keep up."
         raise run.progress.stop(problem, REFRESHING | ADOPTING)
     if is_snapshot and (others := run.progress.other_feeds):
-        name = others[0].name or others[0].id
+        name = run.progress.name_of(others[0])
         raise run.progress.stop(
             f"{table} is a snapshot of {name}, and this contract would mark that one's keys as deleted.",
             {f"{RESET} --feed {shlex.quote(name)}": "have this contract take the table over"},
@@ -147,7 +126,7 @@ def _require_mode_served(run: RunContext) -> None:
 
 def require_accounted(run: RunContext, *, has_start: bool) -> None:
     """An append that begins to keep progress cannot know which of the table's rows it would load again."""
-    progress, table, stored = run.progress, run.stored.table, _stored_mode(run)
+    progress, table, stored = run.progress, run.stored.table, run.progress.stored_mode
     if not (progress.is_first and run.contract.mode.traits.appends and table and progress.table_has_rows):
         return
     if has_start or run.options.full_refresh or run.options.replay_quarantine:
@@ -196,6 +175,6 @@ def require_keys_served(run: RunContext, existing: Sequence[Column] | None, open
         problem = f"has rows with NULL in {', '.join(new)}" if unmatched else f"has several rows for {repeated} keys"
     raise progress.stop(
         f"{run.target.dotted} {problem}. Merging by {', '.join(keys)} would double rows or write one over several.",
-        {} if contract.mode.traits.versioned or run.source_kind.consumed else REFRESHING,
+        REFRESHING,
         "Correct the table's rows, or keep the earlier merge_keys.",
     )

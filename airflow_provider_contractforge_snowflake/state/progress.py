@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..contracts import Contract
+from ..contracts import Contract, Mode
 from ..errors import ProgressError
 from . import format_1
 from .feeds import Match, find_feed, same_rows
@@ -27,6 +27,7 @@ class Progress:
     :param name: The name of its feed.
     :param selection: The rows that it picks now.
     :param command: Gives the whole command line for an action on this contract.
+    :param refusal_of_refresh: Gives the error with which a full refresh would end, if there is one.
     :param replays: It reads its quarantined rows, which leaves its progress as it is.
     :param refreshes: It replaces the table's rows and its progress.
     """
@@ -37,11 +38,14 @@ class Progress:
     selection: Selection
     parameters: Mapping[str, object]
     command: Callable[[str], str]
+    refusal_of_refresh: Callable[[], Exception | None]
     replays: bool = False
     refreshes: bool = False
 
     def stop(self, problem: str, repairs: Mapping[str, str], advice: str = "") -> ProgressError:
-        """`repairs` says of each action what it would do."""
+        """`repairs` says of each action what it would do. A full refresh that would be refused is left out."""
+        if self.refusal_of_refresh():
+            repairs = {action: effect for action, effect in repairs.items() if action != FULL_REFRESH}
         lines = "".join(f"\n  To {effect}:\n    {self.command(action)}" for action, effect in repairs.items())
         error = ProgressError(f"{problem} Nothing was written. {advice}".rstrip() + lines)
         error.repairs = [self.command(action) for action in repairs]
@@ -82,6 +86,21 @@ class Progress:
         if self.replaced or self.emptied:
             return state.having_lost_rows("replaced" if self.replaced else "emptied")
         return state
+
+    @property
+    def stored_mode(self) -> Mode | None:
+        """The mode that wrote the rows which are in the table now, if that is known."""
+        written = self.state.table
+        if not self.table_has_rows:
+            return None
+        if written and written.mode:
+            return Mode(written.mode)
+        return Mode.HISTORICAL if self.stored.state.events else None
+
+    def name_of(self, feed: Feed) -> str:
+        """What picks this feed alone. Those of one contract's parameter values share a name, and go by their ids."""
+        others = [other for other in (*self.state.feeds, self.own_feed) if other.id != feed.id]
+        return feed.name if feed.name and all(other.name != feed.name for other in others) else feed.id
 
     def as_found(self, created: str) -> TableState:
         """What is known of the table that is there now."""

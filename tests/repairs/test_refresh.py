@@ -144,3 +144,31 @@ def test_a_full_refresh_widens_only_an_interval_that_does_nothing_but_bound_rows
     daily = f"SELECT {{{{ param:data_interval_start }}}} AS DAY, COUNT(*) AS N FROM LAB.S.SRC WHERE {INTERVAL}"
     with pytest.raises(ContractError, match="would lose all others"):
         lab.run({"source": {"type": "sql", "query": daily}}, full_refresh=True, parameters=day(2))
+
+
+def test_the_rows_of_other_parameter_values_can_be_given_up(lab):
+    fields = MARKED | {"filter_expression": "V = {{ param:region }}"}
+    europe, america = {"region": "EU"}, {"region": "US"}
+    lab.add((1, "EU", 1), (2, "US", 1))
+    lab.run(fields, parameters=europe)
+    lab.run(fields, parameters=america)
+    lab.repair(*lab.stops(fields, "other parameter values", parameters=europe, full_refresh=True))
+    lab.run(fields, parameters=europe, full_refresh=True)
+    assert lab.column() == [1]
+    lab.run(fields, parameters=america)
+    assert lab.column() == [1, 2]
+
+
+WINDOW = {"execution": {"window": {"column": "TS", "start": "2024-01-01", "end": "2024-01-09", "every": "8 days"}}}
+
+
+@pytest.mark.parametrize("fields", [MARKED | HISTORY, MARKED | WINDOW])
+def test_a_full_refresh_that_would_be_refused_is_not_advised(lab, fields):
+    lab.add((1, "a", 1))
+    lab.run(fields)
+    lab.add((2, "b", 2))
+    edited = fields | {"filter_expression": "ID < 9"}
+    (repair,) = lab.stops(edited, "picks other rows")
+    lab.repair(repair)
+    lab.run(edited)
+    assert lab.column() == [1, 2]

@@ -98,3 +98,19 @@ def test_a_moved_history_keeps_its_events_when_the_old_name_is_used_again(lab):
     lab.run(fields)
     lab.run(fields | RENAMED)
     assert lab.sql("SELECT V FROM T2 ORDER BY VALID_FROM") == [("a",), ("b",), ("a",)]
+
+
+@pytest.mark.parametrize("loaded", [True, False])
+def test_set_keeps_the_order_of_a_text_column(lab, loaded):
+    fields = {"source": MARKED["source"] | {"watermark": {"column": "V"}}}
+    lab.add((1, "9", 1))
+    if loaded:
+        lab.run(fields)
+    else:
+        lab.sql("CREATE TABLE T AS SELECT * FROM SRC")
+    with pytest.raises(ContractError, match="is not a number"):
+        lab.state("set", fields, value="abc")
+    lab.state("set", fields, value="9")
+    lab.add((2, "10", 1))
+    lab.run(fields)
+    assert lab.column() == [1, 2]

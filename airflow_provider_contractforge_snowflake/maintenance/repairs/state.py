@@ -98,6 +98,7 @@ def _described(run: RunContext, feed: Feed, files: int = 0) -> dict[str, Any]:
     hidden = columns and (run.state.governance.masked or private & set(map(str.upper, columns)))
     return {
         "name": feed.name or feed.id,
+        "id": feed.id,
         "own": feed.id == run.progress.own_feed.id,
         "watermark_columns": columns,
         "watermark": "***" if hidden else shown(feed.watermark),
@@ -151,6 +152,15 @@ def _set(value: str, run: RunContext) -> Change:
     _require_table(run, "Give a first run its start with source.incremental.initial_value.")
     start, cursors, _ = given_start(_watermark_columns(run), value)
     assert start
+    if run.progress.table_has_rows:
+        # Text is ordered by what the column holds, whatever this value looks like.
+        stored = run.progress.own_feed.watermark
+        if stored and stored.orders and stored.columns == start.columns:
+            pairs = zip(cursors, stored.orders, strict=True)
+            cursors = [replace(one, order=order) if one.is_text else one for one, order in pairs]
+        else:
+            cursors = ordered_by(run, cursors, run.target)
+        start = start.but(values=[one.canonical(text) for one, text in zip(cursors, start.values, strict=False)])
     if len(start.values) != len(cursors):
         raise ContractError(f"Give one value for each of {', '.join(start.columns)}.")
     if cursors[0].is_after(start.values[0], run.now()):
