@@ -42,7 +42,7 @@ class Model:
         self.mode, self.policy, self.deduplicates = mode, policy, deduplicates
         self.watermarked = watermarked and mode in ("append", "upsert")
         self.keyed = mode not in ("append", "overwrite")
-        self.table, self.mark = [], 0
+        self.table, self.mark, self.listed = [], 0, {0}
 
     def contract(self, table):
         declared = {"source": "SRC", "target": {"table": table}, "mode": self.mode, "on_quality_fail": self.policy}
@@ -63,7 +63,7 @@ class Model:
         """The counts of rows read, deduplicated and quarantined, or None if the gate stops the run."""
         read = [row for row in batch if not self.watermarked or row[VERSION] > self.mark]
         newest = {row[KEY]: row for row in sorted(read, key=lambda row: row[VERSION])}
-        judged = list(newest.values()) if self.deduplicates else read
+        judged = [row for row in read if not self.deduplicates or row[KEY] is None or row is newest[row[KEY]]]
         bad = [row for row in judged if row[CHECKED] is None or (self.keyed and row[KEY] is None)]
         good = [row for row in judged if self.policy != "quarantine" or row not in bad]
         keys, replaces = [row[KEY] for row in good], self.mode.startswith(("overwrite", "snapshot"))
@@ -71,11 +71,12 @@ class Model:
             (bad and self.policy == "fail")
             or (self.keyed and (None in keys or len(set(keys)) < len(keys)))
             or (replaces and judged and not good)
-            or (self.mode.startswith("snapshot") and not read)
+            or (not read and (self.mode.startswith("snapshot") or (replaces and self.table)))
         ):
             return None
         self.write(good, {row[KEY] for row in read})
-        self.mark = max([self.mark, *(row[VERSION] for row in read)])
+        self.mark = max([self.mark, *(row[VERSION] for row in good)])
+        self.listed = {version for version in self.listed | {row[VERSION] for row in read} if version >= self.mark}
         return len(read), len(read) - len(judged), len(judged) - len(good)
 
     def write(self, rows, present):
@@ -110,8 +111,8 @@ def comparable(rows):
 def test_the_table_holds_what_the_model_says(sf, model, sequence):
     table, cursor = f"T{next(NUMBERS)}", sf.connection.cursor()
     for names, batch in sequence:
-        # Ties with the stored watermark have tests of their own.
-        batch = [row for row in batch if row[VERSION] != model.mark]
+        # Ties with the stored watermark, or with a quarantined row beyond it, have tests of their own.
+        batch = [row for row in batch if row[VERSION] not in model.listed]
         sf.sql(f"CREATE OR REPLACE TABLE SRC ({', '.join(f'{quote(name)} {TYPES[name]}' for name in names)})")
         insert = f"INSERT INTO SRC ({quote_all(names)}) VALUES ({', '.join(['%s'] * len(names))})"
         cursor.executemany(insert, [[row[name] for name in names] for row in batch])
