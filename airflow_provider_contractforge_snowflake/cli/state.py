@@ -49,9 +49,13 @@ def _cells(feed: dict[str, Any]) -> list[object]:
 def _print_state(result: dict[str, Any]) -> None:
     rows = "does not exist." if result["table_rows"] is None else f"has {result['table_rows']} rows."
     say(result["target"], rows)
-    print_table(
-        (*_HEADINGS, "This contract's"), ([*_cells(feed), "yes" if feed["own"] else "no"] for feed in result["feeds"])
-    )
+    names = [feed["name"] for feed in result["feeds"]]
+    # The feeds of one contract's parameter values share a name.
+    feeds = [
+        feed | {"name": f"{feed['name']} ({feed['id']})"} if names.count(feed["name"]) > 1 else feed
+        for feed in result["feeds"]
+    ]
+    print_table((*_HEADINGS, "This contract's"), ([*_cells(feed), "yes" if feed["own"] else "no"] for feed in feeds))
     if result["stop"]:
         say("The next run would stop:", result["stop"])
 

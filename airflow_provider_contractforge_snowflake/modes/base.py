@@ -126,7 +126,8 @@ class Writer(ABC):
     def objection_to_emptying(self, profile: Profile) -> str | None:
         """For a batch that takes the place of the table's rows."""
         if profile.quarantined and not profile.to_write:
-            return f"all {profile.quarantined} rows were quarantined, which would empty the table"
+            emptied = "range" if self.run.bounds else "table"
+            return f"all {profile.quarantined} rows were quarantined, which would empty the {emptied}"
         # A window or an interval may well have no rows.
         asked_for_rows = self.run.bounds is None or self.run.options.restate
         if profile.read or not (asked_for_rows and self.run.progress.table_has_rows):

@@ -68,7 +68,7 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
         state = state.overwritten(keeping=feed, dropping=run.progress.predecessors)
     # Rows that the table turns out to hold already are the feed's too.
     has_rows = profile.to_write > 0 or profile.answers.get("watermark good") is not None
-    feed = with_interval(run, feed).but(has_rows=feed.has_rows or has_rows)
+    feed = with_interval(run, feed).but(has_rows=feed.has_rows or has_rows, unchecked_files=False)
     if watermark:
         reached, previous = outcome.reached, feed.watermark or watermark.start
         if reached:

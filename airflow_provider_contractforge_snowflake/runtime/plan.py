@@ -11,6 +11,7 @@ from ..modes import Append, Overwrite, Writer, writer_of
 from ..sources.preparing import Prepared
 from ..sql import watermarks
 from ..sql.batch import Batch, TemporaryTable
+from ..sql.loaded_rows import skip_in_table
 from ..sql.preparation import deduplicate, with_keys_of
 from ..sql.quoting import quote
 from ..sql.relation import Relation
@@ -120,6 +121,9 @@ def _plan_write(
         rows = deduplicate(rows, step, run.fill_sql)
     if watermark:
         rows = watermark.drop_seen(rows, compares=bool(layout.compared))
+    if run.feed.unchecked_files and contract.mode.traits.appends:
+        pairs = [one for one in diff.pairs if one.target in (existing or ()) and one.source.name not in rows.volatile]
+        rows = skip_in_table(rows, run.target, pairs) if pairs else rows
     may_be_older = watermark.may_bring_older_rows if watermark else run.reads_the_past
     batch = Batch.of(run.temporary_name("BATCH"), mode.annotate(run, rows), rules)
     return mode(run, layout, batch, diff, existing, version if may_be_older else []), watermark

@@ -12,7 +12,7 @@ from ..sql import watermarks
 from ..sql.batch import Batch, Profile
 from ..sql.conditions import TRUE, any_of, none_of, where
 from ..sql.history import COMMIT
-from ..sql.loaded_rows import skip_appended
+from ..sql.loaded_rows import skip_in_table
 from ..sql.ordering import NUMBER, compare, magnitude, sort_terms
 from ..sql.preparation import skip_rows
 from ..sql.quoting import quote, quote_all
@@ -64,13 +64,7 @@ def skip_held(run: RunContext, relation: Relation, pairs: Sequence[Pair]) -> Rel
     pairs = [pair for pair in pairs if pair.source.name in _identifying(run.feed, relation)]
     if not (pairs and run.progress.replays_unchecked_rows):
         return relation
-    ours = row_hash(
-        [(f"CAST({pair.value()} AS {pair.target.type.for_new_column})", pair.target.type) for pair in pairs]
-    )
-    theirs = row_hash([(quote(pair.target.name), pair.target.type) for pair in pairs])
-    held = f"SELECT {theirs} AS ROW_HASH FROM {run.target}"
-    unchecked = f"IFF({COMMIT} <= {run.state.unchecked_until}, {ours}, NULL)"
-    return skip_appended(relation, held, unchecked, None, [pairs[0].source.name], may_change=False, reason="duplicate")
+    return skip_in_table(relation, run.target, pairs, f"{COMMIT} <= {run.state.unchecked_until}")
 
 
 def _identifying(feed: Feed, relation: Relation) -> list[str]:
@@ -125,7 +119,9 @@ def settle_overruled(
         return
     for feed in run.state.feeds:
         types, own = feed.quarantined_columns, feed.id == run.feed.id
-        steady = _identifying(feed, batch.relation)
+        # The rows hold no value of a protected column.
+        redacted = run.state.governance.redacted
+        steady = [name for name in _identifying(feed, batch.relation) if name.upper() not in redacted]
         if identity and set(identity) <= set(types):
             source = _same_rows(run, feed, batch, identity, version)
         elif own and steady and (bounds := run.bounds) and run.options.restate:

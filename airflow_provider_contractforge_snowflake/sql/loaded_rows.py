@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .conditions import FALSE
+from . import types
+from .conditions import FALSE, TRUE
 from .preparation import skip_rows
-from .quoting import quote_all
+from .quoting import Table, quote, quote_all
 from .relation import BOOLEAN, INTEGER, SKIP, TEXT, Relation
+from .schema import Pair
 
 # Why a row is skipped: it was loaded before, or nothing tells whether it was.
 SEEN, DOUBTFUL = "seen", "doubtful"
@@ -79,3 +81,11 @@ def skip_appended(
     changed = f"COUNT(*) {by_group} <= __CF_LOADED" if may_change else FALSE
     marked = skip_rows(marked, f"__CF_KNOWN OR {changed}", reason)
     return _tidied(skip_rows(marked, f"COUNT_IF(__CF_KNOWN) {by_group} < __CF_LOADED", DOUBTFUL), rows)
+
+
+def skip_in_table(rows: Relation, table: Table, pairs: Sequence[Pair], among: str = TRUE) -> Relation:
+    """Skip as many copies of each row as the table holds, going by these columns."""
+    ours = types.row_hash([(f"CAST({p.value()} AS {p.target.type.for_new_column})", p.target.type) for p in pairs])
+    theirs = types.row_hash([(quote(pair.target.name), pair.target.type) for pair in pairs])
+    held, group = f"SELECT {theirs} AS ROW_HASH FROM {table}", [pairs[0].source.name]
+    return skip_appended(rows, held, f"IFF({among}, {ours}, NULL)", None, group, may_change=False, reason="duplicate")

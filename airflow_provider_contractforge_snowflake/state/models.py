@@ -94,6 +94,7 @@ class Feed(Stored):
     :param lost: What has since happened to the rows that it wrote.
     :param varies: It has run with different values of the parameters that pick its rows.
     :param first_commit: Files that it loaded before this commit no longer count.
+    :param unchecked_files: It has adopted a table that may hold rows of files which it has yet to load.
     :param covered: The intervals that it has loaded.
     :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
     :param quarantined_columns: The type of each column of its quarantined rows.
@@ -111,6 +112,7 @@ class Feed(Stored):
     lost: Literal["emptied", "replaced"] | None = None
     varies: bool = False
     first_commit: int = 0
+    unchecked_files: bool = False
     watermark: WatermarkState | None = None
     covered: list[tuple[str, str]] = []
     newest_start: str = ""
@@ -123,7 +125,14 @@ class Feed(Stored):
     def restarted(self, commit: int) -> Feed:
         """The same feed with no progress, whose first commit this will be."""
         return self.but(
-            has_rows=False, lost=None, varies=False, first_commit=commit, watermark=None, covered=[], newest_start=""
+            has_rows=False,
+            lost=None,
+            varies=False,
+            unchecked_files=False,
+            first_commit=commit,
+            watermark=None,
+            covered=[],
+            newest_start="",
         )
 
 

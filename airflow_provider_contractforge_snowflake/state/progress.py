@@ -200,7 +200,11 @@ class Progress:
             )
         if feed.lost == "replaced" and self.contract.mode.traits.appends:
             problem = f"{table} has been replaced, restored or overwritten since this contract loaded it."
-            raise self.stop(f"{problem} Going on could lose or double rows.", ADOPTING | REFRESHING)
+            repairs = ADOPTING | REFRESHING
+            if self.contract.source.traits.has_ledger:
+                # A table does not show which files it has, and a restored one lacks the last.
+                repairs = REFRESHING | {ADOPT: "go on from its rows, if it has those of every file loaded so far"}
+            raise self.stop(f"{problem} Going on could lose or double rows.", repairs)
         return feed.restarted(self.stored.next_commit) if feed.lost == "replaced" else feed.but(lost=None)
 
     def _require_name(self) -> None:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from airflow_provider_contractforge_snowflake import list_snowflake_quarantine
 from airflow_provider_contractforge_snowflake.errors import ContractError, StateError
 from tests.repairs.fields import CSV, FILES, HISTORY, MARKED, QUARANTINE, RENAMED, UPSERT
 
@@ -114,3 +115,29 @@ def test_set_keeps_the_order_of_a_text_column(lab, loaded):
     lab.add((2, "10", 1))
     lab.run(fields)
     assert lab.column() == [1, 2]
+
+
+def test_adopt_does_not_take_new_files_as_loaded(lab):
+    lab.put("a.csv", "id\n1\n")
+    lab.run(FILES)
+    lab.put("b.csv", "id\n2\n")
+    lab.put("c.csv", "id\n3\n")
+    lab.sql("CREATE OR REPLACE TABLE T AS SELECT ID FROM T UNION ALL SELECT '2'")
+    refresh, adopt = lab.stops(FILES, "has been replaced")
+    assert "--full-refresh" in refresh
+    lab.repair(adopt)
+    lab.run(FILES)
+    assert lab.column() == ["1", "2", "3"]
+    lab.put("d.csv", "id\n3\n")
+    lab.run(FILES)
+    assert lab.column() == ["1", "2", "3", "3"]
+
+
+def test_a_redacted_row_is_settled_when_it_is_loaded_again(lab):
+    private = MARKED | {"annotations": {"columns": {"V": {"pii": {"type": "email", "sensitivity": "restricted"}}}}}
+    lab.add((1, "a", 2), (2, "b", 1))
+    lab.run(private | QUARANTINE | {"quality_rules": {"accepted_values": {"V": ["a"]}}})
+    lab.state("reset", private)
+    lab.run(private)
+    assert lab.column() == [1, 2]
+    assert list_snowflake_quarantine(lab.file(private), session=lab.sf.connection)["rows"] == 0

@@ -206,6 +206,9 @@ def _adopt(run: RunContext) -> Change:
         feed = feed.but(first_commit=run.stored.next_commit)
         place, _, options = FileReader(run).settings()
         files = list_files(run, place, options)[0] if progress.table_has_rows else []
+        if files and (known := {one.name for one in run.stored.files if one.feed == own.id}):
+            # A file that has come since the feed's last load is new, unless the next run finds its rows in the table.
+            files, feed = [file for file in files if file.name in known], feed.but(unchecked_files=True)
     # With no keys on record, the next run checks that the rows suit its own.
     adopted = TableState(created=table.created, has_rows=progress.table_has_rows, mode=str(contract.mode))
     state = run.state if contract.mode.traits.versioned else run.state.without_events()
