@@ -91,6 +91,11 @@ class RunContext(Request):
                 f"Each run loads the rows of one {min(self.interval_parameters)}, so a full refresh would lose all "
                 "others. Restate each interval, or drop the table and backfill it."
             )
+        if self.interval_parameters and contract.mode.traits.appends and not contract.incremental:
+            return ContractError(
+                "A full refresh reads all of time, so each interval that runs later would add its rows again. Give "
+                "the contract a watermark, or use mode overwrite with extensions.snowflake.overwrite_interval."
+            )
         return None
 
     def command(self, action: str) -> str:

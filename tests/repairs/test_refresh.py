@@ -140,7 +140,10 @@ def test_an_overwrite_does_not_go_back_to_an_old_interval(lab):
 def test_a_full_refresh_widens_only_an_interval_that_does_nothing_but_bound_rows(lab):
     lab.add((1, "a", 1), (2, "b", 2))
     lab.run(MARKED | {"filter_expression": INTERVAL}, full_refresh=True, parameters=day(2))
+    lab.run(MARKED | {"filter_expression": INTERVAL}, parameters=day(2))
     assert lab.column() == [1, 2]
+    with pytest.raises(ContractError, match="would add its rows again"):
+        lab.run({"filter_expression": INTERVAL}, full_refresh=True, parameters=day(2))
     daily = f"SELECT {{{{ param:data_interval_start }}}} AS DAY, COUNT(*) AS N FROM LAB.S.SRC WHERE {INTERVAL}"
     with pytest.raises(ContractError, match="would lose all others"):
         lab.run({"source": {"type": "sql", "query": daily}}, full_refresh=True, parameters=day(2))
