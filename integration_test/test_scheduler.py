@@ -106,4 +106,5 @@ def test_a_task_killed_before_and_after_its_commit_leaves_the_rows_of_one_run(cl
     assert sf.rows() == [(1, "a"), (2, "b")]
     assert sf.evidence("runs", "status", "rows_written") == [("SUCCESS", 2)]
     assert len(sf.evidence("quarantine", "run_id")) == 1
-    assert sf.evidence("state", "watermark_value") == [("3",)]
+    # Row 3 is quarantined, so the watermark stays below it.
+    assert sf.evidence("state", "watermark_value") == [("2",)]
