@@ -17,6 +17,7 @@ COMMANDS = {
     "init": ("scaffold:init", "Write a working project with a DAG."),
     "contract-from-table": ("drafts:contract_from_table", "Draft a contract from an existing table."),
     "schema": ("planning:schema", "Print the JSON Schema of a kind of file, for editors."),
+    "ls": ("listing:ls", "List the steps of a project."),
     "validate": ("planning:validate", "Find every fault of a project without connecting."),
     "plan": ("planning:plan", "Say whether a contract can run, and what a run would change."),
     "render": ("planning:render", "Print the statements of a run without connecting."),

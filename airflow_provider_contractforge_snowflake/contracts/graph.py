@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,6 +50,15 @@ class Graph:
     environment_key: str
     environment_path: Path | None
     steps: tuple[GraphStep, ...]
+    index: ProjectIndex = field(repr=False, compare=False)
+
+    def downstream(self, name: str) -> list[str]:
+        """The steps that wait for this one, directly or through others."""
+        reached = {name: None}
+        for step in self.steps:
+            if any(other in reached for other in step.upstream):
+                reached[step.name] = None
+        return list(reached)[1:]
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -255,4 +264,4 @@ def load_graph(project: ProjectLike, environment_key: str | None = None) -> Grap
     index = ProjectIndex(loaded, loaded.choose_key(environment_key))
     steps = index.ordered_steps()
     require_all(index.faults)
-    return Graph(loaded, index.key, loaded.environment_path(index.key), steps)
+    return Graph(loaded, index.key, loaded.environment_path(index.key), steps, index)
