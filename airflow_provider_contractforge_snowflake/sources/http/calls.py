@@ -19,9 +19,9 @@ from ...context import RunContext
 from ...contracts.http import Auth, HttpSettings, Request, json_path
 from ...contracts.vocabulary import SECRET_REF, as_list
 from ...errors import ContractError, SourceError
+from ..placeholders import Filler, as_text
 from ..redaction import public_url
 from .client import Call, Client, Reply, Unauthorized
-from .placeholders import Filler, as_text
 
 _FORM = "application/x-www-form-urlencoded"
 _MAX_TOKEN_BYTES = 1 << 20

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 from xml.sax.saxutils import escape
 
-from ...context import RunContext
-from ...contracts.vocabulary import SECRET_REF
-from ...errors import ContractError
+from ..context import RunContext
+from ..contracts.vocabulary import SECRET_REF
+from ..errors import ContractError
 
 _PLACEHOLDER = re.compile(rf"{SECRET_REF.pattern}|\{{\{{\s*param\s*:\s*([\w.-]+)\s*\}}\}}")
 # How a value is written inside a text body, by a word of the body's Content-Type.
