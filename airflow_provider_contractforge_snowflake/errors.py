@@ -53,6 +53,10 @@ class ContractForgeError(Exception):
         """The paths of the contract's fields that the message names."""
         return [part.path for part in self.text.parts if isinstance(part, Field)]
 
+    @property
+    def one_line(self) -> str:
+        return " ".join(str(self).split())
+
     def reword(self, *parts: str | Field | Message) -> None:
         """Change the message, and keep the error's kind and traceback."""
         self.text = Message(*parts)

@@ -40,11 +40,8 @@ class Clock(NamedTuple):
 
 # The run's clock while it calls a `validate`, for a subclass that hands on to a built-in check's.
 _run_clock: ContextVar[Clock] = ContextVar("run_clock")
-# A verdict, its message and its details.
-_Told = tuple[Verdict, str, Mapping[str, Any]]
-_Telling = Callable[[Any, Tally], _Told]
-# Gives a built-in check's rule, and how to report its value.
-BuiltIn = Callable[[Relation, Clock], tuple[Rule, _Telling]]
+# Gives a built-in check's rule.
+BuiltIn = Callable[[Relation, Clock], Rule]
 
 
 def rule_for(check: BaseCheck, built_in: BuiltIn | None, label: str, run: RunContext, relation: Relation) -> Rule:
@@ -54,7 +51,7 @@ def rule_for(check: BaseCheck, built_in: BuiltIn | None, label: str, run: RunCon
     if built_in is None:
         return _rule(label, "check", call=lambda table: _call(check, run, clock, table), judge=lambda found, _: found)
     try:
-        return replace(_reporting(check, *built_in(relation, clock)), name=label)
+        return replace(built_in(relation, clock), name=label)
     except TerminalError as error:
         verdict = _verdict_of(CheckResult(check.name, CheckStatus.FAILED, str(error)))
         return _rule(label, "check", judge=lambda *_: verdict)
@@ -65,7 +62,7 @@ def evaluate_alone(check: BaseCheck, built_in: BuiltIn, cursor: Any, staging_tab
     everything = f"SELECT * FROM {staging_table}"
     cursor.execute(f"{everything} LIMIT 0")
     relation, now = relation_of(everything, columns_of(cursor.description)), datetime.now(UTC).replace(tzinfo=None)
-    rule = _reporting(check, *built_in(relation, _run_clock.get(Clock(now, now))))
+    rule = built_in(relation, _run_clock.get(Clock(now, now)))
     # A batch only ever writes its table as text.
     sql, keys = Batch(cast(Table, staging_table), relation, [rule]).profile({"rows": "COUNT(*)"}, {})
     cursor.execute(sql)
@@ -113,57 +110,46 @@ def _with_report(verdict: Verdict, name: str, message: str, details: Mapping[str
     return replace(verdict, details=report)
 
 
-def _reporting(check: BaseCheck, rule: Rule, tell: _Telling) -> Rule:
-    def judge(value: Any, tally: Tally) -> Verdict:
-        verdict, message, details = tell(value, tally)
-        return _with_report(verdict, check.name, message, details)
-
-    return replace(rule, judge=judge)
-
-
-def row_count(label: str, least: int | None, most: int | None, *_: object) -> tuple[Rule, _Telling]:
+def row_count(label: str, least: int | None, most: int | None, *_: object) -> Rule:
     bounds = {"at least": least, "at most": most}
     expected = " and ".join(f"{words} {bound}" for words, bound in bounds.items() if bound is not None)
 
-    def tell(value: Any, tally: Tally) -> _Told:
+    def judge(value: Any, tally: Tally) -> Verdict:
         verdict = rules.row_count(least, most)(value, tally)
         details = {"row_count": verdict.observed, "min": least, "max": most}
-        return verdict, f"The row count is {verdict.observed}, and should be {expected}.", details
+        return _with_report(verdict, label, f"The row count is {verdict.observed}, and should be {expected}.", details)
 
-    return _rule(label, "row_count"), tell
+    return _rule(label, "row_count", judge=judge)
 
 
-def nulls(label: str, column: str, limit: float, relation: Relation, _: Clock) -> tuple[Rule, _Telling]:
+def nulls(label: str, column: str, limit: float, relation: Relation, _: Clock) -> Rule:
     name = relation.resolve(column, label)
 
-    def tell(value: Any, tally: Tally) -> _Told:
+    def judge(value: Any, tally: Tally) -> Verdict:
         verdict, nulls = rules.null_ratio(limit)(value, tally), int(value or 0)
         details = {"column": column, "null_fraction": verdict.observed, "max_fraction": limit}
         message = f"{name} is NULL in {nulls} of {tally.judged} rows, and may be in {100 * limit:g}%."
-        return verdict, message, details | {"total": tally.judged, "nulls": nulls}
+        return _with_report(verdict, label, message, details | {"total": tally.judged, "nulls": nulls})
 
-    return _rule(label, "max_null_ratio", name, broken=rules.not_null(name, name, "stop").broken), tell
+    return _rule(label, "max_null_ratio", name, broken=rules.not_null(name, name, "stop").broken, judge=judge)
 
 
-def uniqueness(label: str, columns: list[str], relation: Relation, _: Clock) -> tuple[Rule, _Telling]:
+def uniqueness(label: str, columns: list[str], relation: Relation, _: Clock) -> Rule:
     key = tuple(dict.fromkeys(relation.resolve_all(columns, label)))
-    rule = _rule(label, "unique_key", *key, repeated=key)
 
-    def tell(value: Any, tally: Tally) -> _Told:
-        verdict = rule.judge(value, tally)
-        message = f"Keys of ({', '.join(key)}) that occur more than once: {verdict.failed_count}."
-        return verdict, message, {"columns": columns, "duplicate_keys": verdict.failed_count}
+    def judge(value: Any, _: Tally) -> Verdict:
+        count = int(value)
+        message = f"Keys of ({', '.join(key)}) that occur more than once: {count}."
+        return _with_report(Verdict(count, count), label, message, {"columns": columns, "duplicate_keys": count})
 
-    return rule, tell
+    return _rule(label, "unique_key", *key, repeated=key, judge=judge)
 
 
-def freshness(
-    label: str, column: str, limit: float, zone: str, relation: Relation, clock: Clock
-) -> tuple[Rule, _Telling]:
+def freshness(label: str, column: str, limit: float, zone: str, relation: Relation, clock: Clock) -> Rule:
     name = relation.resolve(column, label)
     measure = rules.age_seconds(name, relation.type_of(name), zone, *clock)
 
-    def tell(seconds: Any, tally: Tally) -> _Told:
+    def judge(seconds: Any, tally: Tally) -> Verdict:
         verdict, as_of = rules.freshness(limit)(seconds, tally), clock.as_of.replace(microsecond=0, tzinfo=UTC)
         if seconds is None:
             newest, message = None, f"{name} has only NULLs or future values." if tally.judged else "There are no rows."
@@ -171,14 +157,12 @@ def freshness(
             newest = str(as_of - timedelta(seconds=int(seconds)))
             message = f"The newest {name} is {verdict.observed} hours old at {as_of}, and may be {limit:g}."
         details = {"column": column, "max_value": newest, "age_hours": verdict.observed, "max_age_hours": limit}
-        return verdict, message, details
+        return _with_report(verdict, label, message, details)
 
-    return _rule(label, "freshness", name, measure=measure), tell
+    return _rule(label, "freshness", name, measure=measure, judge=judge)
 
 
-def accepted_values(
-    label: str, column: str, values: list[object], relation: Relation, _: Clock
-) -> tuple[Rule, _Telling]:
+def accepted_values(label: str, column: str, values: list[object], relation: Relation, _: Clock) -> Rule:
     name = relation.resolve(column, label)
     type_ = relation.type_of(name)
     # With a NULL in its list, NOT IN is never true.
@@ -187,25 +171,23 @@ def accepted_values(
     example = f"IFF({broken}, LEFT({as_text(quote(name), type_)}, 100), NULL)"
     measure = f"TO_JSON(ARRAY_CONSTRUCT_COMPACT(COALESCE(COUNT_IF({broken}), 0), MIN({example}), MAX({example})))"
 
-    def tell(value: Any, _: Tally) -> _Told:
+    def judge(value: Any, _: Tally) -> Verdict:
         count, *extremes = json.loads(value)
         examples = list(dict.fromkeys(extremes))
         message = f"Rows whose {name} is not an accepted value: {count}"
         message += f", such as {' and '.join(map(repr, examples))}." if examples else "."
         details = {"column": column, "unexpected_count": count, "unexpected_values": examples}
-        return Verdict(count, count), message, details | {"allowed_values": values}
+        return _with_report(Verdict(count, count), label, message, details | {"allowed_values": values})
 
-    return _rule(label, "accepted_values", name, measure=measure), tell
+    return _rule(label, "accepted_values", name, measure=measure, judge=judge)
 
 
-def custom_sql(label: str, sql: str, *_: object) -> tuple[Rule, _Telling]:
-    rule = _rule(label, "sql", query=check_query(sql), judges_refusal=True)
-
-    def tell(value: Any, tally: Tally) -> _Told:
+def custom_sql(label: str, sql: str, *_: object) -> Rule:
+    def judge(value: Any, _: Tally) -> Verdict:
         if isinstance(value, StatementError):
-            return Verdict(1), f"Snowflake refused the query: {value}", {"sql": sql}
-        verdict = rule.judge(value, tally)
-        details = {"sql": sql, "violating_row_count": verdict.failed_count}
-        return verdict, f"Rows that the query found: {verdict.failed_count}.", details
+            return _with_report(Verdict(1), label, f"Snowflake refused the query: {value}", {"sql": sql})
+        found = int(value)
+        details = {"sql": sql, "violating_row_count": found}
+        return _with_report(Verdict(found, found), label, f"Rows that the query found: {found}.", details)
 
-    return rule, tell
+    return _rule(label, "sql", query=check_query(sql), judges_refusal=True, judge=judge)

@@ -17,7 +17,6 @@ Subtarget = Literal[
     "snowflake_snowpark",
     "snowflake_native_passthrough",
 ]
-TagMode = Literal["apply", "validate_only"]
 
 
 _DBT_SNAPSHOT = {
@@ -60,7 +59,7 @@ class SnowflakeExtension(Model):
     """``extensions.snowflake``. ``tag_mode`` is folded into ``annotation_tag_mode``."""
 
     reviewed: Annotated[Names, AfterValidator(lambda codes: [code.upper() for code in codes])] = []
-    annotation_tag_mode: Annotated[TagMode, AnyCase] = "apply"
+    annotation_tag_mode: Annotated[Literal["apply", "validate_only"], AnyCase] = "apply"
     explain_enabled: bool = True
     explain_format: Annotated[Literal["TEXT", "JSON", "TABULAR"], UpperCase] = "TEXT"
     lock_enabled: bool = False
@@ -89,10 +88,6 @@ class SnowflakeExtension(Model):
         if short is not None and data.setdefault("annotation_tag_mode", short) != short:
             raise FieldError(("tag_mode",), "contradicts annotation_tag_mode; keep one of them")
         return data
-
-    @property
-    def tag_mode(self) -> TagMode:
-        return self.annotation_tag_mode
 
 
 class Extensions(Model):

@@ -31,17 +31,13 @@ def is_running(session: Session, query_id: str) -> bool:
     return bool(session.connection.is_still_running(status))
 
 
-def value_of(session: Session, query_id: str) -> Any:
-    """What a CALL that has ended returned, or its error."""
-    with translated_errors(), session.connection.cursor() as cursor:
+def answer_of(session: Session, query_id: str, request: str | None) -> Any:
+    """What a CALL that has ended returned, or its error. The run of one that was cut short is recorded."""
+    # A task that 0.1.0 deferred has no request.
+    recording = recording_interruption(session, request) if request else nullcontext()
+    with recording, translated_errors(), session.connection.cursor() as cursor:
         cursor.get_results_from_sfqid(query_id)
         return cursor.fetchall()[0][0]
-
-
-def answer_of(session: Session, query_id: str, request: str | None) -> Any:
-    """The same, recording the run of a CALL that was cut short. A task that 0.1.0 deferred has no `request`."""
-    with recording_interruption(session, request) if request else nullcontext():
-        return value_of(session, query_id)
 
 
 def cancel(session: Session, query_id: str, request: str | None = None) -> None:

@@ -178,12 +178,8 @@ class Runner:
     def call(self, contract_uri: str, environment_uri: str | None) -> str:
         return f"CALL {self.name}({literal(contract_uri)}, {literal(environment_uri)})"
 
-    def request(self, contract: Contract, run_id: str, options: RunOptions) -> str:
-        """The CALL that runs a contract under this run id. `runtime.procedure.read_answer` reads what it returns."""
-        return self.call(self.request_text(contract, run_id, options), None)
-
     def request_text(self, contract: Contract, run_id: str, options: RunOptions) -> str:
-        """That CALL's first argument."""
+        """The `contract_uri` of a CALL that runs a contract under this run id. `read_answer` reads what it returns."""
         self.require_reach(contract)
         data = public_contract(contract)
         # The CALL's text is kept in query history, so parameters that the contract does not use stay here.

@@ -177,10 +177,10 @@ def task_name(*parts: str) -> str:
     return "__".join(re.sub(r"\W+", "_", part).upper() for part in parts)
 
 
-def project_graph(graph: Graph, environment: Environment, warehouse: str | None = None) -> TaskGraph:
-    """A project's tasks, still without bodies. The root only carries the schedule, so any step may come and go."""
+def project_graph(graph: Graph, environment: Environment) -> TaskGraph:
+    """A project's tasks, without bodies or warehouses. The root has only the schedule, so steps may come and go."""
     project, schedule = graph.project, graph.schedule
-    root = Task(task_name(project.name), warehouse=warehouse)
+    root = Task(task_name(project.name))
     if schedule and schedule.cron:
         try:
             root = replace(root, schedule=f"USING CRON {snowflake_cron(schedule.cron)} {schedule.timezone}")
@@ -193,7 +193,7 @@ def project_graph(graph: Graph, environment: Environment, warehouse: str | None 
             problem = f"steps {tasks[name].step!r} and {step.name!r} would both be the task {name}; rename one"
             raise project.document.error(("execution_order",), problem)
         after = tuple(task_name(project.name, other) for other in step.upstream) or (root.name,)
-        tasks[name] = Task(name, after=after, step=step.name, warehouse=warehouse)
+        tasks[name] = Task(name, after=after, step=step.name)
     _keep_within_limits(tasks)
     if len(tasks) > MAX_TASKS:
         raise ContractError(
@@ -214,7 +214,7 @@ def _keep_within_limits(tasks: dict[str, Task]) -> None:
 
     for task in list(tasks.values()):
         if joins := relays(task, "IN", task.after):
-            tasks |= {name: Task(name, after=tuple(group), warehouse=task.warehouse) for name, group in joins.items()}
+            tasks |= {name: Task(name, after=tuple(group)) for name, group in joins.items()}
             tasks[task.name] = replace(task, after=tuple(joins))
     children = defaultdict(list)
     for task in tasks.values():
@@ -222,7 +222,7 @@ def _keep_within_limits(tasks: dict[str, Task]) -> None:
             children[parent].append(task.name)
     for parent, names in children.items():
         for relay, group in relays(tasks[parent], "OUT", names).items():
-            tasks[relay] = Task(relay, after=(parent,), warehouse=tasks[parent].warehouse)
+            tasks[relay] = Task(relay, after=(parent,))
             for name in group:
                 after = tuple(relay if other == parent else other for other in tasks[name].after)
                 tasks[name] = replace(tasks[name], after=after)

@@ -136,7 +136,7 @@ def read_actual(session: Session, table: Table, parts: Collection[str]) -> Actua
         try:
             rows = session.execute("\nUNION ALL ".join(sql for part in some for sql in _branches(table, part))).rows
         except StatementError as error:
-            return " ".join(str(error).split())
+            return error.one_line
         for kind, *values in rows:
             actual.take(kind, values)
         return None

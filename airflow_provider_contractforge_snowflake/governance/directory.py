@@ -65,7 +65,7 @@ class Directory:
         try:
             rows = [] if kind in self._refusals else self._show(kind, " IN ACCOUNT", split_name(declared)[-1])
         except StatementError as error:
-            rows, self._refusals[kind] = [], " ".join(str(error).split())
+            rows, self._refusals[kind] = [], error.one_line
         return {Table(row["database_name"], row["schema_name"], row["name"]): row for row in rows}
 
     def why_missing(self, kind: str, declared: str) -> str:

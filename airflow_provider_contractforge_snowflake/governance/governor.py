@@ -172,7 +172,7 @@ class Governor:
 
     def _hold_back(self) -> None:
         """Settle the steps that are only to be validated."""
-        kinds = [TAG] if self._contract.snowflake.tag_mode == "validate_only" else []
+        kinds = [TAG] if self._contract.snowflake.annotation_tag_mode == "validate_only" else []
         if self._access and self._access.mode == "validate_only":
             kinds += [GRANT, REVOKE, *POLICIES]
         for step in having(self._of(*kinds), "PENDING"):
@@ -312,10 +312,10 @@ class Governor:
 
     def read_back(self, written: Written | None, store: EvidenceStore) -> ReadBack | None:
         """The proof that the write saw through the target's masks, if it had to."""
-        masked = [c for c in (*written.keys, *written.consulted) if c.name in self._masked] if written else []
-        return (
-            ReadBack(self._target, written, masked, store, self._role) if written and masked and self._exists else None
-        )
+        if not (written and self._exists):
+            return None
+        masked = [column for column in (*written.keys, *written.consulted) if column.name in self._masked]
+        return ReadBack(self._target, written, masked, store, self._role) if masked else None
 
     def record(self, rows: EvidenceRows) -> None:
         """Add the evidence of the steps so far, for a run that commits or fails."""

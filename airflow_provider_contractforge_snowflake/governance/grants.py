@@ -39,11 +39,8 @@ def grant_steps(access: Access, table: Table, held: Sequence[Held], directory: D
             role = role or role_among(declared, directory.roles(declared))
             step.principal = role or new_name(declared)
             # ALL cannot stand in a list, and another ending keeps it out of one.
-            step.template = (
-                "GRANT ",
-                f"{' PRIVILEGES' * (privilege == ALL)} ON TABLE {table} TO ROLE {quote(step.principal)}",
-            )
-            step.clause = "ALL" if privilege == ALL else privilege
+            step.clause, ending = ("ALL", " PRIVILEGES") if privilege == ALL else (privilege, "")
+            step.template = ("GRANT ", f"{ending} ON TABLE {table} TO ROLE {quote(step.principal)}")
             if role is None:
                 step.error = f"The role {step.principal} does not exist or is not visible."
         yield step

@@ -47,14 +47,8 @@ def policy_steps(
             present = actual.row_filter
             if step.column:
                 present = actual.masks.get(step.column) or _described(described[step.column], arguments[1:])
-            _compare(
-                step,
-                table,
-                [(name, families[name]) for name in arguments],
-                present,
-                directory,
-                sent.get(step.column or ""),
-            )
+            typed = [(name, families[name]) for name in arguments]
+            _compare(step, table, typed, present, directory, sent.get(step.column or ""))
         yield step
 
 
@@ -92,7 +86,7 @@ def _compare(
     try:
         takes = directory.signature(one, policy)
     except StatementError as error:
-        step.fail(" ".join(str(error).split()))
+        step.fail(error.one_line)
         return
     if list(takes) != [family for _, family in arguments]:
         given = ", ".join(f"{name} {family}" for name, family in arguments)
@@ -115,9 +109,8 @@ def _attach(step: Step, table: Table, wanted: Attachment | None, present: Attach
     step.clause = f"COLUMN {quote(step.column)} UNSET MASKING POLICY"
     if wanted:
         using = f" USING ({quote_all([step.column, *wanted.columns])})" if wanted.columns else ""
-        step.clause = (
-            f"COLUMN {quote(step.column)} SET MASKING POLICY {wanted.policy}{using}{' FORCE' * bool(replaced)}"
-        )
+        force = " FORCE" if replaced else ""
+        step.clause = f"COLUMN {quote(step.column)} SET MASKING POLICY {wanted.policy}{using}{force}"
 
 
 def mirroring_steps(copy: Table, columns: Sequence[str], original: Actual, present: Actual) -> Iterator[Step]:

@@ -109,7 +109,7 @@ def _send(session: Session, steps: Sequence[Step]) -> bool:
     try:
         query_id: str | None = session.execute(sql).query_id
     except StatementError as rejection:
-        query_id, error = rejection.query_id, " ".join(str(rejection).split())
+        query_id, error = rejection.query_id, rejection.one_line
     for step in steps:
         step.status, step.error, step.sent, step.query_id = "FAILED" if error else "APPLIED", error, sql, query_id
     return error is None

@@ -88,10 +88,7 @@ class ReadBack:
             f'SELECT 1 FROM {store.table("access")} WHERE "access_run_id" = {literal(self._id)} '
             """AND "status" = 'FAILED'"""
         )
-
-    @property
-    def condition(self) -> str:
-        return f"NOT EXISTS ({self._failed})"
+        self.condition = f"NOT EXISTS ({self._failed})"
 
     def record(self, rows: EvidenceRows) -> None:
         written = self._written

@@ -11,6 +11,7 @@ from typing import Any
 from ..contracts import EnvironmentLike, load_environment
 from ..contracts.faults import suggestion
 from ..errors import ContractError, ContractForgeError, SnowflakeError, StateError
+from ..evidence.store import OPEN_TRANSACTION
 from ..session import Session, query_tag
 from ..sql.quoting import Names, new_name, quote
 from ..version import __version__
@@ -101,7 +102,7 @@ def diagnose_snowflake_account(
             stack.enter_context(one.using(settings.snowflake.role, settings.snowflake.warehouse))
         role, version = first.execute("SELECT CURRENT_ROLE(), CURRENT_VERSION()").rows[0]
         if first.has_open_transaction():
-            raise StateError("The session has an open transaction, which this would commit. End it first.")
+            raise StateError(OPEN_TRANSACTION)
         before = [name for name in first.namespace if name]
         declared = database or (quote(before[0]) if before else settings.evidence.database)
         found = Names(first.list_names("DATABASES", like=declared)).find(declared)
@@ -128,7 +129,7 @@ def _check(probe: Probe, bench: Bench) -> Check:
         bench.session.try_execute("ROLLBACK")
         grants = error.grants if isinstance(error, Unmet) else []
         return replace(
-            check, status=failed, detail=" ".join(str(error).split()), grants=grants, summary=_summary(error)
+            check, status=failed, detail=error.one_line, grants=grants, summary=_summary(error)
         )
     return check
 

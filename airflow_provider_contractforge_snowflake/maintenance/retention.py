@@ -29,18 +29,17 @@ from ..state.retention import (
 )
 
 MAX_DAYS = 36_500
-# The tables that nothing but reports read, by the column that dates a row.
+# The tables that nothing but reports read, with the columns that date a row.
 _LOGS = {
-    "errors": "error_ts_utc",
-    "quality": "checked_at_utc",
-    "schema_changes": "change_ts_utc",
-    "explain": "captured_at_utc",
-    "metadata": "updated_at_utc",
-    "annotations": "annotation_ts_utc",
-    "access": "access_ts_utc",
-    "operations": "recorded_at_utc",
+    "errors": ("error_ts_utc", "error_date"),
+    "quality": ("checked_at_utc",),
+    "schema_changes": ("change_ts_utc",),
+    "explain": ("captured_at_utc",),
+    "metadata": ("updated_at_utc",),
+    "annotations": ("annotation_ts_utc", "annotation_date"),
+    "access": ("access_ts_utc", "access_date"),
+    "operations": ("recorded_at_utc",),
 }
-_DATES = {"errors": "error_date", "annotations": "annotation_date", "access": "access_date"}
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,7 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
     costs = f'SELECT "target_table" AS ITS_TARGET, "run_id" AS ITS_RUN FROM {store.table("cost")}'
     quarantined = f'SELECT "target_table" AS ITS_TARGET, "record_ref" AS ITS_REF FROM {store.table("quarantine")}'
     return {
-        **{
-            kind: ([_older(days, column, *([_DATES[kind]] if kind in _DATES else []))], "")
-            for kind, column in _LOGS.items()
-        },
+        **{kind: ([_older(days, *columns)], "") for kind, columns in _LOGS.items()},
         "cost": ([_older(reconciled, "captured_at_utc")], f"The last {RETENTION_DAYS} days."),
         "lineage": (
             [

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..contracts import load_environment
 from ..deployment.locations import Folder, Schema
-from ..deployment.project import build_snowflake_project_cleanup_plan
+from ..deployment.project import Deployment
 from ..deployment.runner import SIGNATURE, Runner
 from ..errors import ContractForgeError, MissingObjectError, StateError
 from ..session import Session, query_tag
@@ -111,6 +111,4 @@ class Smoke:
             self._undo.append(f"DROP PROCEDURE IF EXISTS {self.runner.name}{SIGNATURE}")
         if self.kind == "task-graph":
             with self.trial.project() as project:
-                self._undo += build_snowflake_project_cleanup_plan(project, environment=self.environment).commands[
-                    -2::-1
-                ]
+                self._undo += reversed(Deployment(project, self.environment).tasks.removal())

@@ -12,6 +12,7 @@ from typing import Any
 from ..contracts import Environment, EnvironmentLike, load_environment
 from ..errors import ContractError, MissingObjectError, StateError
 from ..evidence import EvidenceStore, refuse_newer
+from ..evidence.store import OPEN_TRANSACTION
 from ..session import Result, Session, query_tag
 from ..sql.quoting import split_name
 from .ledger import Entry, Ledger, values
@@ -108,7 +109,7 @@ def open_work(
         store, found = _read(session, loaded, ledger, _choice(wanted, sweep_filter))
         rows = found.records
         if rows[0]["open_transaction"] and session.has_open_transaction():
-            raise StateError("The session has an open transaction, which reconciling would commit. End it first.")
+            raise StateError(OPEN_TRANSACTION)
         refuse_newer(rows[0]["format_version"])
         now = rows[0]["now"]
         runs = [run for run in _group(rows, now) if _same_target(run, target_table)]

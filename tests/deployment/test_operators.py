@@ -81,7 +81,7 @@ def test_clearing_a_deferred_task_leaves_one_run_record(lab, airflow, declared, 
     request = runner.request_text(load_contract(declared), "cleared", RunOptions())
     work = {"query_id": calls.submit(session, runner.call(request, None)), "request": request}
     if status == "SUCCESS":
-        calls.value_of(session, work["query_id"])
+        calls.answer_of(session, work["query_id"], None)
     asyncio.run(ContractForgeSnowflakeCallTrigger(hook_arguments={}, work=work, poll_interval=1).on_kill())
     assert lab.evidence("runs", "run_id", "status") == [("cleared", status)]
 

@@ -44,7 +44,8 @@ def installed(lab, **settings):
 
 
 def request(lab, runner, content, **options):
-    return read_answer(lab.sql(runner.request(load_contract(content), "run-1", RunOptions(**options)))[0][0])
+    text = runner.request_text(load_contract(content), "run-1", RunOptions(**options))
+    return read_answer(lab.sql(runner.call(text, None))[0][0])
 
 
 def test_the_zip_is_reproducible_and_holds_only_the_engine():
@@ -163,7 +164,7 @@ def test_settings_that_the_engine_cannot_run_under(settings, message):
 def test_what_the_procedure_could_not_reach_is_refused(auth, message):
     content = contract(source={"type": "rest_api", "url": "https://api.example.com", "auth": auth})
     with pytest.raises(ContractError, match=message):
-        runner_of().request(load_contract(content), "run-1", RunOptions())
+        runner_of().request_text(load_contract(content), "run-1", RunOptions())
 
 
 def test_avro_is_converted_inside_the_procedure(lab):

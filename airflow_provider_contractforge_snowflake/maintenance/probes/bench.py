@@ -105,7 +105,7 @@ class Bench:
         except StatementError as error:
             if not is_denial(error):
                 raise
-            raise Unmet(" ".join(str(error).split()), list(map(self.grant, privileges))) from None
+            raise Unmet(error.one_line, list(map(self.grant, privileges))) from None
 
     @contextmanager
     def dropping(self, what: str) -> Iterator[None]:
