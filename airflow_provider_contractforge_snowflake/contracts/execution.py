@@ -36,25 +36,24 @@ Moment = Annotated[Text, AfterValidator(_moment)]
 Step = Annotated[Text, AfterValidator(_step)]
 
 
-def _require_order(start: str | None, end: str | None) -> None:
-    if start and end and parse_moment(start) >= parse_moment(end):
-        raise FieldError(("end",), "should be after start")
+class _Bounds(Model):
+    start: Moment | None = None
+    end: Moment | None = None
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.start and self.end and parse_moment(self.start) >= parse_moment(self.end):
+            raise FieldError(("end",), "should be after start")
+        return self
 
 
-class Slice(Model):
+class Slice(_Bounds):
     start: Moment
     end: Moment
     label: Text | None = None
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        _require_order(self.start, self.end)
-        return self
 
-
-class _Range(Model):
-    start: Moment | None = None
-    end: Moment | None = None
+class _Range(_Bounds):
     every: Step | None = None
     stop_on_failure: bool = True
 
@@ -68,7 +67,6 @@ class Window(_Range):
         generated = (self.start, self.end, self.every)
         if any(generated) if self.windows else not all(generated):
             raise ValueError("needs either windows, or start, end and every")
-        _require_order(self.start, self.end)
         return self
 
 
@@ -80,7 +78,6 @@ class Catchup(_Range):
     def _check(self) -> Self:
         if self.enabled and not (self.end and self.every):
             raise ValueError("needs end and every")
-        _require_order(self.start, self.end)
         return self
 
 

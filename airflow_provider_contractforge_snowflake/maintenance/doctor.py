@@ -128,9 +128,7 @@ def _check(probe: Probe, bench: Bench) -> Check:
     except ContractForgeError as error:
         bench.session.try_execute("ROLLBACK")
         grants = error.grants if isinstance(error, Unmet) else []
-        return replace(
-            check, status=failed, detail=error.one_line, grants=grants, summary=_summary(error)
-        )
+        return replace(check, status=failed, detail=error.one_line, grants=grants, summary=_summary(error))
     return check
 
 

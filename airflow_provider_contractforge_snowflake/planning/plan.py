@@ -85,15 +85,13 @@ class Plan:
         """Raise PlanError, with the findings that stop the run, unless the contract may run."""
         if self.runnable:
             return
-        lines = [Message(f"{self.contract} plans as {self.status}:")]
+        parts: list[str | Field | Message] = [f"{self.contract} plans as {self.status}:"]
         for item in self.findings:
             if item.stops:
-                lines.append(Message("\n- ", Field(item.field), f": {item.code}: ", item.text or item.message))
+                parts += ["\n- ", Field(item.field), f": {item.code}: ", item.text or item.message]
         if codes := dict.fromkeys(item.code for item in self.warnings if item.stops):
-            lines.append(
-                Message(f"\nTo accept after review, add to extensions.snowflake.reviewed: [{', '.join(codes)}]")
-            )
-        raise PlanError(*lines)
+            parts.append(f"\nTo accept after review, add to extensions.snowflake.reviewed: [{', '.join(codes)}]")
+        raise PlanError(*parts)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, in the format's layout."""

@@ -80,11 +80,8 @@ def _hint(word: object, valid: set[str]) -> str:
 
 
 def _environment_capabilities(environment: Environment, used: set[str]) -> Iterator[Finding]:
-    for demand, row in (
-        ("require", CAPABILITY_REFUSED),
-        ("forbid", CAPABILITY_REFUSED),
-        ("prefer", CAPABILITY_UNAVAILABLE),
-    ):
+    for demand in ("require", "forbid", "prefer"):
+        row = CAPABILITY_UNAVAILABLE if demand == "prefer" else CAPABILITY_REFUSED
         field = f"environment.capabilities.{demand}"
         for name in map(str.upper, getattr(environment.capabilities, demand)):
             if name not in _NAMES:

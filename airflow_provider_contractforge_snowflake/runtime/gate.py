@@ -97,10 +97,7 @@ def rules_for(
     for name in required:
         if name not in handled:
             rule = not_null(name, name, "quarantine" if rescued else "stop")
-            message = "a row cannot be merged without it"
-            rules.append(
-                Rule(rule.name, _IMPLIED, rule.severity, rule.effect, rule.columns, message, broken=rule.broken)
-            )
+            rules.append(replace(rule, kind=_IMPLIED, message="a row cannot be merged without it"))
     if part := run.options.slice:
         # Such a row is in no batch, so only the source can show it.
         name = relation.resolve(part.column, "The window")
@@ -199,13 +196,11 @@ class Gate:
             for index, rule in enumerate(self.batch.rules)
         ]
         reasons = [reason for reason in verdicts if reason]
-        if number("repeated"):
+        if repeated := number("repeated"):
             key = tuple(self.identity)
             advice = f"keep one with {self.run.options.spell_field(Field('transform.deduplicate'))}"
             rule = Rule("merge_keys", "merge_keys_unique", "abort", "stop", key, advice)
-            verdict = Verdict(
-                number("repeated"), number("repeated"), {"samples": self._samples(key, self.batch.passed)}
-            )
+            verdict = Verdict(repeated, repeated, {"samples": self._samples(key, self.batch.passed)})
             reasons.append(_reason(report.add(rule, verdict), f"keys of ({', '.join(key)}) occur more than once"))
         if reasons:
             raise report.stop(self.run, reasons)

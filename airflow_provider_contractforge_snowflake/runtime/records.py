@@ -314,13 +314,13 @@ def failure_rows(
     rows = run.evidence_rows()
     if ran:
         add_run_rows(run, outcome, rows, result)
-    nature = (
-        "terminal"
-        if isinstance(error, TerminalError)
-        else "transient"
-        if isinstance(error, TransientError)
-        else "unexpected"
-    )
+    nature, trace = "unexpected", None
+    if isinstance(error, TerminalError):
+        nature = "terminal"
+    elif isinstance(error, TransientError):
+        nature = "transient"
+    elif not isinstance(error, ContractForgeError):
+        trace = "".join(traceback.format_tb(error.__traceback__))
     rows.add(
         "errors",
         source_table=_source_table(run, outcome),
@@ -328,8 +328,6 @@ def failure_rows(
         error_type=type(error).__name__,
         error_class=nature,
         error_message=result["error_message"],
-        stack_trace=None
-        if isinstance(error, ContractForgeError)
-        else "".join(traceback.format_tb(error.__traceback__)),
+        stack_trace=trace,
     )
     return rows

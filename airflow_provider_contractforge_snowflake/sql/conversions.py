@@ -138,19 +138,11 @@ def _timestamp(text: str, type_: DataType, options: FileOptions) -> Conversion:
         is_zoned = _like(text, f"{_DATE}[ T]{_clock(type_.scale)}{_OFFSET}")
     if type_.family in ZONED:
         utc = f"TO_VARCHAR(CONVERT_TIMEZONE({zone}, 'UTC', {local}), '{TIMESTAMP_FORMAT}')"
-        value, fits, other, other_fits = (
-            zoned,
-            is_zoned,
-            f"TO_TIMESTAMP_TZ({utc} || ' +00:00', '{ZONED_FORMAT}')",
-            is_local,
-        )
+        value, fits = zoned, is_zoned
+        other, other_fits = f"TO_TIMESTAMP_TZ({utc} || ' +00:00', '{ZONED_FORMAT}')", is_local
     else:
-        value, fits, other, other_fits = (
-            local,
-            is_local,
-            f"CAST(CONVERT_TIMEZONE({zone}, {zoned}) AS TIMESTAMP_NTZ)",
-            is_zoned,
-        )
+        value, fits = local, is_local
+        other, other_fits = f"CAST(CONVERT_TIMEZONE({zone}, {zoned}) AS TIMESTAMP_NTZ)", is_zoned
     if zone:
         value, fits = f"IFF({fits}, {value}, {other})", f"({fits} OR {other_fits})"
     converted = f"CAST({value} AS {type_})"
@@ -183,11 +175,9 @@ def rank(text: str, options: FileOptions, *, only_temporal: bool) -> str:
         for number, (pattern, family) in _RANKS.items()
         if family in TEMPORAL or not only_temporal
     }
-    for number, family in ((10, "NUMBER"), (11, "FLOAT")):
-        if number in tests:
-            tests[number] += (
-                f" AND {_number(text, DataType.parse(family)).fits}" if number == 11 else f" AND LENGTH({text}) < 39"
-            )
+    if not only_temporal:
+        tests[10] += f" AND LENGTH({text}) < 39"
+        tests[11] += f" AND {_number(text, DataType('FLOAT')).fits}"
     declared = {}
     if spelling := options.timestamp_format:
         del tests[31], tests[40]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from ..contracts import Contract
+from ..contracts.transform import Deduplicate, Standardize
 from ..errors import SchemaError
 from . import ordering
 from .conditions import all_of
@@ -14,10 +15,6 @@ from .fragments import embed, is_volatile, names_in, sort_keys
 from .quoting import Names, literal, new_name, quote, quote_all
 from .relation import SKIP, TEXT, Relation
 from .types import Column, DataType, as_text, collate, distinct_text
-
-if TYPE_CHECKING:
-    from ..contracts import Contract
-    from ..contracts.transform import Deduplicate, Standardize
 
 # Replaces the placeholders in the user's SQL.
 Fill = Callable[[str], str]

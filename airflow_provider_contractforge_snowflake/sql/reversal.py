@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .quoting import ZONED_FORMAT, Table, literal, quote, quote_all
-from .relation import TEXT
+from .relation import TEXT, same_keys
 from .schema import NO_COLLATION
 from .types import Column, row_hash
 
@@ -78,11 +78,10 @@ class Reversal:
         conflicts = f"COALESCE(SUM(GREATEST(-{_NET} - {_HELD}, 0)), 0)"
         taken = "SELECT 0 AS TAKEN"
         if keys and not self.exactly:
-            same_key = " AND ".join(f"S.{quote(key)} = T.{quote(key)}" for key in keys)
             staying = f"SELECT * FROM {self.target} WHERE {self._hash} NOT IN ({self._surplus})"
             taken = (
                 f"SELECT COUNT(*) AS TAKEN FROM ({staying}) AS T "
-                f"WHERE EXISTS (SELECT 1 FROM {self.staged} AS S WHERE S.{_NET} > 0 AND {same_key})"
+                f"WHERE EXISTS (SELECT 1 FROM {self.staged} AS S WHERE S.{_NET} > 0 AND {same_keys(keys, 'S', 'T')})"
             )
         totals = ", ".join(f"COALESCE(SUM({sql}), 0) AS N{index}" for index, sql in enumerate(sums))
         return (

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from ..contracts import Contract
 from ..contracts.quality import CustomRule, ExpressionRule, FreshnessRule, MaxRowsRule, SqlRule
 from ..errors import SchemaError
 from .conditions import TRUE
@@ -15,9 +16,6 @@ from .preparation import Fill
 from .quoting import literal, quote
 from .relation import Relation
 from .types import ZONED, DataType
-
-if TYPE_CHECKING:
-    from ..contracts import Contract
 
 Effect = Literal["stop", "quarantine", "warn"]
 # A value dated later than this is a mistake, and must not make stale data look fresh.

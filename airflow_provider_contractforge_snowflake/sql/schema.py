@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -111,9 +112,7 @@ def compare_schemas(
         else:
             _pair(diff, table, column, target, policy, widen)
     received = [column.name for column in diff.target_columns]
-    if twice := sorted(
-        {name for name in received if received.count(name) > 1} if len(set(received)) < len(received) else ()
-    ):
+    if twice := sorted(name for name, count in Counter(received).items() if count > 1):
         raise SchemaError(f"Two batch columns differ only in case and would both fill {quote_all(twice)}: rename one.")
     if existing is None:
         diff.ddl.append(f"CREATE TABLE IF NOT EXISTS {table} ({column_list(added)})")

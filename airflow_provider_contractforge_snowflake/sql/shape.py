@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from ..contracts.shape import ArrayStep, ParseJson, Shape, ShapeColumn, ZipArrays
 from ..errors import ContractError, SchemaError
 from .fragments import embed, is_volatile
 from .quoting import literal, new_name, quote
@@ -13,9 +13,6 @@ from .relation import HIDDEN_PREFIX, INTEGER, TEXT, Relation
 from .shape_types import ARRAY, VARIANT, ArrayOf, Nested, Struct, parse_schema
 from .shape_values import Typed, Value, replace_paths, split_path
 from .types import SEMI_STRUCTURED, DataType
-
-if TYPE_CHECKING:
-    from ..contracts.shape import ArrayStep, ParseJson, Shape, ShapeColumn, ZipArrays
 
 # MAP is how Snowflake reports one of its structured types.
 NESTING = (*SEMI_STRUCTURED, "MAP")

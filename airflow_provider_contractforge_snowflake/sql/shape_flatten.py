@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..contracts.shape import Flatten
 from ..errors import SchemaError
 from .conditions import none_of
 from .quoting import literal, quote, unquote
@@ -14,9 +15,6 @@ from .shape import NESTING, Shaper, column_name
 from .shape_types import MAX_DIGITS, OBJECT, VARIANT, Seen, Struct
 from .shape_values import Typed, Value, split_path
 from .types import DataType
-
-if TYPE_CHECKING:
-    from ..contracts.shape import Flatten
 
 MAX_COLUMNS = 2000
 _FLOAT_DIGITS = 15

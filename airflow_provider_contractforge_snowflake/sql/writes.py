@@ -57,7 +57,7 @@ def newer(version: Sequence[Pair], one: str, other: str) -> str:
     for pair in reversed(version):
         name = quote(pair.target.name)
         higher, same = (compare(f"{one}.{name}", operator, f"{other}.{name}", pair.target.type) for operator in ">=")
-        sql = f"({higher})" if sql == FALSE else f"({higher} OR {same} AND {sql})"
+        sql = f"({higher})" if sql is FALSE else f"({higher} OR {same} AND {sql})"
     return f"COALESCE({sql}, FALSE)"
 
 

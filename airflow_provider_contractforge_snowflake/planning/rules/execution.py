@@ -39,11 +39,6 @@ def _sliced_changes(contract: Contract, _: Environment) -> Hits:
         yield "execution.window" if contract.execution.window else "execution.catchup", ""
 
 
-def _policy_without_key(contract: Contract, _: Environment) -> Hits:
-    if contract.idempotency_policy != "always_run" and not contract.idempotency_key:
-        yield "idempotency_policy", ""
-
-
 def _file_notes(contract: Contract, _: Environment) -> Hits:
     yield from (("_metadata", f"{note}.") for note in contract.metadata.warnings)
     version = (contract.metadata.model_extra or {}).get("contract_version")
@@ -160,7 +155,7 @@ ROWS = (
         UNSUPPORTED,
         "idempotency_policy",
         "This policy compares keys. Set `idempotency_key`, or remove the policy.",
-        find=_policy_without_key,
+        lambda contract: not contract.idempotency_key,
     ),
     Capability("DRY_RUN", WARNING, "dry_run", "Runs check the batch and write nothing. Remove the field to load."),
     Capability(
