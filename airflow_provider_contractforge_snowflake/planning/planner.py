@@ -95,8 +95,8 @@ def _environment_capabilities(environment: Environment, used: set[str]) -> Itera
 def _apply_reviews(contract: Contract, findings: list[Finding]) -> list[Finding]:
     reviewed = contract.snowflake.reviewed
     awaited = {finding.code for finding in findings if finding.status is REVIEW}
-    # Only a run can tell whether these two apply.
-    awaited |= {"TYPE_WIDENING", "SENSITIVE_WATERMARK"}
+    # Only a run can tell whether these apply.
+    awaited |= {"TYPE_WIDENING", "SENSITIVE_WATERMARK", "REDACTED_STREAM_ROWS"}
     accepted = [
         replace(finding, status=WARNING) if finding.status is REVIEW and finding.code in reviewed else finding
         for finding in findings

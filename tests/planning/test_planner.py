@@ -136,6 +136,7 @@ def test_blockers(fields, code, field):
         {"mode": "overwrite", "execution": WINDOW},
         SNAPSHOT | {"source": COMPLETE},
         {"schema_policy": "permissive", "extensions": ours(reviewed="type_widening") | {"databricks": {"a": 1}}},
+        {"source": STREAM, "extensions": ours(reviewed=["STREAM_SOURCE", "REDACTED_STREAM_ROWS"])},
         {"mode": "hash_diff_upsert", "merge_keys": "id", "hash_strategy": "all_columns_except"},
         {"source": {"type": "sql", "query": "SELECT ';' FROM {{ table_ref:bronze.t }}; -- done"}},
         {"source": {"type": "iceberg_table", "table": "t"}},
