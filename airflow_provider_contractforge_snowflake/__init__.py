@@ -10,6 +10,8 @@ from .version import __version__ as __version__
 _EXPORTS = {
     "plan_snowflake_contract": "runtime.preview",
     "run_snowflake_contract": "runtime.api",
+    "diff_snowflake_contract": "maintenance.diff.api",
+    "diff_snowflake_project": "maintenance.diff.api",
     "build_snowflake_publish_bundle": "deployment.bundle",
     "publish_snowflake_contract": "deployment.publish",
     "deploy_snowflake_project": "deployment.project",
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
     from .deployment.project import deploy_snowflake_project as deploy_snowflake_project
     from .deployment.project import run_snowflake_project as run_snowflake_project
     from .deployment.publish import publish_snowflake_contract as publish_snowflake_contract
+    from .maintenance.diff.api import diff_snowflake_contract as diff_snowflake_contract
+    from .maintenance.diff.api import diff_snowflake_project as diff_snowflake_project
     from .maintenance.doctor import diagnose_snowflake_account as diagnose_snowflake_account
     from .maintenance.repairs.quarantine import discard_snowflake_quarantine as discard_snowflake_quarantine
     from .maintenance.repairs.quarantine import export_snowflake_quarantine as export_snowflake_quarantine

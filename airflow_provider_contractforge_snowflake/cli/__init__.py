@@ -21,6 +21,7 @@ COMMANDS = {
     "validate": ("planning:validate", "Find every fault of a project without connecting."),
     "plan": ("planning:plan", "Say whether a contract can run, and what a run would change."),
     "render": ("planning:render", "Print the statements of a run without connecting."),
+    "diff": ("diffing:diff", "Show what a rebuild would change in a table, or how it has drifted."),
     "run": ("running:run", "Run a contract."),
     "replay-quarantine": ("running:replay_quarantine", "Put quarantined rows through the gate again."),
     "state": ("state:state", "Show, set, reset, adopt or move a contract's progress."),

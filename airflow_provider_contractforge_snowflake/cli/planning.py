@@ -55,22 +55,22 @@ def plan(contract: str, environment: str | None, parameters: dict[str, str], acc
         click.get_current_context().exit(FAILED)
 
 
-def refuse_unused(parameters: Iterable[str], contract: Contract) -> None:
+def refuse_unused(parameters: Iterable[str], *contracts: Contract) -> None:
     """A misspelled `--param` would leave the contract's default in force, and load the wrong rows."""
     from ..sql.fragments import parameters_in
     from ..sql.selection import INTERVAL_PARAMETERS
 
-    known = parameters_in(json.dumps(contract.to_mapping())) | INTERVAL_PARAMETERS
+    known = parameters_in(json.dumps([one.to_mapping() for one in contracts])) | INTERVAL_PARAMETERS
     for name in parameters:
         if name not in known:
             raise ContractError(f"--param {name}: the contract has no such parameter; {suggestion(name, known)}")
 
 
 def print_changes(changes: Iterable[Mapping[str, Any]]) -> None:
-    print_table(("Change", "Details"), ((change.get("change_type"), _details(change)) for change in changes))
+    print_table(("Change", "Details"), ((change.get("change_type"), details_of(change)) for change in changes))
 
 
-def _details(change: Mapping[str, Any]) -> str:
+def details_of(change: Mapping[str, Any]) -> str:
     details = {name: value for name, value in change.items() if name != "change_type" and value is not None}
     return str(details.get("message") or ", ".join(f"{name}: {value}" for name, value in details.items()))
 

@@ -1,0 +1,86 @@
+"""No protected value is in a diff, wherever the protection is declared or attached."""
+
+import json
+
+from tests.diff.conftest import counts
+from tests.governance.declaring import PII, UPSERT, reviewed
+from tests.helpers import contract
+
+CHANGE = "UPDATE SRC SET EMAIL = 'new@example.com', REGION = 'XX' WHERE ID = 2"
+
+
+def shown(found):
+    assert "example.com" not in json.dumps(found)
+    return [one["after"] for one in found["rows"]["examples"]]
+
+
+def test_what_the_target_protects_is_counted_and_not_shown(gov, diff):
+    protections = {
+        "DECLARED": None,
+        "MASK": "ALTER COLUMN EMAIL SET MASKING POLICY STARS",
+        "COLUMN_TAG": "ALTER COLUMN EMAIL SET TAG MASKED = 'x'",
+        "TABLE_TAG": "SET TAG MASKED = 'x'",
+        "FILTER": "ADD ROW ACCESS POLICY EU_READERS ON (REGION)",
+    }
+    contracts = {name: contract(**UPSERT, target={"table": name}) for name in protections}
+    for name, change in protections.items():
+        gov.run(contracts[name])
+        gov.sql(f"ALTER TABLE {name} {change}" if change else "SELECT 1")
+    contracts["DECLARED"]["annotations"] = PII
+    gov.sql(CHANGE)
+    found = {name: diff(fields) for name, fields in contracts.items()}
+    assert all(one["rows"]["columns"] == {"EMAIL": 1, "REGION": 1} for one in found.values())
+    assert {name: shown(one) for name, one in found.items()} == {
+        **{name: [{"EMAIL": "***", "REGION": "XX"}] for name in ("DECLARED", "MASK", "COLUMN_TAG")},
+        "TABLE_TAG": [{"EMAIL": "***", "REGION": "***"}],
+        "FILTER": [],
+    }
+    gov.sql("UPDATE SRC SET EMAIL = 'same@example.com'")
+    for edit in ({"quality_rules": {"unique_key": ["email"]}}, {"filter_expression": "EMAIL::INT > 0"}):
+        failed = diff(contracts["COLUMN_TAG"] | edit)
+        assert failed["status"] == "FAILED"
+        assert "example.com" not in json.dumps(failed)
+
+
+def test_what_a_source_protects_is_not_shown_under_another_name(gov, diff):
+    gov.sql(
+        "ALTER TABLE SRC ALTER COLUMN EMAIL SET MASKING POLICY STARS", "CREATE VIEW V AS SELECT ID, EMAIL AS E FROM SRC"
+    )
+
+    def query(sql):
+        return contract(source={"type": "sql", "query": sql})
+
+    copied = contract(select_columns=["id", "email"], transform={"derive": {"contact": "LOWER(EMAIL)"}})
+    assert shown(diff(copied))[0] == {"ID": "1", "EMAIL": "***", "CONTACT": "***"}
+    assert shown(diff(query("SELECT REGION, COUNT(*) AS N FROM SRC GROUP BY 1")))[0] == {"REGION": "EU", "N": "1"}
+    for hiding in (
+        query("SELECT EMAIL AS CONTACT FROM SRC"),
+        query("SELECT OBJECT_CONSTRUCT(*) AS O FROM SRC"),
+        query("SELECT E FROM V"),
+        contract(source={"type": "view", "table": "LAB.S.V"}),
+        contract(
+            source={"type": "sql", "query": "SELECT 1 AS ID"},
+            transform={"derive": {"m": "(SELECT MAX(EMAIL) FROM SRC)"}},
+        ),
+    ):
+        assert shown(diff(hiding)) == []
+    gov.sql(
+        "ALTER TABLE SRC ALTER COLUMN EMAIL UNSET MASKING POLICY",
+        "ALTER TABLE SRC ADD ROW ACCESS POLICY EU_READERS ON (REGION)",
+    )
+    assert shown(diff(contract())) == []
+
+
+def test_what_a_policy_hides_from_the_role_is_not_taken_for_a_change(gov, diff):
+    fields = contract(mode="overwrite", quality_rules={"unique_key": ["id"]}, extensions=reviewed())
+    gov.run(fields)
+    gov.sql("ALTER TABLE T ALTER COLUMN EMAIL SET MASKING POLICY BLIND")
+    found = diff(fields)
+    assert (found["status"], counts(found)) == ("UNKNOWN", (0, 0, 0))
+    assert found["rows"]["not_compared"] == {"EMAIL": "may be masked for this role"}
+    gov.sql(
+        "ALTER TABLE T ALTER COLUMN EMAIL UNSET MASKING POLICY",
+        "ALTER TABLE T ADD ROW ACCESS POLICY EU_ONLY ON (REGION)",
+    )
+    found = diff(fields)
+    assert (found["status"], counts(found), shown(found)) == ("UNKNOWN", (None, 0, 0), [])
