@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
@@ -23,26 +24,53 @@ _AUTH_FIELDS = {
     "basic": (("username", "password"), ()),
     "oauth_client_credentials": (("client_id", "client_secret"), ("token_url", "tenant_id", "scope", "scopes")),
 }
+_ANY_PAGING = ("max_pages", "limit_param", "page_size", "has_more_path")
 _PAGING_FIELDS = {
     "none": ((), ("max_pages",)),
-    "page": ((), ("max_pages", "page_param", "start_page", "limit_param", "page_size")),
-    "offset": ((), ("max_pages", "offset_param", "limit_param", "page_size")),
-    "cursor": (("next_cursor_path",), ("max_pages", "cursor_param", "limit_param", "page_size")),
-    "link_header": ((), ("max_pages", "limit_param", "page_size")),
+    "page": ((), (*_ANY_PAGING, "page_param", "start_page", "total_pages_path")),
+    "offset": ((), (*_ANY_PAGING, "offset_param", "total_pages_path")),
+    "cursor": (("next_cursor_path",), (*_ANY_PAGING, "cursor_param")),
+    "link_header": ((), _ANY_PAGING),
 }
 
 
-def json_path(text: str | None) -> tuple[str, ...]:
-    """The keys of `$.data.items`. A key that holds a dot is quoted: `"@odata.nextLink"`."""
-    text = re.sub(r"^\$(\.|$)", "", text or "")
-    keys = re.findall(r'"[^"]+"|[^."\[\]]+', text)
-    if ".".join(keys) != text:
-        raise ValueError('should be keys joined by dots, such as $.data.items, with no [index]; quote a key as "a.b"')
-    return tuple(key.strip('"') for key in keys)
+@cache
+def json_path(text: str) -> Any:
+    """A parsed JSONPath. Its library is imported here, so that only contracts with a path pay for it."""
+    from jsonpath_ng.exceptions import JSONPathError
+    from jsonpath_ng.ext.parser import parse
+
+    try:
+        return parse(text)
+    except (JSONPathError, re.error):
+        raise ValueError(
+            'should be a JSONPath, such as $.meta.next or data[-1].id; quote a key that has other signs, as "a.b"'
+        ) from None
+
+
+def keys_of(text: str | None) -> tuple[str, ...]:
+    """The keys of a path such as `$.data.items`, which can be followed while a body streams by."""
+    from jsonpath_ng import jsonpath
+
+    def keys(step: Any) -> tuple[str, ...]:
+        if isinstance(step, jsonpath.Child):
+            return keys(step.left) + keys(step.right)
+        if isinstance(step, jsonpath.Fields) and len(step.fields) == 1 and step.fields != ("*",):
+            return tuple(step.fields)
+        if isinstance(step, jsonpath.Root):
+            return ()
+        raise ValueError("should be keys joined by dots, such as $.data.items, with no [index], wildcard or filter")
+
+    return keys(json_path(text.removesuffix("[*]") or "$")) if text else ()
 
 
 def _is_path(text: str) -> str:
     json_path(text)
+    return text
+
+
+def _is_keys(text: str) -> str:
+    keys_of(text)
     return text
 
 
@@ -59,6 +87,7 @@ def _scalar(value: Any) -> Any:
 
 
 JsonPath = Annotated[Text, AfterValidator(_is_path)]
+KeyPath = Annotated[Text, AfterValidator(_is_keys)]
 HeaderName = Annotated[Text, AfterValidator(_is_header)]
 Scalar = Annotated[StrictBool | StrictInt | StrictFloat | str, BeforeValidator(_scalar)]
 Fields = dict[Text, Annotated[list[Scalar], BeforeValidator(lambda value: as_list(value) or [value])]]
@@ -126,6 +155,8 @@ class Pagination(Model):
     page_size: Positive | None = None
     cursor_param: Text = "cursor"
     next_cursor_path: JsonPath | None = None
+    has_more_path: JsonPath | None = None
+    total_pages_path: JsonPath | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -135,8 +166,9 @@ class Pagination(Model):
 
 class Response(Model):
     mode: Annotated[Literal["records", "raw"], AnyCase] = "records"
-    records_path: JsonPath | None = None
+    records_path: KeyPath | None = None
     records_optional: bool = False
+    allow_errors: bool = False
     raw_column: Text | None = None
 
 
@@ -156,7 +188,7 @@ class Limits(Model):
 class Incremental(Model):
     watermark_param: Text | None = None
     watermark_header: HeaderName | None = None
-    watermark_body_field: JsonPath | None = None
+    watermark_body_field: KeyPath | None = None
 
 
 class HttpSettings(Model):
@@ -186,6 +218,10 @@ class HttpSettings(Model):
         return self.pagination.type in ("page", "offset")
 
     @property
+    def records_keys(self) -> tuple[str, ...]:
+        return keys_of(self.response.records_path)
+
+    @property
     def max_pages(self) -> int | None:
         return self.limits.max_pages or self.pagination.max_pages
 
@@ -207,20 +243,24 @@ class HttpSettings(Model):
     @model_validator(mode="after")
     def _check_response(self) -> Self:
         response = self.response
-        if response.records_path and self.raw and not self.ends_at_empty_page:
-            raise FieldError(("response", "records_path"), "has no use in raw mode, which keeps the whole page")
-        if response.records_path and self.format in ("csv", "text"):
-            raise FieldError(("response", "records_path"), f"has no use with format {self.format}")
-        if response.records_optional and not response.records_path:
-            raise FieldError(("response", "records_optional"), "needs records_path")
+        for name in ("records_path", "records_optional"):
+            if getattr(response, name) and self.raw and not self.ends_at_empty_page:
+                raise FieldError(("response", name), "has no use in raw mode, which keeps the whole page")
+        for name in ("records_path", "records_optional", "allow_errors"):
+            if getattr(response, name) and self.format in ("csv", "text"):
+                raise FieldError(("response", name), f"has no use with format {self.format}")
         if response.raw_column and not (self.raw or self.format == "text"):
             raise FieldError(("response", "raw_column"), "needs mode: raw, or format text")
         return self
 
     @model_validator(mode="after")
     def _check_request(self) -> Self:
-        if self.incremental.watermark_body_field and not isinstance(self.request.json_, dict):
-            raise FieldError(("incremental", "watermark_body_field"), "needs a mapping in request.json")
+        if (field := self.incremental.watermark_body_field) and not (
+            keys_of(field) and isinstance(self.request.json_, dict)
+        ):
+            raise FieldError(
+                ("incremental", "watermark_body_field"), "needs to name a key of a mapping in request.json"
+            )
         header = self.auth.header if self.auth.type == "api_key" else "Authorization"
         if self.auth.type != "none" and header.lower() in map(str.lower, self.request.headers):
             raise FieldError(("request", "headers"), f"gives {header}, which auth sets; keep one of them")

@@ -10,10 +10,10 @@ from ..contracts.http import HttpSettings
 from ..errors import ContractError
 from .file_options import FileOptions
 
-_VALUES = {"columns", "infer_schema", "null_values", "timezone"}
+_VALUES = {"columns", "infer_schema", "null_values", "timezone", "max_rejected_rows"}
 _VALUES |= {f"{kind}_format" for kind in ("date", "time", "timestamp", "binary")}
 _CSV = {"delimiter", "quote", "escape", "header", "skip_rows", "skip_header", "trim_space", "empty_as_null"}
-_CSV |= {"max_rejected_rows"}
+_CSV |= {"allow_missing_columns"}
 
 
 def download_options(settings: HttpSettings, declared: Mapping[str, Any]) -> FileOptions:

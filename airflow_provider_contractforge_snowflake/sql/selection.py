@@ -18,6 +18,7 @@ INTERVAL_PARAMETERS = INTERVAL_STARTS | {"data_interval_end"}
 # The fields of an outside source that say how its rows are fetched and read, and not which. Any other picks rows.
 _SELECT_NOTHING = {"type", "connector", "name", "system", "intent", "format", "options", "read", "url", "auth"}
 _SELECT_NOTHING |= {"pagination", "limits", "watermark", "incremental", "state"}
+_TOLERANCES = ("records_optional", "allow_errors")
 
 
 def query_of(contract: Contract) -> str:
@@ -36,11 +37,13 @@ def _places(contract: Contract) -> dict[str, Any]:
         chosen = {"pattern": options.pattern, "glob": options.glob, "files": sorted(options.files)}
         return {"place": place.strip("/").lstrip("@"), "flat": not options.recursive, **chosen}
     fields = {name: value for name, value in source.to_mapping().items() if name not in _SELECT_NOTHING}
+    # What a body may lack or report picks no rows.
+    response = {name: value for name, value in fields.pop("response", {}).items() if name not in _TOLERANCES}
     request = dict(source.request)
     request["url"] = (source.http_url or "").rstrip("/")
     request["method"] = str(request.get("method") or "GET").upper()
     request["headers"] = {str(name).lower(): value for name, value in dict(request.get("headers") or {}).items()}
-    return {**fields, "request": request}
+    return {**fields, "request": request, "response": response}
 
 
 def selecting_fields(contract: Contract) -> dict[str, Any]:

@@ -145,3 +145,11 @@ def test_int96_has_no_zone_to_drop(sf, stage):
     stage.put(written("parquet", {"ts": MOMENT}), "b.parquet")
     with pytest.raises(SourceError, match=r"of TS does not fit TIMESTAMP_NTZ.*timezone"):
         stage.load("parquet")
+
+
+def test_an_empty_key_is_explained_and_can_be_left_out(sf, stage):
+    stage.put('{"": 5, "id": 1, "v": "a"}\n', "a.json")
+    with pytest.raises(SourceError, match=r"has an empty key.*options\.columns"):
+        stage.load("json", {"by_name": True})
+    stage.load("json", {"columns": ["id", "v"]})
+    assert sf.rows() == [(1, "a")]

@@ -25,13 +25,14 @@ class Asked:
     query: dict
     headers: object
     body: bytes
+    target: str
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        asked = Asked(self.command, path, dict(parse_qsl(query)), self.headers, sent)
+        asked = Asked(self.command, path, dict(parse_qsl(query)), self.headers, sent, self.path)
         self.server.asked.append(asked)
         answer = self.server.answer(asked)
         answer = answer if isinstance(answer, Answer) else Answer(answer)

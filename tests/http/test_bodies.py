@@ -1,6 +1,11 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
+import re
+import zipfile
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
@@ -8,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_contractforge_snowflake.errors import QualityError, SourceError
-from airflow_provider_contractforge_snowflake.sources.http import spool
+from airflow_provider_contractforge_snowflake.sources.http import archives, documents, spool
 from airflow_provider_contractforge_snowflake.sources.http.documents import JsonBody, object_text
 from airflow_provider_contractforge_snowflake.sql.shape_types import Seen
 from tests.http.server import Answer, ids
@@ -38,6 +43,25 @@ def test_a_surrogate_pair_may_lie_across_two_reads():
     for padding in range(12):
         items = [{"a": "x" * padding + "😀" * 6000}]
         assert [json.loads(record) for record in records(json.dumps(items))] == items
+
+
+def test_a_long_text_is_read_in_few_pieces_and_refused_at_the_limit(monkeypatch):
+    class Counted(io.StringIO):
+        reads = 0
+
+        def read(self, size):
+            self.reads += 1
+            return super().read(size)
+
+    monkeypatch.setattr(documents, "MAX_VALUE_BYTES", limit := 2 << 20)
+    for letter in 'x"\\é':
+        fitting = [{"a": letter * (limit - 9)}, {"a": "b"}]
+        assert [json.loads(record) for record in records(json.dumps(fitting))] == fitting
+        text = Counted(json.dumps({"outside": letter * 6 * limit, "data": []}))
+        with pytest.raises(SourceError, match="A text in The body is larger than the 2 MB"):
+            list(JsonBody(text, "The body").records(("data",)))
+        assert text.reads < 30
+        assert text.tell() < len(text.getvalue()) / 2
 
 
 @pytest.mark.parametrize(
@@ -144,6 +168,83 @@ def test_a_file_gives_the_same_rows_however_it_is_saved_and_split(sf, site, monk
         sf.run(site.contract(**source, contract_fields=TYPED))
     assert sf.rows() == PEOPLE
     assert sum(sql.startswith("PUT") for sql in sent) == 2
+
+
+def zipped(**files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def test_a_compressed_file_is_read_up_to_a_limit(sf, site, monkeypatch):
+    def load(body, kind="http_csv", **source):
+        site.serve(body)
+        sf.run(site.contract(kind, **source, contract_fields={"mode": "overwrite", **TYPED}))
+        return sf.rows()
+
+    packed = gzip.compress(CSV.encode())
+    assert load(packed) == load(bz2.compress(CSV.encode())) == PEOPLE
+    assert load(zipped(**{"a/b.csv": CSV, "__MACOSX/a/._b.csv": ""})) == PEOPLE
+    assert load(lzma.compress(LINES.encode()), "http_file", format="jsonl") == PEOPLE
+    monkeypatch.setattr(archives, "FREE_BYTES", 1 << 20)
+    padded = gzip.compress(b'[{"id": 3, "name": "c"}]' + b" " * (2 << 20))
+    for body, source, message in [
+        (packed[:-9], {}, "cannot be unpacked"),
+        (zipped(a=CSV, b=CSV), {}, "holds 2 files"),
+        (b"\x28\xb5\x2f\xfd", {}, "Zstandard"),
+        (padded, {}, "unpacks to more than 1 MB.*max_page_bytes"),
+        (padded, {"limits": {"max_bytes": 1 << 20}}, "max_bytes allows"),
+    ]:
+        with pytest.raises(SourceError, match=message):
+            load(body, **source)
+    assert load(padded, "http_json", limits={"max_page_bytes": 3 << 20}) == [(3, "c")]
+
+
+def test_an_error_names_the_url_and_advises_what_a_download_allows(sf, site, monkeypatch):
+    monkeypatch.setattr(spool, "PART_BYTES", 1)
+    sf.sql("CREATE TABLE T (ID INT, V VARCHAR)")
+    for kind, body, source, message in [
+        ("http_csv", "id,v\n1,a\n\n2,b\nx,c\n", {}, "/items, line 5 .*max_rejected_rows"),
+        ("rest_api", ids(3, 4, "x"), {}, "/items, record 3 .*max_rejected_rows"),
+        ("http_csv", "id,id\n1,2\n", {}, "/items, line 1: its header has ID twice"),
+        ("http_csv", "\n\n", {}, "/items holds neither"),
+        ("rest_api", [{"id": 1}, {"": 5}], {}, "Record 2 of .*/items has an empty key"),
+    ]:
+        site.serve(body)
+        with pytest.raises(SourceError, match=re.compile(message, re.DOTALL)) as caught:
+            sf.run(site.contract(kind, **source))
+        assert not re.search("(?i)cf_download|\\.gz|files", str(caught.value))
+        advised = {"null_values": ["-"], "max_rejected_rows": 1} if "max_rejected_rows" in message else {}
+        assert caught.value.fields == [f"source.options.{name}" for name in advised]
+        if advised:
+            sf.run(site.contract(kind, **source, options=advised))
+    assert sf.rows(columns="id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_each_option_of_a_download_does_its_ordinary_job(sf, site):
+    def load(kind, body, schema=None, response=None, **options):
+        site.serve(body)
+        sf.sql("DROP TABLE IF EXISTS T")
+        read = {"schema": schema} if schema else {}
+        sf.run(site.contract(kind, f"/{len(site.asked)}", options=options, read=read, response=response or {}))
+        return sf.rows()
+
+    formats = {"date_format": "DD.MM.YYYY", "time_format": "HH24.MI", "timestamp_format": "DD.MM.YYYY HH24.MI"}
+    formats |= {"binary_format": "BASE64", "timezone": "Europe/Oslo", "null_values": ["-"]}
+    record = {"d": "02.01.2024", "t": "13.30", "at": "02.01.2024 13.30", "b": "aGk=", "n": "-"}
+    schema = "d DATE, t TIME, at TIMESTAMP_TZ, b BINARY, n INT"
+    typed = [(date(2024, 1, 2), time(13, 30), datetime(2024, 1, 2, 12, 30, tzinfo=UTC), b"hi", None)]
+    assert load("http_csv", f"{','.join(record)}\n{','.join(record.values())}", schema, **formats) == typed
+    assert load("rest_api", [record], schema, **formats) == typed
+    assert load("rest_api", [{"id": 1, "v": "a", "w": 2}], columns=["v", "id"]) == [("a", 1)]
+    dialect = {"quote": "'", "escape": "\\", "trim_space": True, "skip_rows": 1, "empty_as_null": False}
+    assert load("http_csv", "Title\nid, v\n1, 'a\\'\nb'\n2,\n", infer_schema=True, **dialect) == [(1, "a'\nb"), (2, "")]
+    assert load("http_csv", "1,a\n", header=False, columns=["id", "v"]) == [("1", "a")]
+    assert load("http_csv", "x\ny,z\n1,a\n", skip_header=2, columns=["id", "v"]) == [("1", "a")]
+    assert load("http_csv", "id\n1\n", "id INT, v STRING", allow_missing_columns=True) == [(1, None)]
+    assert load("http_text", "é\n".encode("cp1252"), response={"raw_column": "line"}, encoding="cp1252") == [("é",)]
+    assert list(sf.types()) == ["LINE"]
 
 
 def test_text_gives_a_row_for_each_line_and_a_scalar_the_column_value(sf, site):

@@ -6,6 +6,7 @@ from airflow_provider_contractforge_snowflake.errors import SourceError, SourceU
 from tests.http.server import Answer, ids
 
 ALL = ids(1, 2, 3, 4, 5)
+OVERWRITE = {"mode": "overwrite"}
 ROWS = [(1,), (2,), (3,), (4,), (5,)]
 
 
@@ -36,7 +37,37 @@ def by_url_in_body(asked):
     return {**following, "data": ALL[start : start + 2]}
 
 
+def by_relative_link(link):
+    def answer(asked):
+        start = int(asked.query.get("from") or asked.path.partition("/items/")[2] or 0)
+        links = [{"rel": "self", "to": "/items"}, *([{"rel": "next", "to": link.format(start + 2)}] * (start < 4))]
+        return {"data": ALL[start : start + 2], "links": links}
+
+    return answer
+
+
+def by_last_page_ever_after(asked):
+    number = min(int(asked.query["page"]), 3)
+    return {"data": ALL[number * 2 - 2 : number * 2], "meta": {"totalPages": 3}}
+
+
+def by_flag_beside_an_endless_cursor(asked):
+    """The cursor is in Base64, and starts like a path."""
+    start = int(asked.query.get("cursor", "0")[-1])
+    return {"data": ALL[start : start + 2], "hasMore": start < 4, "next": f"/wE{min(start + 2, 4)}"}
+
+
+def by_last_record(asked):
+    return {"data": ALL[int(asked.query.get("after", 0)) :][:2]}
+
+
+NEXT_LINK = {"type": "cursor", "next_cursor_path": "links[?(@.rel == 'next')].to"}
 STYLES = [
+    (by_relative_link("?from={}"), NEXT_LINK),
+    (by_relative_link("/items/{}"), NEXT_LINK),
+    (by_last_page_ever_after, {"type": "page", "total_pages_path": "meta.totalPages"}),
+    (by_flag_beside_an_endless_cursor, {"type": "cursor", "next_cursor_path": "next", "has_more_path": "hasMore"}),
+    (by_last_record, {"type": "cursor", "next_cursor_path": "data[-1].id", "cursor_param": "after"}),
     (by_page, {"type": "page"}),
     (by_offset, {"type": "offset"}),
     (by_cursor, {"type": "cursor", "next_cursor_path": "$.meta.next"}),
@@ -45,15 +76,66 @@ STYLES = [
 ]
 
 
-@pytest.mark.parametrize(("answer", "pagination"), STYLES)
-def test_paging_runs_to_the_end_and_max_pages_fails_the_run(sf, site, answer, pagination):
-    site.answer = answer
-    source = {"pagination": pagination, "response": {"records_path": "data"}}
-    result = sf.run(site.contract(**source, limits={"max_pages": 3}))
-    assert result["metrics"]["source"]["inputs"] == [f"{site.url}/items"]
-    with pytest.raises(SourceError, match=r"max_pages allows \(2\)"):
-        sf.run(site.contract(**source, limits={"max_pages": 2}))
+@pytest.mark.lowest
+def test_paging_runs_to_the_end_and_max_pages_fails_the_run(sf, site):
+    for site.answer, pagination in STYLES:
+        source = {"pagination": pagination, "response": {"records_path": "$.data[*]"}, "contract_fields": OVERWRITE}
+        result = sf.run(site.contract(**source, limits={"max_pages": 3}))
+        assert (result["metrics"]["source"]["inputs"], result["warnings"]) == ([f"{site.url}/items"], [])
+        with pytest.raises(SourceError, match=r"max_pages allows \(2\)"):
+            sf.run(site.contract(**source, limits={"max_pages": 2}))
+        assert sf.rows() == ROWS
+
+
+def test_an_answer_that_is_not_the_whole_source_replaces_nothing(sf, site):
+    def load(*answers, pagination=None, **response):
+        site.serve(*answers)
+        return sf.run(site.contract(response=response, pagination=pagination or {}, contract_fields=OVERWRITE))
+
+    load(ALL)
+    one, data, page = {"data": ids(1)}, {"records_path": "data"}, {"type": "page"}
+    cursor = {"type": "cursor", "next_cursor_path": "meta.nxt"}
+    for message, answers, settings in [
+        ("failure under ok", [{"ok": False, "error": "invalid_auth"}], {}),
+        ("failure under error,", [{"error": {"code": 7}}], {"mode": "raw"}),
+        ("failure under errors", [one | {"errors": [{"message": "partial"}]}], data),
+        ("failure under errors", [{"data": None, "errors": ["slow down"]}], data | {"records_optional": True}),
+        ("none of the keys", [{"message": "slow down"}], {}),
+        (r"page 2 .* nothing under data", [one, {"data": None}, {"data": ids(3)}], data | {"pagination": page}),
+        (r"page 2 .* nothing under \$", [ids(1), None], {"pagination": page}),
+        ("page 3 .* repeat", [ids(1), ids(2), ids(1)], {"pagination": page}),
+        ("next page, under has_more", [one | {"has_more": True, "next": "/items?page=2"}], data),
+        ("next page, under _links.next", [one | {"_links": {"next": {"href": "/2"}}}], {"mode": "raw"}),
+        ("next page, under meta.total_pages", [one | {"meta": {"total_pages": 2}}], data),
+        ("next page, under links", [one | {"links": [{"rel": "next"}]}], data),
+        ("paging ends, but .* meta.next", [one | {"meta": {"next": "a"}}], data | {"pagination": cursor}),
+        ("no way leads there", [one | {"m": True}], data | {"pagination": cursor | {"has_more_path": "m"}}),
+        ("no way leads", [one, {"data": [], "n": 3}], data | {"pagination": page | {"total_pages_path": "n"}}),
+        ("no true or false", [one | {"m": "maybe"}], data | {"pagination": page | {"has_more_path": "m"}}),
+        ("no single text", [one | {"meta": {"nxt": {}}}], data | {"pagination": cursor}),
+    ]:
+        with pytest.raises(SourceError, match=message):
+            load(*answers, **settings)
     assert sf.rows() == ROWS
+
+    # Words inside the records, and signs that are switched off, say nothing.
+    load({"data": {"id": 6, "next": "x", "error": "x"}, "next": None, "errors": [], "total_pages": 1}, **data)
+    assert sf.rows(columns="id") == [(6,)]
+    load(one | {"next": "/2", "errors": ["x"]}, **data, allow_errors=True, pagination={"type": "none"})
+    assert sf.rows(columns="id") == [(1,)]
+    load({"data": ids(2)}, {"data": None}, **data, records_optional=True, pagination=page)
+    assert sf.rows(columns="id") == [(2,)]
+
+
+def test_paging_parameters_take_the_contracts_names(sf, site):
+    site.serve(ids(1), [], ids(2, 3), [])
+    sf.run(site.contract(pagination={"type": "page", "page_param": "p", "limit_param": "n"}, limits={"page_size": 7}))
+    sf.run(site.contract(pagination={"type": "offset", "offset_param": "skip"}))
+    assert [asked.query for asked in site.asked] == [
+        *({"n": "7", "p": page} for page in "12"),
+        *({"limit": "100", "skip": offset} for offset in "02"),
+    ]
+    assert sf.rows() == ROWS[:3]
 
 
 def test_raw_mode_keeps_each_page_as_it_came(sf, site):
@@ -70,11 +152,11 @@ def test_raw_mode_keeps_each_page_as_it_came(sf, site):
 @pytest.mark.parametrize(
     ("answer", "source", "message"),
     [
-        (ids(1), {"pagination": {"type": "page"}}, "repeat the page before"),
+        (ids(1), {"pagination": {"type": "page"}}, "repeat an earlier page.*total_pages_path"),
         ({"data": []}, {"pagination": {"type": "offset"}}, "records_path"),
         (Answer(ids(1), headers={"Link": "</more>; rel=next"}), {}, "links to a next page"),
         (Answer(ids(1), headers={"Link": "</items>; rel=next"}), {"pagination": {"type": "link_header"}}, "already"),
-        ({"error": "quota"}, {"response": {"records_path": "data"}}, "has nothing under"),
+        ({"note": "quota"}, {"response": {"records_path": "data"}}, "has nothing under"),
         (ALL, {"limits": {"max_records": 4}}, "max_records"),
         (ALL, {"limits": {"max_page_bytes": 20}}, "max_page_bytes"),
         (Answer(status=404), {"limits": {"retry_attempts": 3}}, "answered 404 Not Found"),

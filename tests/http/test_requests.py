@@ -106,6 +106,16 @@ def test_a_key_in_the_query_follows_a_link(sf, site):
     assert [asked.query for asked in site.asked] == [{"key": SECRET, "sort": "id"}, {"after": "1", "key": SECRET}]
 
 
+def test_a_form_repeated_parameters_and_a_key_in_its_own_header(sf, site):
+    site.serve(ids(1))
+    request = {"method": "POST", "params": {"tag": ["a", "b"]}, "body": {"q": "a&b", "id": [1, 2]}}
+    sf.run(site.contract(request=request, auth={"type": "api_key", "header": "X-Token", "value": REF}), secrets=secrets)
+    (asked,) = site.asked
+    assert (asked.method, asked.target, asked.body) == ("POST", "/items?tag=a&tag=b", b"q=a%26b&id=1&id=2")
+    assert (asked.headers["Content-Type"], asked.headers["X-Token"]) == ("application/x-www-form-urlencoded", SECRET)
+    assert sf.rows() == [(1,)]
+
+
 def test_a_parameter_stays_one_value(sf, site):
     text = f'../a?b=c&d#"{REF}'
     request = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,12 @@ _HINTS = {
 }
 # A file's row in the result of a COPY.
 Report = dict[str, Any]
+# What messages call a file, or one of its lines.
+Locate = Callable[[str, int | None], str]
+
+
+def file_and_line(name: str, line: int | None) -> str:
+    return f"{name}, line {line}" if line else name
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,8 @@ class Rejection:
     reason: Message
     whole: bool = False
 
-    @property
-    def message(self) -> Message:
-        where = f"{self.file.name}, line {self.line}" if self.line else self.file.name
+    def message(self, locate: Locate) -> Message:
+        where = locate(self.file.name, self.line)
         count = f" ({self.rows} {'row' if self.rows == 1 else 'rows'})" if self.rows else ""
         return Message(f"{where}{count}: ", self.reason)
 
@@ -78,6 +83,7 @@ class Landing:
     data_format: str
     options: FileOptions
     json_types: Mapping[str, DataType | None] | None = None
+    locate: Locate = file_and_line
     table: Table = field(init=False)
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ from ...sql.types import Column, DataType
 from ..base import Extract, Reader
 from .columns import Typed, type_columns
 from .delimited import read_delimited
-from .landing import Landing, Rejection
+from .landing import Landing, Locate, Rejection, file_and_line
 from .ledger import new_files, record_files, require_no_pipe
 from .places import File, Place, find_place, inherited_format, is_marker, list_files
 from .structured import read_structured
@@ -95,6 +95,7 @@ def load_files(
     *,
     inputs: list[str],
     types: Mapping[str, DataType | None] | None = None,
+    locate: Locate = file_and_line,
 ) -> Extract:
     """The rows of every file on an internal stage that the run has filled itself.
 
@@ -102,11 +103,12 @@ def load_files(
     :param options: As in `source.options` of a file source.
     :param inputs: Where the files came from, for lineage and for messages.
     :param types: The type of each key of JSON records (None if it holds only nulls), if the caller has seen them all.
+    :param locate: Names the place in the inputs from which a file's line came.
     """
     place = Place(f"@{stage}", "", ", ".join(inputs))
     data_format, settled = settle_format(run, place, data_format, FileOptions.of(options))
     files, idle = list_files(run, place, settled)
-    extract = _read(Landing(run, place, files, data_format, settled, types), existing, idle)[0]
+    extract = _read(Landing(run, place, files, data_format, settled, types, locate), existing, idle)[0]
     return replace(_require_records(run, extract, settled), inputs=inputs)
 
 
@@ -136,6 +138,8 @@ def settle_format(
 def _require_records(run: RunContext, extract: Extract, options: FileOptions) -> Extract:
     if extract.sql is None:
         place, metrics = extract.inputs[0], extract.metrics
+        if run.source_kind.external:
+            raise SourceError(f"{place} holds neither a header nor a record.")
         found = f"The files at {place} hold no records." if metrics["files"] else f"There is no file at {place}."
         if idle := metrics.get("files_without_data"):
             found += f" {idle} that are empty or only markers were passed over."
@@ -227,12 +231,15 @@ def _tolerate(landing: Landing, good: Counter[File], metrics: dict[str, Any]) ->
             if (100 * count > number * (count + good[file]) if limit[2] else count >= number)
         }
     rows = sum(count for file, count in bad.items() if file not in dropped)
-    shown = [rejection.message for rejection in rejections[:_SHOWN_REJECTIONS]]
+    shown = [rejection.message(landing.locate) for rejection in rejections[:_SHOWN_REJECTIONS]]
     counts = [f"{len(dropped)} of {len(landing.files)} files"] if dropped else []
     if rows:
         counts.append(f"{rows} of the rows")
     heading = f"{' and '.join(counts)} at {landing.place.shown} cannot be loaded."
     found = Message(heading, *(Message("\n", line) for line in shown))
+    if dropped and landing.run.source_kind.external:
+        # The files of a download are ours, so none can be left out.
+        raise SourceError(f"{landing.place.shown} cannot be loaded.\n", rejections[0].message(landing.locate))
     if len(dropped) > options.max_rejected_files or rows > options.max_rejected_rows:
         needed = "max_rejected_files" if len(dropped) > options.max_rejected_files else "max_rejected_rows"
         raise SourceError(found, "\nTo load the rest without them, raise ", option(needed), ".")

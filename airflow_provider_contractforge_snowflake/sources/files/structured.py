@@ -40,8 +40,14 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
         types = _stored_types(landing, avro.declarations() if avro else _inferred(landing), typed)
     if len(types) > sql.MAX_FIELDS:
         raise SourceError(f"The records have {len(types)} different keys: set ", option("by_name", False), ".")
+    if types.pop("", None) is not None and not options.columns:
+        raise SourceError(
+            f"A record at {landing.place.shown} has an empty key, which cannot name a column. List the others in ",
+            option("columns"),
+            ".",
+        )
     groups: dict[str, list[str]] = {}
-    for name in (*types, *(unquote(name) for name in typed)):
+    for name in dict.fromkeys((*types, *map(unquote, typed))):
         if name in types or name.upper() not in groups:
             groups.setdefault(name.upper(), []).append(name)
     names = {folded: new_name(spellings[0]) for folded, spellings in groups.items()}

@@ -16,7 +16,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import get_auth_from_url
 
 from ...context import RunContext
-from ...contracts.http import Auth, HttpSettings, Request, json_path
+from ...contracts.http import Auth, HttpSettings, Request, keys_of
 from ...contracts.vocabulary import SECRET_REF, as_list
 from ...errors import ContractError, SourceError
 from ..placeholders import Filler, as_text
@@ -70,7 +70,7 @@ class Endpoint:
             params |= {places.watermark_param: [floor]} if places.watermark_param else {}
             headers.update({places.watermark_header: floor} if places.watermark_header else {})
             if places.watermark_body_field:
-                _place(document, json_path(places.watermark_body_field), floor, numeric_watermark)
+                _place(document, keys_of(places.watermark_body_field), floor, numeric_watermark)
         url = with_query(self._fill.url(request.url), params)
         if (login := get_auth_from_url(url))[1]:
             self._basic(*login)

@@ -9,7 +9,7 @@ import re
 import string
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import IO, Any
 
@@ -22,6 +22,8 @@ from ...sql.types import DEFAULT_TEXT_LENGTH
 MAX_VALUE_BYTES = DEFAULT_TEXT_LENGTH
 MAX_NESTING = 200
 _MOST_DIGITS = 4300
+_LARGEST_READ = 4 << 20
+_OUTLINE_DEPTH, _OUTLINE_KEYS, _OUTLINE_ITEMS, _OUTLINE_TEXT, _OUTLINE_VALUES = 4, 100, 10, 100, 100_000
 SCALAR_COLUMN = "value"
 
 Event = tuple[str, Any]
@@ -29,7 +31,8 @@ Path = tuple[str, ...]
 # For each key of a record: its value as JSON, and what kind of value that is.
 Record = dict[str, tuple[str, Seen]]
 
-_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
+_OPEN_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?\Z")
+_SURROGATES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _ENDS = ("end_map", "end_array")
 _KINDS = {"start_map": "object", "start_array": "array"}
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -67,26 +70,46 @@ def too_large(what: str, advice: str = "") -> SourceError:
 class _Utf8:
     """Feeds the parser, and keeps from it what it gets wrong."""
 
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
-        self._tail = ""
+    def __init__(self, text: IO[str], label: str) -> None:
+        self._text, self._label = text, label
+        self._tail = self._held_back = ""
+        # How many characters the string has that the last piece ended in, if it did.
+        self._open: int | None = None
         self._too_long = re.compile(f"(?<![0-9])[0-9]{{{sys.get_int_max_str_digits() or _MOST_DIGITS}}}")
         self.blank = True
 
     def read(self, size: int) -> bytes:
-        pieces = [self._text.read(size)]
-        while "\\" in pieces[-1][-12:]:
-            pieces.append(self._text.read(12))
-        chunk = "".join(pieces)
+        if not size:
+            return b""
+        # The parser reads an open string from its start with each piece, so the pieces grow with the string.
+        chunk, bare = self._piece(max(size, min(self._open or 0, _LARGEST_READ)))
+        self._measure(bare)
         self.blank = self.blank and not chunk.strip()
         # An integer that Python refuses to convert crashes the whole process inside the C parser.
         if self._too_long.search(joined := self._tail + chunk):
             raise ijson.JSONError("a run of digits is far too long")
         self._tail = joined[len(joined.rstrip(string.digits)) :]
         # It would turn half of a surrogate pair into a question mark.
-        if ("\\ud" in chunk or "\\uD" in chunk) and any(found[1] for found in _ESCAPE.finditer(chunk)):
+        if any(found[1] for found in _SURROGATES.finditer(bare)):
             raise ijson.JSONError("an escape is half of a surrogate pair")
         return chunk.encode()
+
+    def _piece(self, size: int) -> tuple[str, str]:
+        """Text that does not end within an escape, and the same without escaped backslashes and quotes."""
+        chunk = self._held_back + (fresh := self._text.read(size))
+        bare = chunk.replace("\\\\", "_").replace('\\"', "_")
+        ending = _OPEN_ESCAPE.search(bare[-12:])
+        self._held_back = ending[0] if ending and len(fresh) == size else ""
+        return chunk.removesuffix(self._held_back), bare.removesuffix(self._held_back)
+
+    def _measure(self, bare: str) -> None:
+        if (self._open is not None) == bool(bare.count('"') % 2):
+            self._open = None
+            return
+        _, quote, rest = bare.rpartition('"')
+        self._open = (0 if quote else self._open or 0) + len(rest) - rest.count("\\") - 4 * rest.count("\\u")
+        if self._open > MAX_VALUE_BYTES:
+            raise too_large(f"A text in {self._label}")
 
 
 def _number(number: int | Decimal) -> tuple[str, Seen]:
@@ -110,34 +133,50 @@ def _number(number: int | Decimal) -> tuple[str, Seen]:
 class JsonBody:
     """One pass over a body of JSON, or of several documents in a row, that holds one record at a time.
 
-    Afterwards `missed` says whether a document lacked the path, and `is_list` whether the path led only to arrays.
+    Afterwards `missed` says whether a document had nothing or null under the path, and `is_list` whether the path led
+    only to arrays. `beside` is an outline of all else: its long and deep parts are cut short.
     """
 
     def __init__(self, text: IO[str], label: str) -> None:
-        self._source, self._label = _Utf8(text), label
+        self._source, self._label = _Utf8(text, label), label
         self._events: Iterator[Event] = ijson.basic_parse(self._source, multiple_values=True)
-        self._count = self._size = 0
+        self._count = self._size = self._outlined = 0
+        self.beside: dict[str, Any] = {}
         self.missed, self.is_list = False, True
 
     def records(self, path: Path) -> Iterator[Record]:
-        """An array gives a record for each item, an object one, and a null none."""
+        """An array gives a record for each item, and any other value one."""
         with self._explained():
             for event in self._at(path):
-                self.is_list &= event[0] in ("start_array", "null")
-                lone = [] if event[0] == "null" else [event]
-                for item in self._items() if event[0] == "start_array" else lone:
+                self.is_list &= event[0] == "start_array"
+                for item in self._items() if event[0] == "start_array" else [event]:
                     yield self._record(item)
                     self._count += 1
 
-    def scalar(self, path: Path) -> str | None:
-        """The text or number under a path. Null, false and empty text are None."""
-        found = None
-        with self._explained():
-            for kind, value in self._at(path):
-                if kind in _KINDS or value is True:
-                    raise SourceError(f"{self._label} has no text or number under {'.'.join(path)}. Check the path.")
-                found = None if value is None or value is False else str(value) or None
-        return found
+    def outline(self) -> dict[str, Any]:
+        """In place of the records, an outline of the whole body. It is empty unless the body is one JSON object."""
+        with suppress(ijson.JSONError, ArithmeticError, StopIteration):
+            if (event := next(self._events))[0] == "start_map":
+                found: dict[str, Any] = self._outline(event, _OUTLINE_DEPTH)
+                return {} if next(self._events, None) else found
+        return {}
+
+    def _outline(self, event: Event, depth: int) -> Any:
+        kind, value = event
+        if kind not in _KINDS:
+            return value[:_OUTLINE_TEXT] if kind == "string" else value
+        if not depth or self._outlined > _OUTLINE_VALUES:
+            self._skip(event)
+            return None
+        is_object, kept = kind == "start_map", {}
+        for index, item in enumerate(self._items()):
+            key, item = (item[1][:_OUTLINE_TEXT], next(self._events)) if is_object else (index, item)
+            if index < (_OUTLINE_KEYS if is_object else _OUTLINE_ITEMS):
+                self._outlined += 1
+                kept[key] = self._outline(item, depth - 1)
+            else:
+                self._skip(item)
+        return kept if is_object else list(kept.values())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -150,15 +189,18 @@ class JsonBody:
         except ArithmeticError:
             cause = "a number's exponent is far too long"
         if not self._source.blank:
-            raise SourceError(f"{self._label} is not valid JSON after {self._count} records: {cause}.") from None
+            raise SourceError(
+                f"{self._label} is not valid JSON after {self._count} records: {cause}. It may be cut off, or have "
+                "NaN, Infinity, a trailing comma or text around it."
+            ) from None
 
     def _at(self, path: Path) -> Iterator[Event]:
         """The first event of each value under the path. The caller consumes the rest of that value."""
         for event in self._events:
-            yield from self._descend(event, path)
+            yield from self._descend(event, path, self.beside)
 
-    def _descend(self, event: Event, path: Path) -> Iterator[Event]:
-        if not path or event[0] == "null":
+    def _descend(self, event: Event, path: Path, beside: dict[str, Any]) -> Iterator[Event]:
+        if not path and event[0] != "null":
             yield event
         elif event[0] != "start_map":
             self.missed = True
@@ -168,7 +210,9 @@ class JsonBody:
             for _, key in self._items():
                 found |= key == path[0]
                 if key == path[0]:
-                    yield from self._descend(next(self._events), path[1:])
+                    yield from self._descend(next(self._events), path[1:], beside.setdefault(key, {}))
+                elif len(beside) < _OUTLINE_KEYS:
+                    beside[key[:_OUTLINE_TEXT]] = self._outline(next(self._events), _OUTLINE_DEPTH)
                 else:
                     self._skip(next(self._events))
             self.missed |= not found

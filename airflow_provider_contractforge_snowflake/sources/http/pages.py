@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from http import HTTPStatus
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 
-from ...contracts.http import HttpSettings, json_path
+from ...contracts.http import HttpSettings
 from ...errors import SourceError
 from ...sql.file_options import FileOptions
 from ...sql.shape_flatten import MAX_COLUMNS
 from ...sql.shape_types import Seen
 from .documents import MAX_VALUE_BYTES, JsonBody, Record, lines_of, object_text, text_field, text_of, too_large
 from .paging import Page, Taken, limit_passed
+from .signs import sign_of_error
 from .spool import Spool
 
 PAGE_NUMBER = "response_page_number"
@@ -25,10 +26,14 @@ class PageReader:
     """CSV is spooled as it is, and all else as JSON lines, whose values `seen` describes by key.
 
     :param text_column: The column of a raw page or of a line of text.
+    :param known: The columns that earlier runs had.
     """
 
-    def __init__(self, settings: HttpSettings, options: FileOptions, spool: Spool, text_column: str) -> None:
+    def __init__(
+        self, settings: HttpSettings, options: FileOptions, spool: Spool, text_column: str, known: Collection[str]
+    ) -> None:
         self._settings, self._options, self._spool, self._column = settings, options, spool, text_column
+        self._known = {name.upper() for name in known}
         self.seen: dict[str, Seen] = {}
 
     def take(self, page: Page) -> Taken:
@@ -43,7 +48,7 @@ class PageReader:
                 self._csv(page, text)
             else:
                 for line in lines_of(text, page.label):
-                    self._keep({self._column: text_field(line.rstrip("\r\n"))})
+                    self._keep(page, {self._column: text_field(line.rstrip("\r\n"))})
         return Taken(self._spool.records)
 
     def _nothing(self, page: Page) -> Taken:
@@ -57,13 +62,18 @@ class PageReader:
             raise limit_passed("limits.max_records", most)
         self._spool.add(f"{record}\n".encode())
 
-    def _keep(self, record: Record) -> None:
+    def _keep(self, page: Page, record: Record) -> None:
         for key, (_, seen) in record.items():
             if key in self.seen:
                 self.seen[key].add(seen)
-            elif not key or len(self.seen) == MAX_COLUMNS:
+            elif not key:
                 raise SourceError(
-                    f"The records have an empty key or more than {MAX_COLUMNS} keys, which cannot be columns. Point "
+                    f"Record {self._spool.records + 1} of {page.label} has an empty key, which cannot name a column. "
+                    "Load the pages whole with response.mode: raw, and pick the fields in SQL."
+                )
+            elif len(self.seen) == MAX_COLUMNS:
+                raise SourceError(
+                    f"The records of {page.label} have more than {MAX_COLUMNS} keys, too many for columns. Point "
                     "response.records_path at the list of records, or use response.mode: raw."
                 )
             else:
@@ -75,35 +85,57 @@ class PageReader:
             raise too_large(f"The body of {page.label}", "Ask for smaller pages, or use response.mode: records.")
         with text_of(page.body, page.charset, page.label) as text:
             body = text.read()
-        taken = (
-            self._json(page, keep=False) if self._settings.ends_at_empty_page else Taken(bool(body), str(hash(body)))
-        )
+        if self._settings.ends_at_empty_page:
+            taken = self._json(page, keep=False)
+        else:
+            taken = Taken(bool(body), str(hash(body)), self._without_error(page, None))
         if taken.records or page.number == 1:
             number = str(page.number)
-            self._keep({self._column: text_field(body), PAGE_NUMBER: (number, Seen({"number"}, len(number)))})
+            self._keep(page, {self._column: text_field(body), PAGE_NUMBER: (number, Seen({"number"}, len(number)))})
         return taken
 
     def _json(self, page: Page, *, keep: bool) -> Taken:
         response, count, fingerprint = self._settings.response, 0, hashlib.sha256()
+        keys: set[str] = set()
         with text_of(page.body, page.charset, page.label) as text:
             body = JsonBody(text, page.label)
-            for record in body.records(json_path(response.records_path)):
+            for record in body.records(self._settings.records_keys):
                 count += 1
                 if self._settings.pagination.type != "none":
                     fingerprint.update(object_text(record).encode())
                 if keep:
-                    self._keep(record)
+                    self._keep(page, record)
+                    keys.update(record)
+        outline = self._without_error(page, body.beside if self._settings.records_keys else None)
         if body.missed and not response.records_optional:
             raise SourceError(
-                f"The body of {page.label} has nothing under {response.records_path}, so it may be an error message. "
-                "Check the path and its letter case. If the source leaves it out when there are no records, set "
-                "response.records_optional: true."
+                f"The body of {page.label} has nothing under {response.records_path or '$'}, so it may be an error "
+                "message. Check response.records_path and its letter case. If the source gives null or leaves the key "
+                "out when there are no records, set response.records_optional: true."
             )
+        names = {key.upper() for key in keys}
+        if (
+            names
+            and self._known
+            and self._known.isdisjoint(names)
+            and not (response.records_path or response.allow_errors)
+        ):
+            raise _error_message(page, "has none of the keys that earlier records had")
+        self._known |= names
         if self._settings.ends_at_empty_page and not body.is_list:
             raise SourceError(
                 f"Paging ends at an empty list, and {page.label} gave no list. Point response.records_path at it."
             )
-        return Taken(count, fingerprint.hexdigest())
+        return Taken(count, fingerprint.hexdigest(), outline)
+
+    def _without_error(self, page: Page, outline: dict[str, Any] | None) -> dict[str, Any]:
+        """The page's outline, which is read here if it is None. A lone line of JSON Lines is only a record."""
+        if outline is None:
+            with text_of(page.body, page.charset, page.label) as text:
+                outline = JsonBody(text, page.label).outline() if self._settings.format == "json" else {}
+        if not self._settings.response.allow_errors and (sign := sign_of_error(outline, self._settings.records_keys)):
+            raise _error_message(page, f"reports a failure under {sign}")
+        return outline
 
     def _csv(self, page: Page, text: IO[str]) -> None:
         """Snowflake reads the fields. Here the records are only counted and kept whole, under a copy of the header."""
@@ -125,6 +157,13 @@ class PageReader:
                 self._add(record)
             else:
                 self._spool.write(b"\n")
+
+
+def _error_message(page: Page, finding: str) -> SourceError:
+    return SourceError(
+        f"The body of {page.label} {finding}, so it was taken for an error sent with status {page.reply.status}. "
+        "Check source.request and source.auth. If such a body is data, set response.allow_errors: true."
+    )
 
 
 def _csv_records(lines: Iterable[str], options: FileOptions, label: str) -> Iterator[str]:

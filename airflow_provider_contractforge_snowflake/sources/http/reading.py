@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from ...context import RunContext
 from ...contracts.http import HttpSettings
@@ -39,7 +40,7 @@ class HttpReader(Reader):
         allow_private = run.contract.snowflake.allow_private_network or operator_consents()
         with closing(Client(settings.limits, allow_private=allow_private)) as client, Spool(run, data_format) as spool:
             endpoint = Endpoint(run, settings, client, numeric_watermark=not _watermark_is_text(run, known))
-            pages = PageReader(settings, options, spool, _text_column(run, settings))
+            pages = PageReader(settings, options, spool, _text_column(run, settings), known)
             pager = Pager(run, settings, endpoint)
             pager.read_all(pages.take)
             spool.send()
@@ -52,7 +53,10 @@ class HttpReader(Reader):
             passed = options.model_dump(include=options.model_fields_set - {"encoding", "multi_line"})
             passed |= {} if data_format == "csv" else {"by_name": True}
             types = _types(run, pages, known) if pages.seen else None
-            extract = load_files(run, existing, spool.stage, data_format, passed, inputs=inputs, types=types)
+            locate = partial(spool.locate, inputs[0])
+            extract = load_files(
+                run, existing, spool.stage, data_format, passed, inputs=inputs, types=types, locate=locate
+            )
             extract = replace(extract, downloaded={key: {one.name: str(one.type) for one in extract.columns or ()}})
         volatile = {*extract.volatile, PAGE_NUMBER.upper()} if settings.raw else extract.volatile
         counts = {"requests": client.requests, "pages": pager.pages, "bytes": pager.bytes, "records": spool.records}

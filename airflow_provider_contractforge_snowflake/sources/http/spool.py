@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import tempfile
 from contextlib import ExitStack
+from pathlib import PurePosixPath
 from typing import IO
 
 from ...context import RunContext
@@ -21,7 +22,9 @@ class Spool(ExitStack):
         super().__init__()
         self._run, self._suffix = run, suffix
         self._part: tuple[IO[bytes], gzip.GzipFile] | None = None
-        self._size = self._first = 0
+        self._size = self._lines = 0
+        # How many lines, other than the heading, came before each part.
+        self._offsets: list[int] = []
         self.heading = b""
         self.records = 0
         self.stage: Table | None = None
@@ -37,11 +40,12 @@ class Spool(ExitStack):
             file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             self._part = file, self.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file))
             self._part[1].write(self.heading)
-            self._first = self.records + 1
+            self._offsets.append(self._lines)
+        self._lines += bool(data)
         self._size += self._part[1].write(data)
 
     def send(self) -> None:
-        """Upload what has gathered. A part's name tells where in the download a line of it is."""
+        """Upload what has gathered."""
         if self._part is None:
             return
         file, packer = self._part
@@ -50,6 +54,13 @@ class Spool(ExitStack):
             self.stage = self._run.temporary_name("DOWNLOAD")
             self._run.create_temporary(self.stage, f"CREATE TEMPORARY STAGE {self.stage}", "STAGE")
         file.seek(0)
-        self._run.session.put(file, f"@{self.stage}/from_record_{self._first}.{self._suffix}.gz")
+        self._run.session.put(file, f"@{self.stage}/{len(self._offsets) - 1}.{self._suffix}.gz")
         self.close()
         self._part, self._size = None, 0
+
+    def locate(self, label: str, part: str, line: int | None) -> str:
+        """Where a line of a part is in the download that `label` names."""
+        if not line:
+            return label
+        offset = self._offsets[int(PurePosixPath(part).name.partition(".")[0])]
+        return f"{label}, {'line' if self._suffix == 'csv' else 'record'} {offset + line}"
