@@ -35,7 +35,18 @@ _PACKAGE = __name__.partition(".")[0]
 _ENGINE = ["__init__.py", "context.py", "errors.py", "request.py", "session.py", "version.py"]
 _ENGINE += ["contracts", "evidence", "governance"]
 _ENGINE += ["modes", "planning", "runtime", "sources", "sql", "state"]
-_LIBRARIES = ("croniter", "ijson", "jsonpath-ng", "pydantic", "pyyaml", "requests", "sqlglot", "tenacity", "urllib3")
+_LIBRARIES = (
+    "clevercsv",
+    "croniter",
+    "ijson",
+    "jsonpath-ng",
+    "pydantic",
+    "pyyaml",
+    "requests",
+    "sqlglot",
+    "tenacity",
+    "urllib3",
+)
 _REPOSITORY = "snowflake.snowpark.pypi_shared_repository"
 _OLDEST_PYTHON = 11
 _PEER_HANDLER = "contractforge_snowflake.runtime.snowpark_handler.run"

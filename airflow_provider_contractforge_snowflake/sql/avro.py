@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from datetime import date
 
 from .file_options import FileOptions
-from .files import FILE, LINE, Layout, field, landing_layout
+from .files import FILE, head_layout, heads
 from .quoting import Table
 from .types import DataType, as_text, from_text
 
 # GET cannot read an external stage, so the file is read as text in an encoding that has a character for each byte.
 # The delimiter is the byte that gives the length of the key `avro.schema`, which never occurs in JSON.
 _AS_TEXT = {"record_delimiter": "0x16", "encoding": "ISO88591", "replace_invalid_characters": True}
-_HEAD_RECORDS = ", ".join(map(str, range(1, 9)))
 _LONGEST_SCHEMA = 2_000_000
+HEAD_LAYOUT = head_layout(8, _LONGEST_SCHEMA)
 SCHEMA_KEY = "avro.schema"
 
 _EPOCH = date(1970, 1, 1)
@@ -35,17 +35,11 @@ def head_format(options: FileOptions) -> str:
     return FileOptions.of({**_AS_TEXT, "compression": options.compression}).format_clause("text")
 
 
-def head_layout() -> Layout:
-    head = f"IFF(METADATA$FILE_ROW_NUMBER IN ({_HEAD_RECORDS}), SUBSTR($1, 1, {_LONGEST_SCHEMA}), NULL)"
-    return [*landing_layout(None, ())[:-1], (field(1), "VARCHAR", head)]
-
-
 def headers(table: Table) -> str:
     """Each distinct header from its schema on, and the files that have it. A zero byte ends it, before any row."""
-    head = f"LISTAGG({field(1)}, '') WITHIN GROUP (ORDER BY {LINE})"
-    heads = f"SELECT {FILE}, {head} AS HEAD FROM {table} WHERE {field(1)} IS NOT NULL GROUP BY 1"
     header = f"SPLIT_PART(SUBSTR(HEAD, NULLIF(POSITION('{SCHEMA_KEY}', HEAD), 0)), CHR(0), 1)"
-    return f"SELECT {header}, TO_JSON(ARRAY_AGG({FILE})) FROM ({heads}) GROUP BY 1 ORDER BY MIN({FILE})"
+    landed = heads(table, "", _LONGEST_SCHEMA)
+    return f"SELECT {header}, TO_JSON(ARRAY_AGG({FILE})) FROM ({landed}) GROUP BY 1 ORDER BY MIN({FILE})"
 
 
 def converted(variant: str, digits: str, stored: Stored) -> str:

@@ -18,16 +18,17 @@ _EXPONENT = "[eE][+-]?[0-9]+"
 # A FLOAT keeps every whole number of 15 digits, and is itself written with at most 17.
 _FITS_FLOAT = f"[+-]?([0-9]{{1,15}}([.]0*)?|[0.]*([0-9][.]?){{1,17}}0*{_EXPONENT})"
 _FRACTION_FITS_FLOAT = "[+-]?[0.]*([0-9][.]?){1,17}0*"
-_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_DATE = "[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
+_SURE_DATE = "[0-9]{4}(-[0-9]{2}-|/[0-9]{2}/)[0-9]{2}"
 _OFFSET = " ?(Z|[+-][0-9]{2}(:?[0-9]{2})?)"
 # What a column may be taken for. Those whose ranks share their tens widen to the higher one.
 _RANKS = {
     10: (f"-?{_WHOLE}", "NUMBER"),
     11: (f"{_DECIMAL}({_EXPONENT})?", "FLOAT"),
     20: ("true|false|True|False|TRUE|FALSE", "BOOLEAN"),
-    30: (_DATE, "DATE"),
-    31: (f"{_DATE}[ T][0-9]{{2}}:[0-9:.]+", "TIMESTAMP_NTZ"),
-    40: (f"{_DATE}[ T][0-9]{{2}}:[0-9:.]+{_OFFSET}", "TIMESTAMP_TZ"),
+    30: (_SURE_DATE, "DATE"),
+    31: (f"{_SURE_DATE}[ T][0-9]{{2}}:[0-9:.]+", "TIMESTAMP_NTZ"),
+    40: (f"{_SURE_DATE}[ T][0-9]{{2}}:[0-9:.]+{_OFFSET}", "TIMESTAMP_TZ"),
 }
 _TEXT_RANK = 99
 
@@ -54,6 +55,12 @@ def _like(text: str, pattern: str) -> str:
 
 def _clock(scale: int | None) -> str:
     return f"[0-9]{{1,2}}:[0-9]{{2}}(:[0-9]{{2}}([.][0-9]{{0,{9 if scale is None else scale}}}0*)?)?"
+
+
+def _dashed(text: str) -> str:
+    """A date that starts with its year has one reading, so its slashes or dots become the dashes of ISO 8601."""
+    pattern, dashed = literal("^([0-9]{4})[/.]([0-9]{1,2})[/.]"), literal(r"\1-\2-")
+    return f"REGEXP_REPLACE({text}, {pattern}, {dashed})"
 
 
 def format_for(type_: DataType, options: FileOptions) -> str | None:
@@ -118,11 +125,18 @@ def _date_or_time(text: str, type_: DataType, spelling: str | None) -> Conversio
             f"CAST({value} AS {type_})", f"{value} IS NOT NULL", Message("It does not follow ", declared, ".")
         )
     if type_.family == "DATE":
-        value, shape = f"TRY_TO_DATE(LEFT({text}, 10), 'YYYY-MM-DD')", f"{_DATE}([ T]00:00(:00([.]0*)?)?)?"
+        # Eight digits that start with the day or the month would have the century for a month.
+        shape = f"({_DATE.replace('-[', '[-/.][')})([ T]0?0:00(:00([.]0*)?)?)?|(19|20)[0-9]{{6}}"
+        day = f"REGEXP_SUBSTR({_dashed(text)}, '^[0-9-]+')"
+        iso = f"TRY_TO_DATE({text}, 'YYYY-MM-DD')"
+        other = f"IFF({_like(text, '[0-9]{8}')}, TRY_TO_DATE({text}, 'YYYYMMDD'), TRY_TO_DATE({day}, 'YYYY-MM-DD'))"
+        value = f"COALESCE({iso}, {other})"
     else:
         value, shape = f"CAST(TRY_TO_TIME({text}, 'AUTO') AS {type_})", _clock(type_.scale)
     advice = Message(
-        "Only ISO 8601 is read unasked: declare any other spelling in ", declared, ", such as DD/MM/YYYY or HH24.MI."
+        "Only the year or the hour first is read unasked: declare another spelling in ",
+        declared,
+        ", such as DD/MM/YYYY or HH24.MI.",
     )
     return Conversion(value, f"{value} IS NOT NULL AND {_like(text, shape)}", advice)
 
@@ -130,6 +144,7 @@ def _date_or_time(text: str, type_: DataType, spelling: str | None) -> Conversio
 def _timestamp(text: str, type_: DataType, options: FileOptions) -> Conversion:
     """An offset is neither dropped nor made up, unless the contract names the time zone."""
     spelling, zone = options.timestamp_format, options.timezone and literal(options.timezone)
+    text = text if spelling else _dashed(text)
     local, zoned = (f"TRY_TO_TIMESTAMP_{kind}({text}, {literal(spelling or 'AUTO')})" for kind in ("NTZ", "TZ"))
     if spelling:
         is_local, is_zoned = ("FALSE", "TRUE") if "TZH" in spelling.upper() else ("TRUE", "FALSE")
@@ -158,6 +173,7 @@ def _timestamp(text: str, type_: DataType, options: FileOptions) -> Conversion:
 
 def before_cast(raw: str, text: str, type_: DataType, options: FileOptions) -> Conversion:
     """The check of text that transform.cast will convert. That may round, but it may not guess a day or a month."""
+    raw = _dashed(raw) if type_.family in TEMPORAL else raw
     fits = f"{text} IS NOT NULL AND TRY_CAST({raw} AS {type_}) IS NOT NULL"
     advice = Message(
         "transform.cast cannot convert it. If the text means NULL, list it in ", option("null_values"), "."

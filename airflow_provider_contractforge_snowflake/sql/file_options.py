@@ -75,6 +75,10 @@ _PASSED |= {
 }
 
 
+def applies(option: str, data_format: str) -> bool:
+    return option not in _APPLIES or data_format in _APPLIES[option]
+
+
 def _bare(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")
 
@@ -117,8 +121,9 @@ class FileOptions(Model):
     pattern: Annotated[Text, AfterValidator(_regex)] | None = None
     glob: Text | None = None
     recursive: bool = True
+    partition_columns: bool = True
     force: bool = False
-    on_changed_file: Annotated[Literal["fail", "reload", "ignore"], AnyCase] | None = None
+    on_changed_file: Annotated[Literal["fail", "reload", "append", "ignore"], AnyCase] | None = None
 
     allow_no_files: bool = False
     allow_missing_columns: bool = False

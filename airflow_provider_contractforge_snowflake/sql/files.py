@@ -19,6 +19,7 @@ FAULT = "__CF_FAULT"
 OVERFLOW = "__CF_OVERFLOW"
 RECORD = "__CF_RECORD"
 _JSON_SPACE = " \t\r"
+_LONGEST_CELL = 300
 METADATA_TYPES = {
     name: DataType.parse(type_)
     for name, type_ in zip(METADATA, ("VARCHAR", "NUMBER", "VARCHAR", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ"), strict=True)
@@ -92,14 +93,28 @@ def has_text(width: int) -> str:
     return f"CASE{cases} ELSE FALSE END"
 
 
-def first_records(table: Table, width: int) -> str:
-    """Each file's first record that holds any text."""
-    fields = ", ".join(field(position) for position in range(1, width + 1))
+def first_records(table: Table, width: int, count: int) -> str:
+    """Each file's records from the first that holds any text."""
+    fields = ", ".join(f"LEFT({field(position)}, {_LONGEST_CELL})" for position in range(1, width + 1))
     starts = f"{FILE} AS NAME, MIN({LINE}) AS ORIGIN, MIN(IFF({has_text(width)}, {LINE}, NULL)) AS FILLED"
     return (
         f"SELECT {FILE}, {LINE}, F.ORIGIN, {OVERFLOW}, {fields} FROM {table} JOIN "
-        f"(SELECT {starts} FROM {table} GROUP BY {FILE}) AS F ON {FILE} = F.NAME AND {LINE} = F.FILLED ORDER BY {FILE}"
+        f"(SELECT {starts} FROM {table} GROUP BY {FILE}) AS F "
+        f"ON {FILE} = F.NAME AND {LINE} BETWEEN F.FILLED AND F.FILLED + {count - 1} ORDER BY 1, 2"
     )
+
+
+def head_layout(records: int, length: int) -> Layout:
+    """Lands the start of each file's first records, and NULL for the others."""
+    first = ", ".join(map(str, range(1, records + 1)))
+    head = f"IFF(METADATA$FILE_ROW_NUMBER IN ({first}), SUBSTR($1, 1, {length}), NULL)"
+    return [*landing_layout(None, ())[:-1], (field(1), "VARCHAR", head)]
+
+
+def heads(table: Table, between: str, length: int) -> str:
+    """What `head_layout` landed of each file, as the one text HEAD."""
+    head = f"LEFT(LISTAGG({field(1)}, {literal(between)}) WITHIN GROUP (ORDER BY {LINE}), {length})"
+    return f"SELECT {FILE}, {head} AS HEAD FROM {table} WHERE {field(1)} IS NOT NULL GROUP BY 1"
 
 
 def record_keys(table: Table) -> str:

@@ -274,6 +274,7 @@ class Cache(BaseModel):
     :param names: The exact name behind each declared one.
     :param described: The columns of each source.
     :param file_width: The most fields that a CSV file had.
+    :param file_delimiter: The separator that the last CSV file was found to have, unless it was a comma.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -281,6 +282,7 @@ class Cache(BaseModel):
     names: dict[str, str] = {}
     described: dict[str, list[tuple[str, DataType]]] = {}
     file_width: int = 0
+    file_delimiter: str | None = None
 
 
 class RunReceipt(Stored):

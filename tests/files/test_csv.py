@@ -1,6 +1,8 @@
 """CSV files as people save them: the clean file's rows, or an error that names the cause."""
 
 import gzip
+from collections import Counter
+from datetime import date, datetime
 
 import pytest
 
@@ -19,13 +21,62 @@ def test_spellings_of_one_file_load_alike(sf, stage):
         "\n,\nid,name\n\n1,Zoë\n,\n \n2,\n\n",
         "id,name,\n1,Zoë,\n2,,\n",
         gzip.compress(CLEAN.encode()),
+        "id,name,\n1,Zoë\n2,\n",
+        "Sales report\nid;name\n1;Zoë\n2;\n",
+        "Sales, May 2024;\n;\nid;name\n1;Zoë\n2;\n",
+        'sep=|\n"id"|"name"\n"1"|"Zoë"\n"2"|""\n',
+        "Sales\nMay 2024\n" + CLEAN,
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\r\n"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        'id, name\n1, "Zoë"\n2,\n',
+        "'id','name'\n1,'Zoë'\n2,\n",
     ]
     for number, content in enumerate(variants):
         stage.put(content, f"{number}.csv")
     result = stage.load()
     assert sf.rows() == sorted(ROWS * len(variants), key=lambda row: row[0])
     assert list(sf.types()) == ["ID", "NAME"]
-    assert (result["metrics"]["source"]["files"], result["metrics"]["source"]["blank_rows"]) == (7, 2)
+    counts = [result["metrics"]["source"][name] for name in ("files", "blank_rows", "title_rows")]
+    assert counts == [len(variants), 2, 5]
+
+
+def test_a_separator_is_looked_for_only_when_it_changes(sf, stage):
+    copies = []
+    for separator in ";;,,":
+        stage.put(CLEAN.replace(",", separator))
+        with sf.watching() as sent:
+            stage.load(mode="overwrite")
+        copies.append(sum(statement.startswith("COPY") for statement in sent))
+        assert sf.rows() == ROWS
+    assert copies == [3, 1, 3, 1]
+
+
+def test_known_columns_settle_what_a_file_leaves_open(sf, stage):
+    sf.sql("CREATE TABLE T (NAME TEXT, CITY TEXT)", "CREATE TABLE ONE (TAGS TEXT)")
+    stage.put("Staff\nname;city\nLee, Ann;Paris\n")
+    stage.load()
+    stage.put("tags\na;b\nc;d\n")
+    stage.load(target={"table": "ONE"})
+    assert (sf.rows(), sf.rows("ONE")) == ([("Lee, Ann", "Paris")], [("a;b",), ("c;d",)])
+
+
+def test_a_reworded_header_fills_the_same_column(sf, stage):
+    stage.put("id,ordered_on,Share %\n1,a,x\n")
+    stage.put("ID,orderedOn,share%\n2,b,y\n", "b.csv")
+    stage.load()
+    stage.put("Id,Ordered On,Share $\n3,c,z\n", "c.csv")
+    stage.load(options={"files": ["c.csv"]})
+    assert list(sf.types()) == ["ID", "ORDERED_ON", "Share %", "Share $"]
+    assert sf.rows() == [("1", "a", "x", None), ("2", "b", "y", None), ("3", "c", None, "z")]
+
+
+def test_dates_that_start_with_their_year(sf, stage):
+    days = ("2024-03-04", "2024/03/04", "2024.3.4", "2024-3-4")
+    stage.put("d,t,c\n" + "".join(f"{day},{day} 05:06,{day}\n" for day in days) + "20240304,,\n")
+    stage.load(source={"read": {"schema": "d DATE, t TIMESTAMP"}}, transform={"cast": {"c": "date"}})
+    day = date(2024, 3, 4)
+    assert Counter(sf.rows()) == {(day, datetime(2024, 3, 4, 5, 6), day): 4, (day, None, None): 1}
 
 
 @pytest.mark.parametrize(
@@ -59,21 +110,20 @@ def test_quotes_and_backslashes_keep_their_text(sf, stage):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id;name\n1;a\n", r"line 1: .*delimiter: ';'"),
-        ('"id";"name"\n', r"line 1 .*options.delimiter"),
-        ("Sales report\nid,name\n1,a\n", r"line 2 \(2 rows\): the row has more fields.*skip_rows"),
-        ("Sales report,\nid,name\n1,a\n", r"line 2 .*empty name.*skip_rows"),
+        ("id;price, net\n1;1,5\n", r"line 1: what separates .*delimiter: ',' or .*delimiter: ';'"),
+        ("tags\na;b\nc;d\n", r"line 1: what separates .*delimiter: ';'.*skip_rows"),
+        ("Staff\nname,city\nAnn,Paris\n", r"line 1: .*may be a title or the header.*skip_rows"),
+        ("Sales, May\nid,name\n1,a\n", r"line 1: .*trim_space.*skip_rows"),
+        ("id,name,\n1,a,b\n", r"line 2 .*empty name"),
         ("id,name\n1,a\n2\n", r"st/in/a.csv, line 3 \(1 row\): the row has fewer fields"),
         ("id,name\n1,a,\n", r"line 2 .*more fields"),
         ('id,name\n1,"cut o', r"line 2 .*never closed"),
         ("id,name\n1,a\nid,name\n2,b\n", r"line 3 .*repeats the header"),
-        ("id,name\r1,a\r", "record_delimiter"),
-        ("id, name\n1, a\n", "trim_space"),
         ("id,ID\n1,2\n", "has ID twice"),
         ("1,a\n2,b\n", "options.header"),
         (CLEAN.encode("cp1252"), r"line 2 .*options.encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "not valid csv"),
-        ("\n\n", "hold no records"),
+        ("\n\n", "holds no records"),
     ],
 )
 def test_what_cannot_be_read_is_named(stage, content, message):

@@ -8,7 +8,13 @@ import pytest
 from pyarrow import parquet
 
 from airflow_provider_contractforge_snowflake import plan_snowflake_contract
-from airflow_provider_contractforge_snowflake.errors import ContractError, ContractForgeError, QualityError, SourceError
+from airflow_provider_contractforge_snowflake.errors import (
+    ContractError,
+    ContractForgeError,
+    QualityError,
+    SourceError,
+    SourceUnavailableError,
+)
 from airflow_provider_contractforge_snowflake.local import LocalSnowflake
 from airflow_provider_contractforge_snowflake.session import Session
 from tests.helpers import EVIDENCE, Account, contract
@@ -111,9 +117,57 @@ def test_a_changed_file_stops_the_run_until_the_author_decides(sf, stage):
         stage.load(source=INCREMENTAL)
     stage.load(options={"on_changed_file": "ignore"}, source=INCREMENTAL)
     assert sf.rows() == [("1",)]
-    stage.load(options={"on_changed_file": "reload"}, source=INCREMENTAL)
+    with pytest.raises(SourceError, match=r"could double their rows.*--full-refresh"):
+        stage.load(options={"on_changed_file": "reload"}, source=INCREMENTAL)
+    stage.load(options={"on_changed_file": "append"}, source=INCREMENTAL)
     stage.load(source=INCREMENTAL)
     assert sf.rows() == [("1",), ("2",)]
+
+
+def test_a_changed_file_is_merged_again(sf, stage):
+    for value in ("old", "new"):
+        stage.put(f"id,v\n1,{value}\n")
+        stage.load(options={"on_changed_file": "reload"}, source=INCREMENTAL, mode="upsert", merge_keys="id")
+    assert sf.rows() == [("1", "new")]
+
+
+def test_a_file_that_is_replaced_or_removed_during_a_run(sf, stage, local_snowflake):
+    other = Session(local_snowflake.connect())
+    stage.put("id\n1\n")
+    local_snowflake.before("^COPY INTO", lambda *_: other.put(io.BytesIO(b"id\n2\n"), "@LAB.S.ST/in/a.csv"))
+    with pytest.raises(SourceUnavailableError, match=r"a\.csv was replaced"):
+        stage.load(source=INCREMENTAL)
+    for _ in range(2):
+        stage.load(source=INCREMENTAL)
+    assert sf.rows() == [("2",)]
+    local_snowflake.before("^COPY INTO", lambda *_: other.execute("REMOVE @LAB.S.ST/in/"))
+    with pytest.raises(SourceUnavailableError, match=r"a\.csv was removed"):
+        stage.load(target={"table": "U"})
+
+
+def test_hidden_and_staging_folders_are_not_data(sf, stage):
+    hidden = (".hive-staging_hive_1/-ext-10000/part-0", "_temporary/0/part-0", "__MACOSX/a", ".a", "~$a", "a._COPYING_")
+    for name in (*hidden, "part-0", "_own.csv", "_day=1/.part-0"):
+        stage.put(f"name\n{name}\n", name)
+    assert stage.load()["metrics"]["source"]["files_without_data"] == 7
+    stage.load(source={"path": "@ST/in/_temporary/"})
+    assert sf.rows() == [("_own.csv",), ("_temporary/0/part-0",), ("part-0",)]
+    stage.put("{}", "_delta_log/0.json")
+    with pytest.raises(SourceError, match="log of a Delta"):
+        stage.load()
+
+
+def test_partition_folders_become_columns(sf, stage):
+    stage.put("id\n1\n", "month=01/city=S%C3%A3o Paulo/part-0")
+    stage.put("id\n2\n", "month=12/city=__HIVE_DEFAULT_PARTITION__/part-0")
+    stage.load(source={"read": {"schema": "id INT, month INT"}})
+    assert (list(sf.types()), sf.rows()) == (["ID", "MONTH", "CITY"], [(1, 1, "São Paulo"), (2, 12, None)])
+    one_month = {"path": "@ST/in/month=12/"}
+    stage.load(source=one_month, mode="overwrite")
+    assert sf.rows() == [(2, 12, None)]
+    stage.load(source=one_month, target={"table": "BELOW"})
+    stage.load(options={"partition_columns": False}, target={"table": "PLAIN"})
+    assert (list(sf.types("BELOW")), list(sf.types("PLAIN"))) == (["ID", "CITY"], ["ID"])
 
 
 def test_a_rejected_file_is_loaded_once_it_is_mended(sf, stage):
@@ -216,7 +270,7 @@ def test_an_empty_file_whose_listed_size_is_padded(sf, stage):
     stage.put("", "empty.csv")
     assert sf.sql("LIST @ST")[0][1] == 16
     sf.sql("CREATE TABLE T AS SELECT 0 AS ID")
-    with pytest.raises(SourceError, match="hold no records"):
+    with pytest.raises(SourceError, match="holds no records"):
         stage.load(mode="overwrite")
     stage.put("id\n1\n")
     stage.load(source=INCREMENTAL, target={"table": "U"})

@@ -86,7 +86,7 @@ def test_json_by_name(sf, stage):
         ('{"id": 1}\n[[2]]', "not an object"),
         ('{"id": 1}\n{"id": 2', "line 2 .*not valid json"),
         ('{"id": 1, "id": 2}', "duplicate"),
-        ("[]", "hold no records"),
+        ("[]", "holds no records"),
     ],
 )
 def test_json_that_cannot_be_read_by_name(stage, content, message):

@@ -156,8 +156,8 @@ def test_a_named_format_without_a_header(sf, gate):
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        (["id;name\n1;a\n"], "", "Set DELIMITER = ';' in copy_options"),
-        (["Orders\nid,name\n1,a\n"], "", "SKIP_ROWS in copy_options"),
+        (["x;y,z\n1;2,3\n"], "", "DELIMITER = ';' in copy_options"),
+        (["Orders\nx,y\nb,a\n"], "", "SKIP_ROWS in copy_options"),
         (["id,name,note\n1,a,x\n"], "", 'The files have "NOTE", which LAB.S.T lacks'),
         ([CSV, "id,name\n3,c,extra\n"], "ON_ERROR = CONTINUE", "1.csv, line 2"),
         ([CSV], "CREDENTIALS = (AWS_SECRET_KEY = 'hunter2')", "use a storage integration"),

@@ -112,7 +112,7 @@ class AvroFiles:
 
     def _read_schemas(self, files: list[File]) -> None:
         landing = self._landing
-        table, _ = landing.copy(files, avro.head_layout(), avro.head_format(landing.options))
+        table, _ = landing.copy({avro.head_format(landing.options): files}, avro.HEAD_LAYOUT)
         for header, names in landing.run.session.execute(avro.headers(table)).rows:
             if schema := parse_header(header):
                 self._schemas[schema] = json.loads(names)

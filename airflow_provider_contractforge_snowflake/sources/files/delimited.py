@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from ...errors import Message, SourceError, option
 from ...sql import files as sql
 from ...sql.conditions import FALSE, all_of, any_of
-from ...sql.file_options import FileOptions
 from ...sql.quoting import literal, new_name, unquote
+from .dialect import Cells, count_titles, is_data, is_spaced, name_key, rival_separator
+from .heads import Head, land
 from .landing import Field, Landing, Records
 from .places import File
 
 # Fields that are landed before anything is known of a file's width, and beyond the width that is known.
 _FIRST_WIDTH, _SPARE_WIDTH = 40, 8
-_DATA = re.compile(r"[+-]?[0-9][0-9.,:/ -]*")
-_SEPARATORS = ";\t|"
 _TITLE = Message(" If the file starts with title rows, give their number in ", option("skip_rows"), ".")
 _LAYOUT = "__CF_LAYOUT"
 
@@ -35,6 +34,11 @@ class _Layout:
     header: tuple[str, ...]
     header_row: int
 
+    @property
+    def needed(self) -> int:
+        """The fields that a row must have. A header may end in a separator that the rows lack."""
+        return max((position for position, name in enumerate(self.names, 1) if name != ""), default=1)
+
 
 def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]) -> Records:
     """`typed` are the names in the declared schema, and `target` those of the target's columns."""
@@ -47,29 +51,36 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
     if options.skip_header:
         skipped = options.skip_header - bool(header)
     positions = [int(found) for text in options.expressions.values() for found in re.findall(r"\$(\d+)", text)]
-    known = max(len(target), len(typed), len(options.columns), cache.file_width, *positions)
-    width = 2 if landing.data_format == "text" else min(known + _SPARE_WIDTH if known else _FIRST_WIDTH, sql.MAX_FIELDS)
-    while True:
-        landing.fill(width, skipped)
-        first = landing.run.session.execute(sql.first_records(landing.table, width)).rows
-        if (needed := max((row[3] or 0 for row in first), default=0)) <= width:
-            break
-        width = needed
+    seen = max(len(target), len(typed), len(options.columns), cache.file_width, *positions)
+    width = 2 if landing.data_format == "text" else min(seen + _SPARE_WIDTH if seen else _FIRST_WIDTH, sql.MAX_FIELDS)
+    wordings = _wordings(landing, typed, target)
+    known = set(map(name_key, wordings))
+    listed = options.columns or (typed if header is False else ())
+    if header is False and len(listed or target) == 1:
+        landing.options = options.model_copy(update={"delimiter": options.delimiter or ","})
+    heads, width = land(landing, width, skipped, known)
 
     layouts: dict[_Layout, list[str]] = {}
-    readable = set(landing.readable)
-    for name, row, origin, _, *values in first:
-        file, cells = landing.file(name), tuple(value for value in values if value is not None)
-        landing.offsets[file] = skipped + 1 - origin
+    for file in (file for file in landing.readable if file in heads):
+        head = heads[file]
         try:
-            if file in readable:
-                names = _names(landing, cells, header, options.columns or (typed if header is False else ()), target)
-                if len(cells) == sql.MAX_FIELDS or max(positions, default=0) > len(cells):
-                    raise _Unusable(f"it has {len(cells)} fields, which is too many or fewer than the columns need.")
-                layout = _Layout(names, (), 0) if header is False else _Layout(names, cells, row)
-                layouts.setdefault(layout, []).append(name)
+            if header is not False:
+                _drop_titles(landing, head, known)
+            if landing.data_format == "csv" and not landing.place.converted:
+                _require_dialect(landing, file, head.records, known)
+            cells = head.records[0]
+            if header is False:
+                layout = _Layout(_positional(landing, cells, listed, target), (), 0)
+            else:
+                layout = _Layout(
+                    _names(landing, _reworded(cells, wordings), header, listed, target), cells, head.rows[0]
+                )
+                wordings |= {name.upper(): name for name in layout.names if name and name.upper() not in wordings}
+            if len(cells) == sql.MAX_FIELDS or max(positions, default=0) > len(cells):
+                raise _Unusable(f"it has {len(cells)} fields, which is too many or fewer than the columns need.")
+            layouts.setdefault(layout, []).append(head.name)
         except _Unusable as fault:
-            landing.reject(file, row + landing.offsets[file], fault.text)
+            landing.reject(file, head.rows[0] + landing.offsets[file], fault.text)
     layouts = _alike(landing, layouts, typed)
     if not layouts:
         return Records(f"SELECT * FROM {landing.table}", [], blank=f"NOT {sql.has_text(width)}")
@@ -77,19 +88,45 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
     return _records(landing, layouts, width, typed)
 
 
+def _wordings(landing: Landing, typed: Sequence[str], target: Sequence[str]) -> dict[str, str]:
+    """The names that a header may have, by their upper case. The contract's come before the target's."""
+    contract = landing.run.contract
+    made = {unquote(name).upper() for name in (*contract.column_mapping.values(), *contract.transform.derive)}
+    later = () if contract.effective_shape else (*map(unquote, contract.merge_keys), *target)
+    declared = map(unquote, (*landing.options.columns, *typed, *contract.column_mapping, *contract.select_columns))
+    return {name.upper(): name for name in (*declared, *(name for name in later if name.upper() not in made))}
+
+
+def _reworded(cells: Cells, wordings: dict[str, str]) -> list[str]:
+    """A header's names. One that is a known name in other words, which the header lacks, becomes that name."""
+    names = [cell.strip() for cell in cells]
+    present = {name.upper() for name in names}
+    lacking = {name_key(name): name for folded, name in reversed(wordings.items()) if folded not in present}
+    return [name if name.upper() in wordings else lacking.pop(name_key(name), name) for name in names]
+
+
+def _drop_titles(landing: Landing, head: Head, known: Set[str]) -> None:
+    if landing.options.model_fields_set & {"skip_rows", "skip_header"}:
+        return
+    titles = count_titles(head.records, known)
+    if titles is None:
+        raise _Unusable(
+            "it has fewer fields than a row below, and may be a title or the header. Give the number of title rows, "
+            "even 0, in ",
+            option("skip_rows"),
+            ".",
+        )
+    del head.rows[:titles], head.records[:titles]
+    landing.title_rows += titles
+
+
 def _names(
-    landing: Landing, cells: tuple[str, ...], header: bool | None, listed: Sequence[str], target: Sequence[str]
+    landing: Landing, found: list[str], header: bool | None, listed: Sequence[str], target: Sequence[str]
 ) -> tuple[str | None, ...]:
     """The column of each of a file's fields. An empty name is a field that must be empty, None one left out."""
-    options = landing.options
-    if landing.data_format == "csv":
-        _require_dialect(options, cells, single=len(listed) == 1)
-    if header is False:
-        return _positional(landing, cells, listed, target)
-    found = [cell.strip() for cell in cells]
     folded, wanted = [name.upper() for name in found], {unquote(name).upper(): name for name in listed}
     expected = set(wanted) or _expected(landing, target)
-    if header is None and (expected.isdisjoint(folded) if expected else any(map(_DATA.fullmatch, found))):
+    if header is None and (expected.isdisjoint(folded) if expected else any(map(is_data, found))):
         raise _Unusable("its first row may be data or a header. Say which with ", option("header"), ".", _TITLE)
     if twice := [name for name, count in Counter(filter(None, folded)).items() if count > 1]:
         which = "a name" if landing.run.journal.private else twice[0]
@@ -104,16 +141,18 @@ def _names(
     return tuple(map(new_name, listed))
 
 
-def _require_dialect(options: FileOptions, cells: tuple[str, ...], *, single: bool) -> None:
-    """Refuse a first record that shows a spelling which the author has not declared."""
-    if options.record_delimiter is None and any(re.search(r"\r(?!\n)", cell) for cell in cells):
-        raise _Unusable("its lines end in a carriage return alone. Set ", option("record_delimiter", "\r"), ".")
-    if len(cells) == 1 and options.delimiter is None and not single:
-        for separator in _SEPARATORS:
-            if separator in cells[0]:
-                raise _Unusable("it has no comma between fields. Set ", option("delimiter", separator), ".", _TITLE)
-    if len(cells) > 1 and options.trim_space is None and all(cell.startswith(" ") for cell in cells[1:]):
-        raise _Unusable("a space follows each separator. Say with ", option("trim_space"), " whether to drop it.")
+def _require_dialect(landing: Landing, file: File, records: list[Cells], known: Set[str]) -> None:
+    """Refuse a file that can be read in two ways."""
+    options, separator = landing.options, landing.separator(file)
+    if options.record_delimiter is None and re.search(r"\r(?!\n)", "".join(records[0])):
+        advice = landing.advice(" If that ends a line, set ", option("record_delimiter", "\r"), ".")
+        raise _Unusable("its first row holds a carriage return.", advice)
+    if options.delimiter is None and (rival := rival_separator(records, separator, known)):
+        choices = Message(option("delimiter", rival), " or ", option("delimiter", separator))
+        raise _Unusable("what separates its fields is not clear. Set ", choices, ".", _TITLE)
+    if options.trim_space is None and is_spaced(records[0]):
+        advice = Message("Say with ", option("trim_space"), " whether to drop it.")
+        raise _Unusable("a space follows each separator of its first row, and not of all others. ", advice, _TITLE)
 
 
 def _positional(
@@ -192,7 +231,7 @@ def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, ty
         repeated.append(all_of(*same) if len(layout.header) > 1 else FALSE)
     expected = "its header" if next(iter(layouts)).header else "expected"
     faults = {
-        each([f"{sql.field(len(layout.names))} IS NULL" for layout in layouts]): Message(
+        each([f"{sql.field(layout.needed)} IS NULL" for layout in layouts]): Message(
             f"the row has fewer fields than {expected}. The file may be cut off, or end in a footer."
         ),
         each([f"{sql.field(len(layout.names) + 1)} IS NOT NULL" for layout in layouts]): Message(

@@ -7,17 +7,19 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ... import errors
 from ...context import RunContext
-from ...errors import Message, SourceError, option
+from ...errors import Message, SourceError, SourceUnavailableError, option
 from ...sql import files as sql
 from ...sql.conditions import FALSE
-from ...sql.file_options import METADATA, FileOptions
-from ...sql.quoting import Table
+from ...sql.file_options import METADATA, FileOptions, applies
+from ...sql.quoting import Table, literal
 from ...sql.types import DataType
+from .dialect import Dialect
 from .places import File, Place
 
 _HINTS = {
-    "UTF": Message(" Declare its encoding in ", option("encoding"), " (CSV only), such as UTF16 or WINDOWS1252."),
+    "UTF": Message(" Declare its encoding in ", option("encoding"), ", such as UTF16 or WINDOWS1252."),
     "instead of field delimiter": Message(" Check ", option("delimiter"), " and quote, and skip_rows for title rows."),
     "enclosing character": Message(" A quote is never closed: the file is cut off, or ", option("quote"), " is wrong."),
 }
@@ -75,7 +77,10 @@ class Records:
 
 @dataclass
 class Landing:
-    """The chosen files. `fill` reads them into `table`."""
+    """The chosen files. `fill` reads them into `table`.
+
+    :param allowed: The options that the source takes, if not all those of its format.
+    """
 
     run: RunContext
     place: Place
@@ -84,12 +89,15 @@ class Landing:
     options: FileOptions
     json_types: Mapping[str, DataType | None] | None = None
     locate: Locate = file_and_line
+    allowed: Collection[str] | None = None
     table: Table = field(init=False)
 
     def __post_init__(self) -> None:
         files, options = self.files, self.options
         self.rejections: list[Rejection] = []
         self.parsed: dict[File, int] = {}
+        self.dialects: dict[File, Dialect] = {}
+        self.title_rows = 0
         # What to add to a file's row numbers to get its line numbers.
         self.offsets: dict[File, int] = {}
         mentioned = " ".join(options.expressions.values()).lower()
@@ -123,6 +131,23 @@ class Landing:
                 pending = ""
         return found
 
+    def separator(self, file: File) -> str:
+        return str(self.options.delimiter or self.dialects.get(file, {}).get("delimiter", ","))
+
+    def metadata_value(self, kind: str) -> str:
+        """SQL over the landing table. A file that the run has uploaded goes by the name of its original."""
+        if kind != "filename" or not self.place.uploaded:
+            return sql.metadata_column(kind)
+        names = " ".join(f"WHEN {literal(file.path)} THEN {literal(file.name)}" for file in self.files)
+        return f"CASE SPLIT_PART({sql.FILE}, '/', -1) {names} END"
+
+    def advice(self, *parts: str | errors.Field | Message) -> Message:
+        """Nothing, if it names an option that the source does not take."""
+        advice = Message(*parts)
+        names = [part.path.rpartition(".")[2] for part in advice.parts if isinstance(part, errors.Field)]
+        taken = (applies(name, self.data_format) if self.allowed is None else name in self.allowed for name in names)
+        return advice if all(taken) else Message()
+
     @property
     def readable(self) -> list[File]:
         rejected = {rejection.file for rejection in self.rejections if rejection.whole}
@@ -153,35 +178,45 @@ class Landing:
                 if file in lacking
                 else f"has {which}, which other files lack"
             )
-            advice = Message("Set ", option("allow_missing_columns", True), " to load NULL where a column is missing.")
-            self.reject(file, None, Message(f"it {found}. ", advice, hint or ""))
+            advice = self.advice(" Set ", option("allow_missing_columns", True), " to load NULL where one is missing.")
+            self.reject(file, None, Message(f"it {found}.", advice, hint or ""))
 
-    def copy(self, files: list[File], layout: sql.Layout, file_format: str) -> tuple[Table, dict[File, Report]]:
-        """Read files into a new temporary table."""
+    def copy(self, formats: Mapping[str, list[File]], layout: sql.Layout) -> tuple[Table, dict[File, Report]]:
+        """Read the files of each file format into one new temporary table."""
         table, reports = self.run.temporary_name("LANDING"), {}
         self.run.create_temporary(table, sql.create_landing(table, layout))
-        for statement in sql.copy_files(table, layout, *self.place.addressed(files), file_format):
-            for row in self.run.session.execute(statement).records:
-                if "file" in row:
-                    reports[self._by_path.get(self.place.path_of(row["file"])) or self.file(row["file"])] = row
-        if unread := [file for file in files if file not in reports]:
-            raise SourceError(
-                f"Snowflake did not read {len(unread)} of the listed files, first {unread[0].name}. Either they were "
-                "removed meanwhile, or the stage has a SIZE_LIMIT."
-            )
+        for file_format, files in formats.items():
+            for statement in sql.copy_files(table, layout, *self.place.addressed(files), file_format):
+                for row in self.run.session.execute(statement).records:
+                    if "file" in row:
+                        reports[self._by_path.get(self.place.path_of(row["file"])) or self.file(row["file"])] = row
+            if unread := [file for file in files if file not in reports]:
+                raise SourceError(
+                    f"Snowflake did not read {len(unread)} of the listed files, first {unread[0].name}. Either they "
+                    "were removed meanwhile, or the stage has a SIZE_LIMIT."
+                )
+        for file, row in reports.items():
+            if re.match("Remote file .* was not found", row.get("first_error") or ""):
+                raise SourceUnavailableError(f"{file.name} was removed while the run read it. Run again.")
         return table, reports
 
     def fill(self, width: int | None = None, skipped_lines: int = 0) -> None:
-        file_format = self.options.format_clause(self.data_format, skipped_lines)
-        self.table, reports = self.copy(self.files, sql.landing_layout(width, self.metadata), file_format)
+        alike: dict[tuple[tuple[str, Any], ...], list[File]] = {}
+        for file in self.files:
+            alike.setdefault(tuple(sorted(self.dialects.get(file, {}).items())), []).append(file)
+        formats = {
+            self.options.model_copy(update=dict(dialect)).format_clause(self.data_format, skipped_lines): files
+            for dialect, files in alike.items()
+        }
+        self.table, reports = self.copy(formats, sql.landing_layout(width, self.metadata))
         self.parsed = {file: int(row["rows_parsed"] or 0) for file, row in reports.items()}
         self.rejections = []
         for file, row in reports.items():
-            if (errors := int(row["errors_seen"] or 0)) or "LOADED" not in row["status"].upper():
+            if (seen := int(row["errors_seen"] or 0)) or "LOADED" not in row["status"].upper():
                 # After a syntax error, only a format with one record to a line is sure to find the next record.
                 whole = self.data_format not in ("jsonl", "ndjson") or not row["rows_loaded"]
                 reason = self._explained(row["first_error"] or row["status"])
-                self.rejections.append(Rejection(file, row["first_error_line"], errors, reason, whole))
+                self.rejections.append(Rejection(file, row["first_error_line"], seen, reason, whole))
         if self.options.tolerates_lines(self.data_format):
             self._count_lines(reports)
 
@@ -191,7 +226,7 @@ class Landing:
         if not broken:
             return
         as_text = options.model_copy(update={"encoding": None}).format_clause("text")
-        table, text_reports = self.copy(broken, sql.landing_layout(1, ()), as_text)
+        table, text_reports = self.copy({as_text: broken}, sql.landing_layout(1, ()))
         query = sql.line_counts(
             table,
             strip_outer_array=options.strip_outer_array is not False,
@@ -211,4 +246,4 @@ class Landing:
     def _explained(self, error: str) -> Message:
         hint = next((hint for sign, hint in _HINTS.items() if sign in error), "")
         told = "" if self.run.journal.private else f": {' '.join(error.split())[:300].rstrip('.')}"
-        return Message(f"it is not valid {self.data_format}{told}.", hint)
+        return Message(f"it is not valid {self.data_format}{told}.", self.advice(hint))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...context import RunContext
-from ...errors import SourceError, StateError
+from ...errors import Field, SourceError, StateError, option
 from ...evidence import EvidenceRows, to_json
 from ...planning.subtargets import uses_pipe
 from ...sql.quoting import literal
@@ -35,14 +35,31 @@ def new_files(run: RunContext, files: list[File], on_changed: str | None) -> lis
     changed = [file for file in files if loaded.get(file.name, file.version) != file.version]
     if changed:
         found = f"{len(changed)} files have changed since they were loaded, first {changed[0].name}."
-        if on_changed in (None, "fail"):
-            raise SourceError(
-                f"{found} Set source.options.on_changed_file: reload loads all their rows again (which doubles them "
-                "in an append), and ignore keeps what was loaded."
-            )
-        run.warn("FILE_CHANGED", f"{found} They are {'loaded again' if on_changed == 'reload' else 'ignored'}.")
-    again = set(changed) if on_changed == "reload" else set()
+        if on_changed in (None, "fail") or (on_changed == "reload" and run.contract.mode.traits.appends):
+            raise SourceError(found, *_choices(run))
+        run.warn("FILE_CHANGED", f"{found} They are {'ignored' if on_changed == 'ignore' else 'loaded again'}.")
+    again = set() if on_changed == "ignore" else set(changed)
     return [file for file in files if file.name not in loaded or file in again]
+
+
+def _choices(run: RunContext) -> tuple[str | Field, ...]:
+    keep = option("on_changed_file", "ignore")
+    if not run.contract.mode.traits.appends:
+        return (
+            " Set ",
+            option("on_changed_file", "reload"),
+            " to load them again, or ",
+            keep,
+            " to keep what was loaded.",
+        )
+    return (
+        f" Appending them could double their rows. To load all files afresh, run `{run.command('run --full-refresh')}`."
+        " If a rewritten file holds only new rows, set ",
+        option("on_changed_file", "append"),
+        ". To keep what was loaded, set ",
+        keep,
+        ".",
+    )
 
 
 def _require_still_staged(run: RunContext, files: list[File]) -> None:

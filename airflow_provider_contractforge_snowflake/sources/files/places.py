@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ...context import RunContext
-from ...errors import ContractError, Field, SourceError, option
+from ...errors import ContractError, Field, SourceError, SourceUnavailableError, option
 from ...sql.file_options import FileOptions
 from ...sql.fragments import PLACEHOLDER
 from ...sql.quoting import Table, literal, new_name, object_name, split_name
@@ -18,10 +19,12 @@ from ...sql.quoting import Table, literal, new_name, object_name, split_name
 USER_STAGE = "@~"
 _PATH = Field("source.path")
 _LOCATION = re.compile(r'@?((?:"[^"]*"|[^/"])+)(?:/(.*))?', re.DOTALL)
-# What Spark, Hadoop, cloud consoles and macOS leave beside the data.
-_MARKER = re.compile(
-    r"(.*/)?(_SUCCESS|_(committed|started)_\w+|_(common_)?metadata|\.[^/]*\.crc|\.DS_Store|[^/]*_\$folder\$|_temporary/.*)"
+# What Spark, Hadoop, cloud consoles and desktops leave beside the data: hidden and staging folders, hidden files,
+# markers, and files that are being written.
+_NO_DATA = re.compile(
+    r"(.*/)?(\..*|_[^/=]*/.*|_SUCCESS|_(committed|started)_\w+|_(common_)?metadata|[^/]*(_\$folder\$|\._COPYING_)|~\$.*)"
 )
+_TABLE_LOG = re.compile(r"(.*/)?(_delta_log|\.hoodie)/.*")
 # Where our default is not Snowflake's, a format that the author made keeps its own meaning.
 _SIGNIFICANT = ("TYPE", "ESCAPE_UNENCLOSED_FIELD", "FIELD_OPTIONALLY_ENCLOSED_BY", "STRIP_OUTER_ARRAY")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)")
@@ -30,12 +33,16 @@ _DESCRIBED_ESCAPES = {"\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"'
 
 @dataclass(frozen=True)
 class File:
-    """`name` is as LIST gives it, `path` is relative to the stage, and `version` changes with the content."""
+    """`name` is as its owner knows it, `path` is relative to the stage, and `version` changes with the content.
+
+    :param inner: Its path below the folder that the source names. Empty if the source names the file itself.
+    """
 
     name: str
     path: str
     size: int
     version: str
+    inner: str = field(default="", compare=False)
 
 
 @dataclass
@@ -47,6 +54,8 @@ class Place:
     :param url: The URL of an external stage.
     :param named: LIST starts each name of such an internal stage with the stage's own.
     :param file_format: The properties of the stage's own file format, if it has one.
+    :param uploaded: The run has put the files there, under names of its own.
+    :param converted: It has also written them, from files of another format.
     """
 
     stage: str
@@ -55,6 +64,8 @@ class Place:
     url: str | None = None
     named: bool = True
     file_format: dict[str, Any] = field(default_factory=dict)
+    uploaded: bool = False
+    converted: bool = False
 
     def path_of(self, name: str) -> str | None:
         """The path of a file as LIST or COPY names it. None if it is not in the stage's folder."""
@@ -69,6 +80,10 @@ class Place:
         if self.url:
             return file.name.split("/", 4 if self.url.lower().startswith("azure") else 3)[-1]
         return file.path if self.named else f"{USER_STAGE}/{file.path}"
+
+    def source_name(self, file: File) -> str:
+        """What the `filename` of `metadata_columns` holds."""
+        return file.name if self.uploaded else self.filename(file)
 
     def addressed(self, files: list[File]) -> tuple[str, list[str]]:
         """A location and the FILES within it. Snowflake puts no separator between a stage's URL and a name."""
@@ -182,29 +197,50 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 def list_files(run: RunContext, place: Place, options: FileOptions) -> tuple[list[File], list[File]]:
     """The files to read, and those beside them that hold no data."""
-    listed = _listed(run, place)
+    return choose_files(run, place, _listed(run, place), options)
+
+
+def choose_files(
+    run: RunContext, place: Place, listed: Mapping[str, File], options: FileOptions
+) -> tuple[list[File], list[File]]:
+    """The same, from the files whose paths start with the place's."""
     folder = f"{place.path.rstrip('/')}/".lstrip("/")
+    # PUT compresses by default.
+    single = listed.get(place.path) or listed.get(f"{place.path}.gz")
+    chosen = [replace(file, inner=path[len(folder) :]) for path, file in listed.items() if path.startswith(folder)]
     if options.files:
         wanted = [folder + run.fill_text(name).lstrip("/") for name in options.files]
         if missing := [path for path in wanted if path not in listed]:
             raise SourceError(f"{len(missing)} of ", option("files"), f" are not at {place.shown}, first {missing[0]}.")
-        chosen = [listed[path] for path in wanted]
-    elif place.path in listed:
-        chosen, folder = [listed[place.path]], place.path[: place.path.rfind("/") + 1]
-    else:
-        chosen = [file for path, file in listed.items() if path.startswith(folder)]
-        # PUT compresses by default.
-        if not chosen and (compressed := listed.get(f"{place.path}.gz")):
-            chosen, folder = [compressed], place.path[: place.path.rfind("/") + 1]
+        chosen = [replace(listed[path], inner=path[len(folder) :]) for path in wanted]
+    elif single and (single.path == place.path or not chosen):
+        chosen, folder = [single], place.path[: place.path.rfind("/") + 1]
+    logs = [file for file in chosen if _TABLE_LOG.fullmatch(file.inner)]
     chosen = _matching(run, chosen, folder, options)
-    idle = [file for file in chosen if not file.size or _MARKER.fullmatch(file.path[len(folder) :])]
+    idle = [file for file in chosen if not file.size or (is_marker(file) and not options.files)]
+    if logs and not (options.pattern or options.glob):
+        raise SourceError(
+            f"{logs[0].name} is the log of a Delta or Hudi table, whose files also hold the rows that were deleted. "
+            "Read it as an `iceberg_table`."
+        )
     skipped = set(idle)
     return [file for file in chosen if file not in skipped], idle
 
 
 def is_marker(file: File) -> bool:
     """Whether a file is one that a writer leaves beside its data."""
-    return _MARKER.fullmatch(file.path) is not None
+    return _NO_DATA.fullmatch(file.inner) is not None
+
+
+def require_unchanged(run: RunContext, place: Place, files: list[File]) -> None:
+    """The ledger must hold the version that was read, and COPY does not say which that was."""
+    listed = _listed(run, place) if files else {}
+    if changed := [file for file in files if listed.get(file.path, file) != file]:
+        raise replaced(changed[0])
+
+
+def replaced(file: File) -> SourceUnavailableError:
+    return SourceUnavailableError(f"{file.name} was replaced while the run read it. Nothing was loaded: run again.")
 
 
 def _listed(run: RunContext, place: Place) -> dict[str, File]:

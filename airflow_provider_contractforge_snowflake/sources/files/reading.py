@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,9 +21,10 @@ from ...sql.types import Column, DataType
 from ..base import Extract, Reader
 from .columns import Typed, type_columns
 from .delimited import read_delimited
-from .landing import Landing, Locate, Rejection, file_and_line
+from .landing import Landing, Locate, Records, Rejection, file_and_line
 from .ledger import new_files, record_files, require_no_pipe
-from .places import File, Place, find_place, inherited_format, is_marker, list_files
+from .partitions import partition_fields
+from .places import File, Place, find_place, inherited_format, is_marker, list_files, require_unchanged
 from .structured import read_structured
 
 _SHOWN_REJECTIONS = 5
@@ -35,11 +36,13 @@ class FileReader(Reader):
         place, data_format, options = self.settings(existing)
         files, idle = list_files(run, place, options)
         if not source.traits.has_ledger:
-            extract = _read(Landing(run, place, files, data_format, options), existing, idle)[0]
-            return _require_records(run, extract, options)
+            landing = Landing(run, place, files, data_format, options)
+            extract = _read(landing, existing, idle)[0]
+            return _require_records(landing, extract, idle)
         require_no_pipe(run)
         new = new_files(run, files, options.on_changed_file)
         extract, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)
+        require_unchanged(run, place, new)
         metrics = {**extract.metrics, "files_loaded_before": len(files) - len(new)}
         return replace(extract, metrics=metrics, record=partial(record_files, run, loaded, place.shown, metrics))
 
@@ -96,6 +99,7 @@ def load_files(
     inputs: list[str],
     types: Mapping[str, DataType | None] | None = None,
     locate: Locate = file_and_line,
+    allowed: Collection[str] = (),
 ) -> Extract:
     """The rows of every file on an internal stage that the run has filled itself.
 
@@ -104,12 +108,13 @@ def load_files(
     :param inputs: Where the files came from, for lineage and for messages.
     :param types: The type of each key of JSON records (None if it holds only nulls), if the caller has seen them all.
     :param locate: Names the place in the inputs from which a file's line came.
+    :param allowed: The options that the source takes, which are the only ones that a message advises.
     """
     place = Place(f"@{stage}", "", ", ".join(inputs))
     data_format, settled = settle_format(run, place, data_format, FileOptions.of(options))
     files, idle = list_files(run, place, settled)
-    extract = _read(Landing(run, place, files, data_format, settled, types, locate), existing, idle)[0]
-    return replace(_require_records(run, extract, settled), inputs=inputs)
+    landing = Landing(run, place, files, data_format, settled, types, locate, allowed)
+    return replace(_require_records(landing, _read(landing, existing, idle)[0], idle), inputs=inputs)
 
 
 def settle_format(
@@ -135,24 +140,45 @@ def settle_format(
     return data_format, options
 
 
-def _require_records(run: RunContext, extract: Extract, options: FileOptions) -> Extract:
+def _require_records(landing: Landing, extract: Extract, idle: list[File]) -> Extract:
     if extract.sql is None:
-        place, metrics = extract.inputs[0], extract.metrics
-        if run.source_kind.external:
+        place, hint = landing.place.shown, Message()
+        if landing.run.source_kind.external:
             raise SourceError(f"{place} holds neither a header nor a record.")
-        found = f"The files at {place} hold no records." if metrics["files"] else f"There is no file at {place}."
-        if idle := metrics.get("files_without_data"):
-            found += f" {idle} that are empty or only markers were passed over."
-        if not options.allow_no_files:
-            raise SourceError(
-                f"{found} A path names one file or one folder, in its letter case. Wildcards go in ",
-                option("glob"),
-                ". If this is normal, set ",
-                option("allow_no_files", True),
-                ".",
+        if empty := landing.files or [file for file in idle if not is_marker(file)]:
+            found = f"The files at {place} hold no records." if empty[1:] else f"{empty[0].name} holds no records."
+        else:
+            found = f"There is no file at {place}"
+            found += f", but for {len(idle)} that are hidden or markers." if idle else "."
+            hint = Message(
+                " A path names one file or one folder, in its letter case. Wildcards go in ", option("glob"), "."
             )
-        run.warn("NO_FILES", f"{found} The target is left as it is.")
+        if not landing.options.allow_no_files:
+            advice = landing.advice(" If this is normal, set ", option("allow_no_files", True), ".")
+            raise SourceError(found, hint, advice)
+        landing.run.warn("NO_FILES", f"{found} The target is left as it is.")
     return extract
+
+
+def _records(landing: Landing, schema: Mapping[str, DataType], existing: Sequence[Column] | None) -> Records:
+    """Land the files. Their columns are their own fields, and the partition folders that no field is named like."""
+    expected = {column.name.upper(): column.type for column in existing or ()}
+    partitions = partition_fields(landing, expected | {unquote(name).upper(): type_ for name, type_ in schema.items()})
+    keys = {one.name for one in partitions}
+    typed = [name for name in schema if unquote(name).upper() not in keys]
+    if FORMAT_TYPES[landing.data_format] == "CSV":
+        history = landing.run.contract.snowflake.history_columns.names.values()
+        reserved = {*RESERVED_COLUMNS, *(unquote(name).lower() for name in history)}
+        target = [column.name for column in existing or () if column.name.lower() not in reserved]
+        records = read_delimited(landing, typed, [name for name in target if name.upper() not in keys])
+    else:
+        records = read_structured(landing, typed, existing)
+    if own := {one.name.upper() for one in records.fields}:
+        taken = own | {unquote(name).upper() for name in landing.options.metadata_columns}
+        records.fields += [one for one in partitions if one.name not in taken]
+        if unread := [name for name in typed if unquote(name).upper() not in own]:
+            raise SourceError(f"source.read.schema declares {unread[0]}, which is not a field that is read by name.")
+    return records
 
 
 def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File]) -> tuple[Extract, list[File]]:
@@ -162,17 +188,7 @@ def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File])
     if not files:
         return Extract(None, [landing.place.shown], metrics=metrics), []
     schema = declared_schema(run.contract.source)
-    if FORMAT_TYPES[landing.data_format] == "CSV":
-        history = run.contract.snowflake.history_columns.names.values()
-        reserved = {*RESERVED_COLUMNS, *(unquote(name).lower() for name in history)}
-        target = [column.name for column in existing or () if column.name.lower() not in reserved]
-        records = read_delimited(landing, list(schema), target)
-    else:
-        records = read_structured(landing, list(schema), existing)
-    present = {one.name.upper() for one in records.fields}
-    if present and (unread := [name for name in schema if unquote(name).upper() not in present]):
-        raise SourceError(f"source.read.schema declares {unread[0]}, which is not a field that is read by name.")
-    typed = type_columns(landing, records, schema, existing)
+    typed = type_columns(landing, _records(landing, schema, existing), schema, existing)
     checked = sql.with_faults(typed.source, [condition for condition, *_ in typed.checks])
     good, blank, landed_as = _count_rows(landing, typed, checked)
     dropped = _tolerate(landing, good, metrics)
@@ -180,7 +196,8 @@ def _read(landing: Landing, existing: Sequence[Column] | None, idle: list[File])
     metrics |= {"files": len(kept), "file_bytes": sum(file.size for file in kept)}
     empty = [file for file in kept if not good[file]] + [file for file in idle if not is_marker(file)]
     _note_unread(landing, empty if good.keys() - dropped else [], metrics)
-    metrics |= {"file_rows": sum(good[file] for file in kept), **({"blank_rows": blank} if blank else {})}
+    metrics |= {"file_rows": sum(good[file] for file in kept)}
+    metrics |= {name: count for name, count in (("blank_rows", blank), ("title_rows", landing.title_rows)) if count}
     extract = Extract(None, [landing.place.shown], metrics=metrics)
     if typed.columns and (metrics["file_rows"] or not is_json or schema or landing.json_types):
         left_out = [landed_as[file] for file in files if file in dropped and file in landed_as]
@@ -242,7 +259,7 @@ def _tolerate(landing: Landing, good: Counter[File], metrics: dict[str, Any]) ->
         raise SourceError(f"{landing.place.shown} cannot be loaded.\n", rejections[0].message(landing.locate))
     if len(dropped) > options.max_rejected_files or rows > options.max_rejected_rows:
         needed = "max_rejected_files" if len(dropped) > options.max_rejected_files else "max_rejected_rows"
-        raise SourceError(found, "\nTo load the rest without them, raise ", option(needed), ".")
+        raise SourceError(found, landing.advice("\nTo load the rest without them, raise ", option(needed), "."))
     # An incremental load of nothing takes nothing away.
     if not landing.run.contract.source.traits.incremental and not good.keys() - dropped:
         raise SourceError(found, "\nNo row is left to load.")
@@ -282,11 +299,11 @@ def _project(extract: Extract, landing: Landing, typed: Typed, source: str, cond
         raise SourceError(f"The files have a column {min(taken)} of their own: rename it in metadata_columns.")
     volatile = {name.upper() for name, kind in extra.items() if kind == "start_scan_time"}
     if not options.expressions:
-        values = typed.values | {name: sql.metadata_column(kind) for name, kind in extra.items()}
+        values = typed.values | {name: landing.metadata_value(kind) for name, kind in extra.items()}
         columns = [*typed.columns, *(Column(name, sql.METADATA_TYPES[kind]) for name, kind in extra.items())]
         return replace(extract, sql=sql.select(values, source, condition), columns=columns, volatile=volatile)
     # `$1` is the first column of a subquery as well as the first field of a file, so the author's SQL stays as it is.
-    metadata = {f"METADATA${kind.upper()}": sql.metadata_column(kind) for kind in landing.metadata}
+    metadata = {f"METADATA${kind.upper()}": landing.metadata_value(kind) for kind in landing.metadata}
     given = {new_name(name): landing.run.fill_sql(text) for name, text in options.expressions.items()}
     items = [f"{embed(text)} AS {quote(name)}" for name, text in given.items()]
     items += [f"{quote(f'METADATA${kind.upper()}')} AS {quote(name)}" for name, kind in extra.items()]

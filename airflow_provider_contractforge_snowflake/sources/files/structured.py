@@ -56,7 +56,9 @@ def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[C
         if types and (unknown := names.keys() - groups.keys()):
             raise SourceError(f"No file has {', '.join(sorted(unknown))}, which ", option("columns"), " lists.")
     faults = {
-        f"NOT COALESCE(IS_OBJECT({sql.RECORD}), FALSE)": Message("the record is not an object. See strip_outer_array.")
+        f"NOT COALESCE(IS_OBJECT({sql.RECORD}), FALSE)": Message(
+            "the record is not an object.", landing.advice(" To load it whole, set ", option("by_name", False), ".")
+        )
     }
     fields = []
     for folded, name in names.items():
@@ -85,7 +87,7 @@ def int96_fields(landing: Landing, fields: Sequence[Field]) -> set[str]:
     if not zoned:
         return set()
     row_scanner = options.model_copy(update={"use_vectorized_scanner": False}).format_clause("parquet")
-    table, reports = landing.copy(landing.readable, sql.landing_layout(None, ()), row_scanner)
+    table, reports = landing.copy({row_scanner: landing.readable}, sql.landing_layout(None, ()))
     if any(report["errors_seen"] for report in reports.values()):
         return set()
     return zoned - _holding(landing, table, tests)
