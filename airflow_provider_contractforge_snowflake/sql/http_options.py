@@ -16,12 +16,17 @@ _CSV = {"delimiter", "quote", "escape", "header", "skip_rows", "skip_header", "t
 _CSV |= {"allow_missing_columns"}
 
 
+def allowed_options(settings: HttpSettings) -> set[str]:
+    if settings.raw or settings.format == "text":
+        return {"encoding", "multi_line"}
+    return {"encoding", "multi_line", *_VALUES, *(_CSV if settings.format == "csv" else ())}
+
+
 def download_options(settings: HttpSettings, declared: Mapping[str, Any]) -> FileOptions:
     """`source.options`, checked. A value may always span lines, so `multi_line` is true."""
     options = FileOptions.of(declared)
     form = "raw" if settings.raw else settings.format
-    allowed = {"raw": set(), "text": set(), "csv": _VALUES | _CSV}.get(form, _VALUES) | {"encoding", "multi_line"}
-    if unused := options.model_fields_set - allowed:
+    if unused := options.model_fields_set - allowed_options(settings):
         raise ContractError(f"source.options.{min(unused)} does not apply to a {form} download: remove it.")
     try:
         b"a".decode(codecs.lookup(encoding_of(declared) or "utf-8").name, "ignore")

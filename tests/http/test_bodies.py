@@ -151,6 +151,7 @@ TYPED = {"transform": {"cast": {"id": "INT"}}}
     [
         ({"type": "http_csv", "options": {"header": "true"}}, "\ufeff" + CSV),
         ({"type": "http_csv"}, Answer(CSV.encode("cp1252"), headers={"Content-Type": "text/csv; charset=cp1252"})),
+        ({"type": "http_csv"}, 'People\n\nid;name\r\n1;Zoë\r\n2;"a,\nb"'.encode("utf-16")),
         ({"type": "http_csv", "options": {"encoding": "utf-16"}}, CSV.encode("utf-16")),
         ({"type": "http_csv", "options": {"delimiter": ";"}}, 'id;name\r\n1;Zoë\r\n2;"a,\nb"'),
         (
@@ -159,7 +160,7 @@ TYPED = {"transform": {"cast": {"id": "INT"}}}
         ),
         ({"type": "http_json"}, "\ufeff" + json.dumps([{"id": n, "name": name} for n, name in PEOPLE], indent=2)),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_gives_the_same_rows_however_it_is_saved_and_split(sf, site, monkeypatch, source, answer):
     monkeypatch.setattr(spool, "PART_BYTES", 1)

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
+from ...contracts import Contract
 from ...errors import Message, SourceError, option
 from ...sql import files as sql
 from ...sql.conditions import FALSE, all_of, any_of
+from ...sql.file_options import FileOptions, declared_schema
 from ...sql.quoting import literal, new_name, unquote
 from .dialect import Cells, count_titles, is_data, is_spaced, name_key, rival_separator
 from .heads import Head, land
@@ -53,7 +55,7 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
     positions = [int(found) for text in options.expressions.values() for found in re.findall(r"\$(\d+)", text)]
     seen = max(len(target), len(typed), len(options.columns), cache.file_width, *positions)
     width = 2 if landing.data_format == "text" else min(seen + _SPARE_WIDTH if seen else _FIRST_WIDTH, sql.MAX_FIELDS)
-    wordings = _wordings(landing, typed, target)
+    wordings = header_names(landing.run.contract, options, target)
     known = set(map(name_key, wordings))
     listed = options.columns or (typed if header is False else ())
     if header is False and len(listed or target) == 1:
@@ -88,12 +90,12 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
     return _records(landing, layouts, width, typed)
 
 
-def _wordings(landing: Landing, typed: Sequence[str], target: Sequence[str]) -> dict[str, str]:
+def header_names(contract: Contract, options: FileOptions, target: Sequence[str]) -> dict[str, str]:
     """The names that a header may have, by their upper case. The contract's come before the target's."""
-    contract = landing.run.contract
+    typed = declared_schema(contract.source)
     made = {unquote(name).upper() for name in (*contract.column_mapping.values(), *contract.transform.derive)}
     later = () if contract.effective_shape else (*map(unquote, contract.merge_keys), *target)
-    declared = map(unquote, (*landing.options.columns, *typed, *contract.column_mapping, *contract.select_columns))
+    declared = map(unquote, (*options.columns, *typed, *contract.column_mapping, *contract.select_columns))
     return {name.upper(): name for name in (*declared, *(name for name in later if name.upper() not in made))}
 
 

@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from itertools import islice
 from typing import Any
 
@@ -110,7 +110,7 @@ def sniff(head: bytes, options: FileOptions, known: Set[str]) -> Dialect:
     sample = "".join(islice(lines, 2 * HEAD_RECORDS)) or text
     detected = Detector().detect(sample.replace("\0", ""), delimiters=list(SEPARATORS))
     separator = options.delimiter or (detected and detected.delimiter) or ","
-    records = first_records(sample, separator) if len(separator) == 1 else []
+    records = list(_first_records(sample, separator).values())
     titles = count_titles(records, known) if records else None
     if titles is not None and len(records[titles]) > 1:
         found |= {"delimiter": separator} if separator != "," else {}
@@ -120,7 +120,23 @@ def sniff(head: bytes, options: FileOptions, known: Set[str]) -> Dialect:
     return {name: value for name, value in found.items() if getattr(options, name) is None}
 
 
-def first_records(text: str, separator: str) -> list[Cells]:
-    """Those that hold any text."""
-    records = map(tuple, csv.reader(io.StringIO(text[:HEAD_BYTES], newline=None), delimiter=separator))
-    return list(islice(filter(_filled, records), HEAD_RECORDS))
+def as_found(head: str, options: FileOptions, names: Iterable[str]) -> FileOptions:
+    """The options with all that the start of a text tells, for a caller who passes it on in parts, line by line."""
+    known = set(map(name_key, names))
+    found = sniff(head.encode(), options, known)
+    found = {name: value for name, value in found.items() if name not in ("record_delimiter", "encoding")}
+    if options.header is False and len(options.columns) == 1:
+        found.pop("delimiter", None)
+    records = _first_records(head, options.delimiter or found.get("delimiter", ","))
+    finds_header = options.header is not False and not options.model_fields_set & {"skip_rows", "skip_header"}
+    if finds_header and records and (titles := count_titles(list(records.values()), known)):
+        found["skip_rows"] = list(records)[titles - 1]
+    return options.model_copy(update=found)
+
+
+def _first_records(text: str, separator: str) -> dict[int, Cells]:
+    """Those that hold any text, by the number of their last line."""
+    if len(separator) > 1:
+        return {}
+    reader = csv.reader(io.StringIO(text[:HEAD_BYTES], newline=None), delimiter=separator)
+    return dict(islice(((reader.line_num, tuple(cells)) for cells in reader if "".join(cells).strip()), HEAD_RECORDS))

@@ -40,8 +40,9 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 @contextmanager
 def text_of(body: IO[bytes], charset: str | None, label: str, newline: str | None = "") -> Iterator[IO[str]]:
-    """The body as text in its charset, by default UTF-8, less a byte order mark."""
-    name = charset or "utf-8"
+    """The body as text in its charset, by default that of its byte order mark or UTF-8, less that mark."""
+    body.seek(0)
+    name = charset or json.detect_encoding(body.read(4)).removesuffix("-sig")
     body.seek(0)
     try:
         text = io.TextIOWrapper(body, "utf-8-sig" if re.fullmatch("(?i)utf-?8", name) else name, newline=newline)

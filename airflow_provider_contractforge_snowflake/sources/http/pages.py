@@ -14,6 +14,7 @@ from ...errors import SourceError
 from ...sql.file_options import FileOptions
 from ...sql.shape_flatten import MAX_COLUMNS
 from ...sql.shape_types import Seen
+from ..files.dialect import HEAD_BYTES, as_found
 from .documents import MAX_VALUE_BYTES, JsonBody, Record, lines_of, object_text, text_field, text_of, too_large
 from .paging import Page, Taken, limit_passed
 from .signs import sign_of_error
@@ -27,12 +28,20 @@ class PageReader:
 
     :param text_column: The column of a raw page or of a line of text.
     :param known: The columns that earlier runs had.
+    :param header_names: The names by which a CSV header is told from a title.
     """
 
     def __init__(
-        self, settings: HttpSettings, options: FileOptions, spool: Spool, text_column: str, known: Collection[str]
+        self,
+        settings: HttpSettings,
+        options: FileOptions,
+        spool: Spool,
+        text_column: str,
+        known: Collection[str],
+        header_names: Iterable[str],
     ) -> None:
-        self._settings, self._options, self._spool, self._column = settings, options, spool, text_column
+        self._header_names = header_names
+        self._settings, self.options, self._spool, self._column = settings, options, spool, text_column
         self._known = {name.upper() for name in known}
         self.seen: dict[str, Seen] = {}
 
@@ -142,13 +151,15 @@ class PageReader:
         if page.reply.media_type == "text/html" and text.read(200).lstrip().startswith("<"):
             raise SourceError(f"{page.label} gave a web page, not CSV. Check the URL and source.auth.")
         text.seek(0)
-        options, lines = self._options, lines_of(text, page.label)
+        self.options = as_found(text.read(HEAD_BYTES), self.options, self._header_names)
+        text.seek(0)
+        options, lines = self.options, lines_of(text, page.label)
         heading = [line.rstrip("\r\n") for line in islice(lines, options.skip_header or options.skip_rows)]
         records = _csv_records(lines, options, page.label)
         if not options.skip_header and (options.skip_header is None if options.header is None else options.header):
             for record in records:
                 heading.append(record)
-                if record:
+                if record.strip(f"{options.delimiter or ','} "):
                     break
         self._spool.heading = "".join(f"{line}\n" for line in heading).encode()
         self._spool.write(b"")

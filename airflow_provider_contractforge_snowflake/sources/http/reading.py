@@ -11,12 +11,13 @@ from ...context import RunContext
 from ...contracts.http import HttpSettings
 from ...errors import SourceError
 from ...sql.file_options import FileOptions, declared_schema
-from ...sql.http_options import download_options
+from ...sql.http_options import allowed_options, download_options
 from ...sql.quoting import new_name, quote, unquote
 from ...sql.types import Column, DataType
 from ...state.fingerprints import digest
 from ..base import Extract, Reader
 from ..files import load_files, sketch_files
+from ..files.delimited import header_names
 from .calls import Endpoint
 from .client import Client
 from .documents import SCALAR_COLUMN
@@ -40,7 +41,8 @@ class HttpReader(Reader):
         allow_private = run.contract.snowflake.allow_private_network or operator_consents()
         with closing(Client(settings.limits, allow_private=allow_private)) as client, Spool(run, data_format) as spool:
             endpoint = Endpoint(run, settings, client, numeric_watermark=not _watermark_is_text(run, known))
-            pages = PageReader(settings, options, spool, _text_column(run, settings), known)
+            names = header_names(run.contract, options, [column.name for column in existing or ()])
+            pages = PageReader(settings, options, spool, _text_column(run, settings), known, names)
             pager = Pager(run, settings, endpoint)
             pager.read_all(pages.take)
             spool.send()
@@ -50,12 +52,20 @@ class HttpReader(Reader):
         if spool.stage is None:
             extract = _without_records(run, existing, known, inputs)
         else:
-            passed = options.model_dump(include=options.model_fields_set - {"encoding", "multi_line"})
+            passed = pages.options.model_dump(include=pages.options.model_fields_set - {"encoding", "multi_line"})
             passed |= {} if data_format == "csv" else {"by_name": True}
             types = _types(run, pages, known) if pages.seen else None
             locate = partial(spool.locate, inputs[0])
             extract = load_files(
-                run, existing, spool.stage, data_format, passed, inputs=inputs, types=types, locate=locate
+                run,
+                existing,
+                spool.stage,
+                data_format,
+                passed,
+                inputs=inputs,
+                types=types,
+                locate=locate,
+                allowed=allowed_options(settings),
             )
             extract = replace(extract, downloaded={key: {one.name: str(one.type) for one in extract.columns or ()}})
         volatile = {*extract.volatile, PAGE_NUMBER.upper()} if settings.raw else extract.volatile
