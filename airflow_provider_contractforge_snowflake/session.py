@@ -299,6 +299,16 @@ class Session:
             file_stream=content,
         )
 
+    def put_folder(self, folder: Path, location: str) -> None:
+        """Upload the files in a folder, as they are, to `@stage/path/`."""
+        if not self._in_procedure:
+            files = literal(f"file://{folder.as_posix()}/*")
+            self.execute(f"PUT {files} {literal(location)} AUTO_COMPRESS = FALSE OVERWRITE = TRUE")
+            return
+        for path in folder.iterdir():
+            with path.open("rb") as content:
+                self.put(content, location + path.name)
+
     def get(self, location: str) -> bytes:
         """Download exactly the file `@stage/path/name`, though a stage path is a prefix."""
         return self.get_files([location], required=True)[location]

@@ -195,6 +195,11 @@ class Contract(Model):
         return self._origin.path
 
     @property
+    def root(self) -> Path | None:
+        """The folder of that file's project, or else its own."""
+        return self._origin.root
+
+    @property
     def place(self) -> str | None:
         """The ingestion file's path or stage URI."""
         return str(self.origin) if self.origin else self._origin.uri

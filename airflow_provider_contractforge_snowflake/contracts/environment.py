@@ -53,6 +53,7 @@ class SnowflakeParameters(Model):
     role: Text | None = None
     secrets: dict[Text, Text] = {}
     external_access_integrations: Names = []
+    local_folders: Names = []
     runner_procedure: Text | None = None
     execute_as: Text | None = None
     python_runtime_version: Text | None = None

@@ -92,7 +92,7 @@ def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]
         data["_metadata"] = {key: value for key, value in known.items() if value} | written
     sibling = assembler.folders.sibling(folder, stem, "environment")
     environment = partial(_environment_file, assembler.project, raw.path, key, sibling)
-    return _contract(data, Origin(raw.origin.parts, Path(raw.path), environment))
+    return _contract(data, Origin(raw.origin.parts, Path(raw.path), environment, root=Path(assembler.folders.root)))
 
 
 def _environment_file(project: Project | None, path: str, key: str | None, sibling: str | None) -> Path | None:

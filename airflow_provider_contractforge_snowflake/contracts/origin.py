@@ -31,6 +31,8 @@ class Origin:
     environment: Callable[[], Path | None] | None = field(default=None, compare=False)
     # Where a published contract was read.
     uri: str | None = field(default=None, compare=False)
+    # The project's folder, or else the file's own.
+    root: Path | None = field(default=None, compare=False)
 
     def locate(self, where: str | FieldPath) -> str:
         path = where if isinstance(where, tuple) else _split(where)

@@ -233,6 +233,12 @@ class Source(Model):
         implied = self.declared_type.removeprefix("http_")
         return self.format or (implied if implied in FILE_FORMATS else None)
 
+    def is_local(self, path: str | None = None) -> bool:
+        """Whether it names files on the machine that runs it. `path` is its path with the parameters filled in."""
+        path = path or self.path or ""
+        elsewhere = self.options.get("stage") or "://" in path or path.startswith(("@", "{{", "dbfs:"))
+        return self.traits.reader == "files" and self.kind != "object_storage" and not elsewhere
+
     @property
     def http_url(self) -> str | None:
         return self.request.get("url") or self.url

@@ -16,7 +16,7 @@ TABLE_REF = re.compile(r"\{\{\s*table_ref:\s*([^{}\s]*)\s*\}\}")
 SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")
 _REFERENCE = re.compile(rf"({LAYER_NAME})\.({LAYER_NAME})")
 
-FILE_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "orc", "avro", "xml", "text")
+FILE_FORMATS = ("csv", "json", "jsonl", "ndjson", "parquet", "orc", "avro", "xml", "xlsx", "text")
 OWNER_ROLES = ("technical_owner", "business_owner", "steward", "support_group", "escalation_group")
 RESERVED_COLUMNS = frozenset(
     {"valid_from", "valid_to", "is_current", "row_hash", "changed_columns", "is_active", "deleted_at"}

@@ -32,6 +32,11 @@ _SECRET_NAME = re.compile(r'(?:(?:[A-Za-z_][\w$]*|"[^"]+")(?:\.|$)){3}|[\w.-]+/[
 
 def public_contract(contract: Contract) -> dict[str, Any]:
     """The contract as a mapping. One that spells out a credential is refused, since it could not run without it."""
+    if contract.source.is_local():
+        raise ContractError(
+            f"{contract.locate('source.path')}: {contract.source.path} is a local path, which Snowflake cannot reach. "
+            "Put the files on a stage and name it with its @, or run the contract on this machine."
+        )
     data = contract.to_mapping()
     data.get("_metadata", {}).pop("published_environment", None)
     if found := [path for key in _SEARCHED for path in _written(data.get(key), (key,))]:
@@ -69,11 +74,12 @@ def public_environment(environment: Environment) -> dict[str, Any]:
                 "and never hold its value."
             )
     data = {key: value for key, value in environment.to_mapping().items() if key in ("evidence", "capabilities")}
+    settings = {key: value for key, value in environment.snowflake.to_mapping().items() if key != "local_folders"}
     uri = environment.artifacts.uri or ""
     return {
         "name": environment.name,
         "adapter": environment.adapter,
         **data,
         **({"artifacts": {"uri": uri}} if uri.startswith(("@", "snowflake://@")) else {}),
-        "parameters": {"snowflake": environment.snowflake.to_mapping()},
+        "parameters": {"snowflake": settings},
     }

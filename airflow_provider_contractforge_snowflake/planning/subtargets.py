@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..contracts import Contract, Mode
 from ..contracts.extensions import Subtarget
 from ..errors import ContractError
-from ..sql.file_options import FileOptions, options_of
+from ..sql.file_options import CONVERTED, FileOptions, options_of
 from ..sql.pipes import unfit_options
 
 SUBTARGETS: dict[Subtarget, str] = {
@@ -44,8 +44,9 @@ def snowpipe_obstacles(contract: Contract) -> list[str]:
         "an idempotency key": contract.idempotency_key,
         "dry_run": contract.dry_run,
         "parameters": "{{" in f"{place}{source.options}{contract.snowflake.state_key}",
-        "a place other than a named stage": re.match(r"[^/]*(:/|[~%])", place),
+        "a place other than a named stage": source.is_local() or re.match(r"[^/]*(:/|[~%])", place),
         "files without a source.format, or lines of text": source.data_format in (None, "text"),
+        "XML or Excel files": source.data_format in CONVERTED,
     }
     unfit = []
     # Another row of the planner reports options that cannot be read.

@@ -24,6 +24,10 @@ from .types import DataType
 # Our name of each format that can be read, and Snowflake's.
 FORMAT_TYPES = {"csv": "CSV", "text": "CSV", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
 FORMAT_TYPES |= {name: name.upper() for name in ("parquet", "avro", "orc")}
+# The formats that the worker turns into another.
+CONVERTED = {"xlsx": "CSV", "xml": "JSON"}
+_COPIED = set(FORMAT_TYPES)
+FORMAT_TYPES |= CONVERTED
 METADATA = ("filename", "file_row_number", "file_content_key", "file_last_modified", "start_scan_time")
 
 _SYNONYMS = {
@@ -43,6 +47,7 @@ _SYNONYMS = {
     "glob": "path_glob_filter",
     "recursive": "recursive_file_lookup",
     "on_error": "mode",
+    "sheet": "sheet_name",
 }
 _WORDS = {
     "by_name": {"case_insensitive": True, "case_sensitive": True, "none": False},
@@ -55,23 +60,26 @@ _JAVA = {"yyyy": "YYYY", "yy": "YY", "MMM": "MON", "MM": "MM", "M": "MM", "dd": 
 _JAVA |= {"H": "HH24", "hh": "HH12", "h": "HH12", "mm": "MI", "ss": "SS", "a": "AM", "XXX": "TZH:TZM", "Z": "TZHTZM"}
 _JAVA |= {"S" * digits: f"FF{digits}" for digits in range(1, 10)}
 
-_CSV_ONLY = ("delimiter", "quote", "escape", "escape_unenclosed_field", "header", "empty_as_null")
-_LINES_ONLY = ("record_delimiter", "encoding", "skip_rows", "skip_header")
 _APPLIES = {
-    **dict.fromkeys(_CSV_ONLY, ("csv",)),
-    **dict.fromkeys((*_LINES_ONLY, "trim_space"), ("csv", "text")),
+    **dict.fromkeys(("delimiter", "quote", "escape", "escape_unenclosed_field"), ("csv",)),
+    **dict.fromkeys(("record_delimiter", "encoding"), ("csv", "text")),
+    "trim_space": ("csv", "text", "xlsx"),
     **dict.fromkeys(("strip_outer_array", "strip_null_values", "allow_duplicate"), ("json", "jsonl", "ndjson")),
     **dict.fromkeys(("binary_as_text", "use_vectorized_scanner"), ("parquet",)),
-    "by_name": tuple(FORMAT_TYPES.keys() - {"text"}),
     "multi_line": ("csv", "json", "jsonl", "ndjson"),
-    "compression": tuple(FORMAT_TYPES.keys() - {"orc"}),
+    "compression": tuple(_COPIED - {"orc"}),
+    "replace_invalid_characters": tuple(_COPIED),
 }
-# The options that Snowflake applies itself, by its names.
-_PASSED = {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_BY"}
-_PASSED |= {
-    name: name.upper()
-    for name in (*_APPLIES, "replace_invalid_characters")
-    if name not in (*_PASSED, "header", "empty_as_null", "skip_rows", "skip_header", "by_name")
+# Snowflake applies those itself, under these names. The others are ours.
+_PASSED = {name: name.upper() for name in _APPLIES}
+_PASSED |= {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_BY"}
+_APPLIES |= {
+    **dict.fromkeys(("header", "empty_as_null"), ("csv", "xlsx")),
+    **dict.fromkeys(("skip_rows", "skip_header"), ("csv", "text", "xlsx")),
+    **dict.fromkeys(("file_format", "type"), tuple(_COPIED)),
+    **dict.fromkeys(("row_tag", "attribute_prefix"), ("xml",)),
+    "sheet": ("xlsx",),
+    "by_name": tuple(FORMAT_TYPES.keys() - {"text"}),
 }
 
 
@@ -148,6 +156,9 @@ class FileOptions(Model):
     timestamp_format: Text | None = None
     binary_format: Annotated[Literal["HEX", "BASE64", "UTF8"], UpperCase] = "HEX"
     timezone: Text | None = None
+    sheet: Text | None = None
+    row_tag: Text | None = None
+    attribute_prefix: str = ""
 
     file_format: Text | None = None
     type: Annotated[Text, UpperCase] | None = None
@@ -219,7 +230,7 @@ class FileOptions(Model):
             raise ContractError(
                 f"The file format is {self.type}, and ", _FORMAT, f" is {data_format}: make them agree."
             )
-        if self.by_name is False and data_format == "csv":
+        if self.by_name is False and data_format in ("csv", "xlsx"):
             raise ContractError("To read CSV fields by position, give ", option("skip_header"), " and columns.")
         if self.typing and (self.expressions or self.by_name is False):
             raise ContractError(
@@ -264,7 +275,7 @@ class FileOptions(Model):
         elif type_ == "PARQUET":
             chosen = {"USE_VECTORIZED_SCANNER": self.is_vectorized, "USE_LOGICAL_TYPE": True, "BINARY_AS_TEXT": False}
         for name, keyword in _PASSED.items():
-            if (value := getattr(self, name)) is not None and data_format in _APPLIES.get(name, FORMAT_TYPES):
+            if (value := getattr(self, name)) is not None and applies(name, data_format):
                 chosen[keyword] = "NONE" if value == "" else value
         # Spark's way to say that a quote inside quotes is doubled, which Snowflake always understands.
         if chosen.get("ESCAPE") == chosen.get("FIELD_OPTIONALLY_ENCLOSED_BY"):

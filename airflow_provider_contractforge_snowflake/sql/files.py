@@ -79,6 +79,10 @@ def copy_files(table: Table, layout: Layout, location: str, names: Sequence[str]
     ]
 
 
+def copy_between_stages(target: str, location: str, names: Sequence[str]) -> list[str]:
+    return [f"COPY FILES INTO {literal(target)} FROM {literal(location)} FILES = {batch}" for batch in _batches(names)]
+
+
 def infer_schema(location: str, names: Sequence[str], file_format: Table) -> list[str]:
     return [
         f"SELECT COLUMN_NAME, TYPE, FILENAMES FROM TABLE(INFER_SCHEMA(LOCATION => {literal(location)}, "

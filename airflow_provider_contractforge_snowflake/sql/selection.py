@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,7 +36,8 @@ def _places(contract: Contract) -> dict[str, Any]:
         path = source.path or ""
         place = path if "://" in path else f"{(options.stage or '').rstrip('/')}/{path.lstrip('/')}"
         chosen = {"pattern": options.pattern, "glob": options.glob, "files": sorted(options.files)}
-        return {"place": place.strip("/").lstrip("@"), "flat": not options.recursive, **chosen}
+        where = {"local": posixpath.normpath(path)} if source.is_local() else {"place": place.strip("/").lstrip("@")}
+        return {**where, "flat": not options.recursive, **chosen}
     fields = {name: value for name, value in source.to_mapping().items() if name not in _SELECT_NOTHING}
     # What a body may lack or report picks no rows.
     response = {name: value for name, value in fields.pop("response", {}).items() if name not in _TOLERANCES}

@@ -322,6 +322,22 @@ class Stages(Family):
             overwrite=overwrite,
         )
 
+    @claims("COPY FILES INTO")
+    def copy_files(self, statement: Statement) -> Result:
+        tokens = statement.tokens
+        folder = self._internal(statement, tokens.location()).folder()
+        tokens.expect("FROM")
+        source, options = self.locate(statement.session, tokens.location()), tokens.options()
+        tokens.end()
+        only_options(options, "FILES", "COPY FILES")
+        if "FILES" not in options:
+            raise errors.unsupported("COPY FILES without FILES")
+        files = {name.lstrip("/"): file for name, file in source.named(options["FILES"]).items() if file}
+        for name, file in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.local, folder / name)
+        return Result.of({"file": t.TEXT}, [{"file": name} for name in files])
+
     @claims("GET")
     def get(self, statement: Statement) -> Result:
         tokens = statement.tokens

@@ -27,8 +27,8 @@ ROWS = (
     Capability(
         "SESSION_SETTINGS",
         SUPPORTED,
-        "environment.parameters.snowflake.{warehouse,role,secrets,external_access_integrations}",
-        "The warehouse and role of runs, and what the runner procedure may reach.",
+        "environment.parameters.snowflake.{warehouse,role,secrets,external_access_integrations,local_folders}",
+        "The warehouse and role of runs, and what they and the runner procedure may reach.",
     ),
     Capability(
         "DEPLOYMENT",

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import re
+
 from ...contracts import Contract, Environment
+from ...contracts.local_files import locate
 from ...contracts.vocabulary import FILE_FORMATS
 from ...errors import ContractError, Message
-from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ...sql.file_options import CONVERTED, FORMAT_TYPES, FileOptions, declared_schema, options_of
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, kind, no_effect, read_by
 
 _LOCATION = "source.{type,path,format}"
 _is_file = read_by("files")
+
+
+def _is_shorthand(contract: Contract) -> bool:
+    source = contract.source
+    return source.kind == "staged_files" and source.declared_type in FILE_FORMATS and not source.is_local()
 
 
 def _unreadable_format(contract: Contract, _: Environment) -> Hits:
@@ -17,12 +25,19 @@ def _unreadable_format(contract: Contract, _: Environment) -> Hits:
         yield "source.format", f"{contract.source.data_format!r} files are not read."
 
 
-def _unreachable_path(contract: Contract, _: Environment) -> Hits:
+def _unreachable_path(contract: Contract, environment: Environment) -> Hits:
     source = contract.source
     if not _is_file(contract) or not source.path:
         return
     scheme = source.path.partition("://")[0].lower() if "://" in source.path else None
-    if ".." in source.path.split("/"):
+    if source.is_local():
+        try:
+            # Without its file, nothing tells where a contract's relative path leads.
+            if contract.origin or source.path.startswith("/"):
+                locate(contract, environment, source.path)
+        except ContractError as error:
+            yield "source.path", error.text
+    elif ".." in source.path.split("/"):
         yield "source.path", "The path holds `..`."
     elif not source.options.get("stage") and (
         scheme not in (None, "s3", "s3gov", "s3china", "gcs", "gs", "azure") or source.path.startswith(("/", "dbfs:"))
@@ -44,7 +59,12 @@ def _unusable_options(contract: Contract, _: Environment) -> Hits:
     except ContractError as error:
         yield "source.options", Message(error.text, "" if str(error).endswith((".", "?")) else ".")
         return
-    if options.storage_integration and (options.stage or (source.path or "@").startswith("@")):
+    uploads = source.is_local() or source.data_format in CONVERTED
+    if uploads and re.search(
+        "(?i)file_content_key|file_last_modified", f"{options.metadata_columns}{options.expressions}"
+    ):
+        yield "source.options", "A file that passes through the worker has no content key or time of its own."
+    if options.storage_integration and (options.stage or source.is_local() or (source.path or "@").startswith("@")):
         yield "source.options.storage_integration", "A stage brings its own access; an integration serves a URL."
     if source.traits.has_ledger and options.force:
         yield "source.options.force", "FORCE loads every file on every run, which is what `staged_files` does."
@@ -67,9 +87,8 @@ ROWS = (
         "STAGED_FILES",
         WARNING,
         _LOCATION,
-        "Every run reads every CSV, text, JSON, Parquet, Avro or ORC file under the path. To load each file once, use "
-        "`type: incremental_files`.",
-        lambda contract: contract.source.kind == "staged_files" and contract.source.declared_type not in FILE_FORMATS,
+        "Every run reads every file under the path. To load each file once, use `type: incremental_files`.",
+        lambda contract: contract.source.kind == "staged_files" and not _is_shorthand(contract),
     ),
     Capability(
         "FILE_SHORTHAND",
@@ -77,7 +96,7 @@ ROWS = (
         _LOCATION,
         "A format used as the type (`csv`, `parquet`) is read as `staged_files`. Check that the path is a stage "
         "location, or write `type: staged_files` with a `format`.",
-        lambda contract: contract.source.kind == "staged_files" and contract.source.declared_type in FILE_FORMATS,
+        _is_shorthand,
     ),
     Capability(
         "OBJECT_STORAGE",
@@ -112,15 +131,15 @@ ROWS = (
         "FILE_FORMAT_UNSUPPORTED",
         UNSUPPORTED,
         "source.format",
-        "Select XML from the stage in a `sql` source, with a file format of your own. Read Delta files as an "
-        "`iceberg_table`.",
+        f"The formats are {', '.join(FORMAT_TYPES)}. Read Delta files as an `iceberg_table`.",
         find=_unreadable_format,
     ),
     Capability(
         "FILE_PATH_UNSUPPORTED",
         UNSUPPORTED,
         "source.path",
-        "Give a stage location such as `@RAW.LANDING/orders/`, or an `s3://`, `gcs://` or `azure://` URL.",
+        "Give a stage location such as `@RAW.LANDING/orders/`, an `s3://`, `gcs://` or `azure://` URL, or a "
+        "path inside the project.",
         find=_unreachable_path,
     ),
     Capability(

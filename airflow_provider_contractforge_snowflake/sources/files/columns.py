@@ -120,7 +120,9 @@ def _infer(landing: Landing, source: str, fields: Mapping[int, Field]) -> dict[i
     for index, one in fields.items():
         stored = one.type is not None and one.type.family in TIMESTAMPS
         options = landing.options.model_copy(update={"timestamp_format": None}) if stored else landing.options
-        ranks[f"R{index}"] = rank(_trimmed(index), options, only_temporal=one.variant is not None)
+        ranks[f"R{index}"] = rank(
+            _trimmed(index), options, only_temporal=bool(one.variant) and landing.data_format != "xml"
+        )
     extremes = ", ".join(f"MIN({name}), MAX({name})" for name in ranks)
     row = landing.run.session.execute(f"SELECT {extremes} FROM ({sql.select(ranks, source)})").rows[0]
     return {index: ranked_type(*row[2 * place : 2 * place + 2]) for place, index in enumerate(fields)}

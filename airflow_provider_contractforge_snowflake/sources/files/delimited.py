@@ -68,7 +68,7 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
         try:
             if header is not False:
                 _drop_titles(landing, head, known)
-            if landing.data_format == "csv" and not landing.place.converted:
+            if landing.data_format == "csv":
                 _require_dialect(landing, file, head.records, known)
             cells = head.records[0]
             if header is False:
@@ -163,11 +163,11 @@ def _positional(
     if landing.options.expressions:
         return tuple(map(sql.field, range(1, len(cells) + 1)))
     repeats = [cell.strip().upper() for cell in cells] == [unquote(name).upper() for name in listed]
-    if repeats and landing.data_format == "csv":
+    if repeats and landing.data_format != "text":
         raise _Unusable("its first row repeats the names of the columns. Set ", option("header", True), ".")
     if listed:
         return tuple(map(new_name, listed))
-    if len(cells) == len(target) and landing.data_format == "csv":
+    if len(cells) == len(target) and landing.data_format != "text":
         return tuple(target)
     if len(cells) > 1:
         raise _Unusable(f"it has {len(cells)} fields and no header. Name them in ", option("columns"), ".")

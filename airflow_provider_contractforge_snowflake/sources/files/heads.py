@@ -26,7 +26,7 @@ def land(landing: Landing, width: int, skipped: int, known: Set[str]) -> tuple[d
 
     Files are first taken to be like those of the last run, so that they are usually read only once.
     """
-    cache, sniffs = landing.run.stored.cache, landing.data_format == "csv" and not landing.place.converted
+    cache, sniffs = landing.run.stored.cache, landing.data_format == "csv"
     if sniffs and cache.file_delimiter and not landing.options.delimiter:
         landing.dialects = {file: {"delimiter": cache.file_delimiter} for file in landing.files}
     heads, needed = _fill(landing, width, skipped)

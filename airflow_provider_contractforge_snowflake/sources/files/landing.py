@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -80,6 +80,7 @@ class Landing:
     """The chosen files. `fill` reads them into `table`.
 
     :param allowed: The options that the source takes, if not all those of its format.
+    :param unconverted: The files that the worker could not turn into a format that COPY reads.
     """
 
     run: RunContext
@@ -90,6 +91,7 @@ class Landing:
     json_types: Mapping[str, DataType | None] | None = None
     locate: Locate = file_and_line
     allowed: Collection[str] | None = None
+    unconverted: Sequence[Rejection] = ()
     table: Table = field(init=False)
 
     def __post_init__(self) -> None:
@@ -117,6 +119,7 @@ class Landing:
 
     def file(self, name: str) -> File:
         """The file with this METADATA$FILENAME."""
+        name = name.rpartition("/")[2] if self.place.uploaded else name
         if (file := self._by_ending.get(name.lstrip("/"))) is None:
             raise SourceError(f"Snowflake read {name}, which was not among the files listed at {self.place.shown}.")
         return file
@@ -210,7 +213,7 @@ class Landing:
         }
         self.table, reports = self.copy(formats, sql.landing_layout(width, self.metadata))
         self.parsed = {file: int(row["rows_parsed"] or 0) for file, row in reports.items()}
-        self.rejections = []
+        self.rejections = list(self.unconverted)
         for file, row in reports.items():
             if (seen := int(row["errors_seen"] or 0)) or "LOADED" not in row["status"].upper():
                 # After a syntax error, only a format with one record to a line is sure to find the next record.

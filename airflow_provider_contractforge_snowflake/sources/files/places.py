@@ -49,13 +49,12 @@ class File:
 class Place:
     """A path on a stage.
 
-    :param stage: The stage as SQL, with its `@`.
+    :param stage: The stage as SQL, with its `@`. Empty for local files, whose path is `shown`.
     :param shown: The place for people and for lineage.
     :param url: The URL of an external stage.
     :param named: LIST starts each name of such an internal stage with the stage's own.
     :param file_format: The properties of the stage's own file format, if it has one.
     :param uploaded: The run has put the files there, under names of its own.
-    :param converted: It has also written them, from files of another format.
     """
 
     stage: str
@@ -65,7 +64,10 @@ class Place:
     named: bool = True
     file_format: dict[str, Any] = field(default_factory=dict)
     uploaded: bool = False
-    converted: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return not self.stage
 
     def path_of(self, name: str) -> str | None:
         """The path of a file as LIST or COPY names it. None if it is not in the stage's folder."""
@@ -97,6 +99,8 @@ class Place:
 def find_place(run: RunContext, options: FileOptions) -> Place:
     path = _filled(run, run.contract.source.path or "")
     stage = options.stage and _filled(run, options.stage)
+    if run.contract.source.is_local(path):
+        return Place("", "local", posixpath.normpath(path))
     if "://" in path:
         url = re.sub(r"^gs:", "gcs:", re.sub(r"^\w+", lambda scheme: scheme[0].lower(), path))
         return _under(run, stage, url) if stage else _over(run, url, options.storage_integration)
@@ -109,13 +113,13 @@ def _filled(run: RunContext, text: str) -> str:
     """A parameter may name a file or folders below its place in the path, and nothing beside or above it."""
     for found in () if PLACEHOLDER.fullmatch(text) else PLACEHOLDER.finditer(text):
         value = run.fill_text(found[0])
-        in_root = "/" not in text[: found.start()].split("://")[-1]
+        in_root = "/" not in text[: found.start()].split("://")[-1] and not run.contract.source.is_local()
         if in_root and not re.fullmatch(r"[\w-]+", value):
             raise ContractError(f"{found[0]} is part of a stage's or bucket's name, so it must be one word.")
         if {"", ".", ".."} & set(value.removesuffix("/").split("/")):
             raise ContractError(f"{found[0]} is empty or would lead out of the source's path.")
     filled = run.fill_text(text)
-    if ".." in filled.split("/") or (text and not filled):
+    if (".." in filled.split("/") and not run.contract.source.is_local(filled)) or (text and not filled):
         raise ContractError(_PATH, " may not be empty or hold `..`.")
     return filled
 
@@ -234,7 +238,7 @@ def is_marker(file: File) -> bool:
 
 def require_unchanged(run: RunContext, place: Place, files: list[File]) -> None:
     """The ledger must hold the version that was read, and COPY does not say which that was."""
-    listed = _listed(run, place) if files else {}
+    listed = _listed(run, place) if files and not place.is_local else {}
     if changed := [file for file in files if listed.get(file.path, file) != file]:
         raise replaced(changed[0])
 

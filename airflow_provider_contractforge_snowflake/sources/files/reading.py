@@ -14,18 +14,20 @@ from ...contracts.vocabulary import RESERVED_COLUMNS
 from ...errors import ContractError, Field, Message, SourceError, option
 from ...sql import files as sql
 from ...sql.conditions import TRUE, all_of
-from ...sql.file_options import FORMAT_TYPES, FileOptions, declared_schema, options_of
+from ...sql.file_options import CONVERTED, FORMAT_TYPES, FileOptions, declared_schema, options_of
 from ...sql.fragments import embed, is_volatile
 from ...sql.quoting import Table, new_name, quote, unquote
 from ...sql.types import Column, DataType
 from ..base import Extract, Reader
 from .columns import Typed, type_columns
 from .delimited import read_delimited
+from .disk import list_disk
 from .landing import Landing, Locate, Records, Rejection, file_and_line
 from .ledger import new_files, record_files, require_no_pipe
 from .partitions import partition_fields
 from .places import File, Place, find_place, inherited_format, is_marker, list_files, require_unchanged
 from .structured import read_structured
+from .uploads import within_reach
 
 _SHOWN_REJECTIONS = 5
 
@@ -34,14 +36,13 @@ class FileReader(Reader):
     def read(self, existing: Sequence[Column] | None) -> Extract:
         run, source = self.run, self.run.contract.source
         place, data_format, options = self.settings(existing)
-        files, idle = list_files(run, place, options)
+        files, idle = (list_disk if place.is_local else list_files)(run, place, options)
         if not source.traits.has_ledger:
-            landing = Landing(run, place, files, data_format, options)
-            extract = _read(landing, existing, idle)[0]
-            return _require_records(landing, extract, idle)
+            landing = within_reach(Landing(run, place, files, data_format, options))
+            return _require_records(landing, _read(landing, existing, idle)[0], idle)
         require_no_pipe(run)
         new = new_files(run, files, options.on_changed_file)
-        extract, loaded = _read(Landing(run, place, new, data_format, options), existing, idle)
+        extract, loaded = _read(within_reach(Landing(run, place, new, data_format, options)), existing, idle)
         require_unchanged(run, place, new)
         metrics = {**extract.metrics, "files_loaded_before": len(files) - len(new)}
         return replace(extract, metrics=metrics, record=partial(record_files, run, loaded, place.shown, metrics))
@@ -65,6 +66,8 @@ class FileReader(Reader):
         options = FileOptions.of(options_of(source))
         place = self.run.fill_text(source.path or options.stage or "")
         location = "@<a temporary stage over the URL>" if "://" in place else f"@{place.lstrip('@')}"
+        if source.is_local(place) or source.data_format in CONVERTED:
+            location = "@<a temporary stage with the files>"
         return sketch_files(self.run, columns, location, source.data_format or "csv", options)
 
 
@@ -123,12 +126,17 @@ def settle_format(
     """The format, and the options with those that the stage's or a named file format adds."""
     inherited = inherited_format(run, place, options)
     type_ = str(inherited.get("TYPE") or options.type or "CSV").upper()
-    data_format = data_format or type_.lower()
+    suffix = place.shown.rpartition(".")[2].lower()
+    data_format = data_format or (suffix if place.is_local and suffix in FORMAT_TYPES else type_.lower())
     if data_format not in FORMAT_TYPES:
         raise ContractError(f"{data_format} files are not read: use one of {', '.join(FORMAT_TYPES)}.")
     options.check(data_format)
     if options.by_name is None and not options.expressions and (options.typing or options.null_values):
         options = options.model_copy(update={"by_name": True})
+    if data_format in CONVERTED:
+        # A workbook's cells have types, which its CSV shows.
+        infers = data_format == "xlsx" and not options.expressions and "infer_schema" not in options.model_fields_set
+        return data_format, options.model_copy(update={"infer_schema": True}) if infers else options
     if inherited and type_ == FORMAT_TYPES[data_format]:
         # A pipe always matches fields to columns by the header.
         by_position = bool(declared_schema(run.contract.source)) and not for_pipe
@@ -153,6 +161,8 @@ def _require_records(landing: Landing, extract: Extract, idle: list[File]) -> Ex
             hint = Message(
                 " A path names one file or one folder, in its letter case. Wildcards go in ", option("glob"), "."
             )
+            if landing.place.is_local:
+                hint = Message(hint, " A local path starts at the contract's folder, and a stage's with @.")
         if not landing.options.allow_no_files:
             advice = landing.advice(" If this is normal, set ", option("allow_no_files", True), ".")
             raise SourceError(found, hint, advice)

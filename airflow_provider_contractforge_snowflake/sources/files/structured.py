@@ -112,7 +112,7 @@ def _by_name(landing: Landing, typed: Sequence[str], existing: Sequence[Column] 
     declared = contract.to_mapping()
     if re.search(rf"(?i)\b{PAYLOAD}\b", str([declared.get(section) for section in _PREPARATION])):
         return False
-    if landing.data_format in ("avro", "orc"):
+    if landing.data_format in ("avro", "orc", "xml"):
         return True
     if existing is not None:
         return all(column.name.upper() != PAYLOAD for column in existing)
