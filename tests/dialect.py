@@ -22,6 +22,7 @@ def _one_tag_a_clause(statement):
 # Forms that are in Snowflake's reference and not in sqlfluff's grammar, each with the nearest form that is in both.
 GAPS = {
     r"^EXPLAIN USING \w+ (?=MERGE)": "",
+    r"^ALTER ICEBERG TABLE": "ALTER TABLE",
     r"^CREATE TEMPORARY FILE FORMAT": "CREATE FILE FORMAT",
     r"\bINTERVAL (DAY|YEAR)\(\d\) TO (SECOND\(\d\)|MONTH)|\b(ARRAY|OBJECT|MAP)\(([\w ,]|\([\d,]+\))+\)": "VARIANT",
     r"(?<=SET DATA TYPE VARCHAR) COLLATE '[\w-]+'": "",

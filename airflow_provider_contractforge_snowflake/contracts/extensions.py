@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from .base import AnyCase, Model, Names, Positive, Ratio, Text, UpperCase
 from .faults import FieldError, refuse_misspelled
+from .vocabulary import as_names
 
 Subtarget = Literal[
     "snowflake_sql_warehouse",
@@ -74,6 +75,8 @@ class SnowflakeExtension(Model):
     allow_incomplete_input: bool = False
     max_delete_ratio: Ratio | None = None
     history_columns: HistoryColumns = Field(default_factory=HistoryColumns)
+    cluster_by: Annotated[list[Text], BeforeValidator(as_names, json_schema_input_type=list[str] | str)] | None = None
+    transient: bool | None = None
     data_metric_functions: bool = False
     data_metric_schedule: Text | None = None
     allow_private_network: bool = False

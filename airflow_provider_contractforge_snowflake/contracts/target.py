@@ -21,5 +21,9 @@ class Target(Model):
         return cls.model_validate(name._asdict())
 
     @property
+    def is_iceberg(self) -> bool:
+        return "iceberg" in (self.catalog_type or "").lower()
+
+    @property
     def name(self) -> TableName:
         return TableName(self.catalog, self.schema_, self.table)

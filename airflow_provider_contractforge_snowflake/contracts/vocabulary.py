@@ -35,6 +35,13 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def as_names(value: Any) -> list[Any]:
+    """A list, or one text with commas between its names. Text with quotes or parentheses stays whole."""
+    if isinstance(value, str) and not re.search("[\"'(]", value):
+        return [name.strip() for name in value.split(",")]
+    return as_list(value)
+
+
 def fold_operations(block: Any) -> Any:
     """An operations section with its nested ``operations`` block lifted and flat owners put under ``ownership``."""
     if not isinstance(block, dict):

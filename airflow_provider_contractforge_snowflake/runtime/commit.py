@@ -98,7 +98,7 @@ def _completed(plan: LoadPlan, state: TargetState, table: TableFacts | None, out
             # Nothing has shown that the table's rows suit this contract's mode and keys.
             written = run.progress.as_found(table.created).but(has_rows=has_rows)
     return state.but(
-        table=written,
+        table=written and written.but(iceberg=bool(table and table.iceberg)),
         stale_events=None,
         last_change=change_of(run, outcome) or state.last_change,
         governance=plan.governor.state if plan.governor else state.governance,

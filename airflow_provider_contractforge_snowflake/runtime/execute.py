@@ -18,6 +18,7 @@ from .commit import committing, sensitive_columns
 from .drift import report_vanished
 from .gate import Gate
 from .plan import LoadPlan
+from .properties import confirm_properties
 from .records import Outcome
 from .redaction import stream_objection
 
@@ -201,6 +202,7 @@ def send_ddl(plan: LoadPlan, outcome: Outcome, *, confirm: bool = False) -> Tabl
 def _change_target(plan: LoadPlan, outcome: Outcome) -> TableFacts | None:
     """Bring the target's columns and protection to the plan's, and say which table it then is."""
     table = send_ddl(plan, outcome, confirm=True)
+    confirm_properties(plan.run, plan.diff, table)
     if plan.governor:
         plan.governor.protect()
         if plan.writer and plan.writer.copy:

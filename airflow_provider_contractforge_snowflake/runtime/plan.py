@@ -20,6 +20,7 @@ from ..sql.selection import interval_column
 from ..sql.types import Column
 from .gate import check_required_columns, check_without_batch, rules_for
 from .preconditions import require_accounted, require_keys_served
+from .properties import with_properties
 from .quarantine import replayed_batch, skip_held
 from .records import Outcome
 from .watermark import Loaded, WatermarkRead
@@ -108,6 +109,7 @@ def _plan_write(
     policy = "permissive" if replays else contract.schema_policy
     widen = "TYPE_WIDENING" in contract.snowflake.reviewed and not replays
     diff = compare_schemas(run.target, relation.columns, layout.controls, existing, policy, widen=widen)
+    diff = with_properties(run, diff, existing)
     rules = rules_for(run, relation, layout.required, existing)
     version = _version_of(run, relation) if layout.identity else []
     if replays:

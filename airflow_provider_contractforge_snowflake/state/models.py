@@ -147,6 +147,7 @@ class TableState(Stored):
     has_rows: bool = False
     mode: str | None = None
     keys: list[str] = []
+    iceberg: bool = False
 
     @classmethod
     def of(cls, created: str, contract: Contract, *, has_rows: bool) -> TableState:
@@ -275,6 +276,7 @@ class Cache(BaseModel):
     :param described: The columns of each source.
     :param file_width: The most fields that a CSV file had.
     :param file_delimiter: The separator that the last CSV file was found to have, unless it was a comma.
+    :param clustering: How Snowflake shows the declared clustering key.
     """
 
     model_config = ConfigDict(defer_build=True)
@@ -283,6 +285,7 @@ class Cache(BaseModel):
     described: dict[str, list[tuple[str, DataType]]] = {}
     file_width: int = 0
     file_delimiter: str | None = None
+    clustering: dict[str, str] = {}
 
 
 class RunReceipt(Stored):

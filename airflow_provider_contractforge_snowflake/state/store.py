@@ -27,8 +27,9 @@ from .models import Cache, RunReceipt, TargetState
 
 _WIDTH = 6
 _TABLE_COLUMNS = ["TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, CREATED))", "TO_VARCHAR(ROW_COUNT)"]
-# The view has this column only where the account has the feature.
-_TABLE_COLUMNS += ["TO_VARCHAR(GET(OBJECT_CONSTRUCT(*), 'ERROR_LOGGING'))"]
+# The view has the first of these only where the account has the feature.
+_PROPERTIES = "ERROR_LOGGING", "IS_TRANSIENT", "IS_ICEBERG", "CLUSTERING_KEY"
+_TABLE_COLUMNS += [f"TO_JSON(OBJECT_PICK(OBJECT_CONSTRUCT(*), {', '.join(map(literal, _PROPERTIES))}))"]
 # A kind of row, its columns, and the rest of the query.
 _Branch = tuple[str, list[str], str]
 
@@ -39,10 +40,15 @@ class TableFacts(NamedTuple):
     created: str
     rows: int | None
     logs_errors: bool = False
+    transient: bool = False
+    iceberg: bool = False
+    clustering: str | None = None
 
     @classmethod
-    def of(cls, created: str, rows: str | None, error_logging: str | None) -> TableFacts:
-        return cls(created, None if rows is None else int(rows), error_logging == "YES")
+    def of(cls, created: str, rows: str | None, properties: str) -> TableFacts:
+        logs_errors, transient, iceberg, clustering = map(json.loads(properties).get, _PROPERTIES)
+        count = None if rows is None else int(rows)
+        return cls(created, count, logs_errors == "YES", transient == "YES", iceberg == "YES", clustering)
 
 
 class PastRun(NamedTuple):

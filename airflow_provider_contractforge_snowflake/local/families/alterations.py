@@ -48,14 +48,18 @@ def _check_type_change(column: Column, new: t.Type) -> None:
 
 
 class Alterations(Family):
-    @claims("ALTER TABLE", "ALTER VIEW")
+    @claims("ALTER TABLE", "ALTER ICEBERG TABLE", "ALTER VIEW")
     def alter(self, statement: Statement) -> Result:
         tokens, session = statement.tokens, statement.session
+        as_iceberg = tokens.word(-2) == "ICEBERG"
         optional = tokens.accept("IF EXISTS")
         name = session.qualify(tokens.name())
         if optional and not session.find_table(name):
             return Result.status()
         table, start = session.table(name), tokens.position
+        if "ICEBERG" in table.options and not as_iceberg:
+            advice = "Iceberg tables should use ALTER ICEBERG TABLE commands."
+            raise errors.compilation(91367, f"The table {name.name} is an Iceberg table. {advice}", "42601")
         for family in self.account.families:
             if result := family.alter_table(statement, table):
                 return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -103,6 +104,9 @@ def add_key(table: Table, kind: str, names: list[str]) -> None:
         column.key, column.nullable = kind, column.nullable and kind != "PRIMARY KEY"
 
 
+_ICEBERG_OPTIONS = {"CATALOG", "EXTERNAL_VOLUME", "BASE_LOCATION"}
+
+
 def check_retention(statement: Statement, options: dict[str, Any], *, permanent: bool = True) -> None:
     days = options.get(RETENTION, 0)
     if type(days) is not int or days < 0 or (days > 1 and not permanent):
@@ -114,15 +118,20 @@ def check_retention(statement: Statement, options: dict[str, Any], *, permanent:
 
 def set_options(statement: Statement, table: Table, options: dict[str, Any]) -> None:
     check_retention(statement, options, permanent=table.kind == "TABLE")
-    if unknown := options.keys() - TABLE_OPTIONS:
+    if unknown := options.keys() - TABLE_OPTIONS - (_ICEBERG_OPTIONS if "ICEBERG" in table.options else set()):
         raise errors.unsupported(f"the table property {min(unknown)}")
     table.comment = options.pop("COMMENT", table.comment)
     table.options |= options
 
 
+_TO_DATE = r"(?i)\bTO_DATE\((\w+)\)"
+
+
 def cluster_keys(tokens: Tokens) -> str:
+    """Snowflake shows expressions in words of its own. Of those rewritings, only that of TO_DATE is made here."""
     tokens.accept("LINEAR")
-    return f"LINEAR({', '.join(tokens.items(lambda: tokens.until(',')))})"
+    keys = ", ".join(tokens.items(lambda: tokens.until(",")))
+    return f"LINEAR({re.sub(_TO_DATE, lambda found: f'CAST({found[1].upper()} AS DATE)', keys)})"
 
 
 def home(statement: Statement, kind: str) -> dict[Name, Table]:
@@ -146,6 +155,8 @@ class Tables(Family):
         self._check_free(statement, tables.get(name), noun)
         table = Table(name, [], self.account.stamp(), statement.session.role, kind)
         table.history_since = table.created
+        if "ICEBERG" in modifiers:
+            table.options["ICEBERG"] = True
         fill = self._define(statement, table, noun)
         if table.query is None:
             self._store(statement, table, fill)

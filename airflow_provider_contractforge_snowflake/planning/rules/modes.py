@@ -52,6 +52,19 @@ ROWS = (
         "target.{catalog,schema,table,catalog_type} layer",
         "The catalog is the database. A missing table is created. The layer and the catalog type are labels.",
     ),
+    Capability(
+        "ICEBERG_TARGET",
+        WARNING,
+        "target.catalog_type",
+        "A run loads an Iceberg table that exists, and stops rather than create or load a plain one.",
+        lambda contract: contract.target.is_iceberg,
+    ),
+    Capability(
+        "TABLE_PROPERTIES",
+        SUPPORTED,
+        "extensions.snowflake.{cluster_by,transient}",
+        "A new table gets both. A clustering key is changed in place, and a table of the other kind stops the run.",
+    ),
     Capability("APPEND", SUPPORTED, "mode", "`append` inserts every row, matching columns by name.", mode(Mode.APPEND)),
     Capability(
         "OVERWRITE",
