@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    model_validator,
+)
 
 from .faults import FieldError, refuse_unknown
-from .vocabulary import as_list, fold
+from .vocabulary import as_list, as_names, fold
 
 
 def _names(value: Any) -> Any:
-    names = as_list(value)
+    names = as_names(value)
     for name in names:
-        if isinstance(name, str) and "," in name:
-            raise ValueError(f"{name!r} holds a comma; write several names as a list: [a, b]")
-    require_distinct(name for name in names if isinstance(name, str))
+        if isinstance(name, str) and "," in name and not re.fullmatch('"[^"]+"', name):
+            raise ValueError(f"{name!r} holds a comma; write several names as a list, and one in double quotes")
     return names
+
+
+def _share(value: Any) -> Any:
+    is_percent = isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)? ?%", value)
+    return float(Decimal(value[:-1]) / 100) if is_percent else _refuse_booleans(value)
 
 
 def require_distinct(names: Iterable[str]) -> None:
@@ -40,13 +55,16 @@ def _refuse_booleans(value: Any) -> Any:
 
 
 Text = Annotated[str, StringConstraints(min_length=1)]
-Names = Annotated[list[Text], BeforeValidator(_names, json_schema_input_type=list[str] | str)]
+Parts = Annotated[list[Text], BeforeValidator(_names, json_schema_input_type=list[str] | str)]
+Names = Annotated[Parts, AfterValidator(lambda names: list(dict.fromkeys(names)))]
+# Free text, such as a person's name, in which a comma parts nothing.
+Labels = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 # YAML reads an unquoted FALSE as a boolean, and that is a valid SQL expression and tag value.
 Sql = Annotated[Text, BeforeValidator(_spell_booleans, json_schema_input_type=str | bool | float)]
 Tags = dict[Text, Annotated[str, BeforeValidator(_spell_booleans, json_schema_input_type=str | bool | float)]]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_booleans)]
 Positive = Annotated[int, Field(gt=0), BeforeValidator(_refuse_booleans)]
-Ratio = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_booleans)]
+Ratio = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share, json_schema_input_type=float | str)]
 OpenMap = dict[str, Any]
 AnyCase = BeforeValidator(fold)
 UpperCase = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
@@ -88,7 +106,10 @@ class Model(BaseModel):
             raise FieldError((key,), f"does not belong here; use {cls.moved[key]}")
         if cls.model_config["extra"] == "forbid":
             refuse_unknown(data, field_names(cls))
-        return {key: value for key, value in data.items() if value is not None}
+        # One entry needs no list around it.
+        single = (key for key in _list_fields(cls) if isinstance(data.get(key), dict))
+        listed = {key: [data[key]] if data[key] else [] for key in single}
+        return {key: value for key, value in (data | listed).items() if value is not None}
 
     def declares(self, name: str) -> bool:
         """Whether the author wrote the field, even with its default value."""
@@ -97,6 +118,15 @@ class Model(BaseModel):
     def to_mapping(self) -> dict[str, Any]:
         """Plain JSON with the declared fields only, which loads back to an equal model."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+@cache
+def _list_fields(model: type[BaseModel]) -> frozenset[str]:
+    """The model's keys that take a list of sections."""
+    lists = {name: field for name, field in model.model_fields.items() if get_origin(field.annotation) is list}
+    return frozenset(
+        field.alias or name for name, field in lists.items() if hasattr(get_args(field.annotation)[0], "reshape")
+    )
 
 
 @cache

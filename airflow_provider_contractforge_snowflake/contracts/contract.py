@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator, PrivateAttr, model_validator
 
-from .base import AnyCase, Count, Model, Names, OpenMap, Positive, Sql, Text, require_distinct
+from .base import AnyCase, Count, Model, Names, OpenMap, Sql, Text, require_distinct
 from .execution import Execution
 from .extensions import Extensions, SnowflakeExtension
 from .faults import FieldError, FieldPath, suggestion
@@ -104,7 +104,7 @@ class Contract(Model):
     idempotency_key: Text | None = None
     idempotency_policy: Annotated[IdempotencyPolicy, AnyCase] = "always_run"
     execution: Execution = Field(default_factory=Execution)
-    retry_attempts: Positive | None = None
+    retry_attempts: Count | None = None
     retry_backoff_seconds: Count | None = None
     dry_run: bool = False
 

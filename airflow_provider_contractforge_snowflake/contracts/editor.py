@@ -36,6 +36,8 @@ _MORE_KEYS: dict[str, dict[str, Any]] = {
     "Environment": {"environment": _MAP},
 }
 _MORE_TYPES = {"Source": ["string"], "ShapeColumn": ["string", "null"], "Flatten": ["boolean"]}
+_MORE_TYPES |= {"Standardize": ["string", "array"], "Pii": ["boolean", "string"]}
+_MORE_TYPES |= {name: ["string"] for name in ("OrderBy", "TableAnnotation", "ColumnAnnotation")}
 
 
 def json_schema(kind: str = "contract") -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from .base import AnyCase, Model, Names, Positive, Tags, Text, require_distinct
+from .base import AnyCase, Labels, Model, Names, Positive, Tags, Text, require_distinct
 from .faults import FieldError, refuse_unknown
 from .target import Target
 from .vocabulary import fold, fold_operations
@@ -54,15 +54,25 @@ class Pii(Model):
     sensitivity: Annotated[Literal["internal", "public", "restricted", "confidential"], AnyCase] = "internal"
     type: Annotated[PiiType, AnyCase] = "unknown"
 
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        if isinstance(data, bool):
+            return {"enabled": data}
+        return {"type": data} if isinstance(data, str) else data
+
 
 class TableAnnotation(Model):
     # Blanks and line breaks at the ends of a comment or a tag's value are part of it.
     model_config = ConfigDict(str_strip_whitespace=False)
 
     description: str | None = None
-    aliases: Names = []
+    aliases: Labels = []
     tags: Tags = {}
     deprecated: Deprecation | None = None
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        return {"description": data} if isinstance(data, str) else data
 
     @property
     def all_tags(self) -> dict[str, str]:
@@ -104,8 +114,8 @@ class Operations(Model):
     alert_on_failure: bool = False
     alert_on_quality_fail: bool = False
     runbook_url: Text | None = None
-    owners: Names = []
-    groups: Names = []
+    owners: Labels = []
+    groups: Labels = []
     tags: Tags = {}
 
     @classmethod
@@ -167,9 +177,11 @@ class Access(Model):
             return data
         data = dict(data)
         _lift_policy(data)
-        if isinstance(masks := data.get("column_masks"), dict):
+        masks = data.get("column_masks")
+        if isinstance(masks, dict) and not all(isinstance(masks.get(key), str) for key in ("column", "function")):
             data["column_masks"] = [
-                {"column": column, **mask} if isinstance(mask, dict) else mask for column, mask in masks.items()
+                {"column": column, **(mask if isinstance(mask, dict) else {"function": mask})}
+                for column, mask in masks.items()
             ]
         return data
 

@@ -18,7 +18,7 @@ from .kinds import declared_type, kind_of
 from .origin import Origin, Part
 from .project import Project, ProjectLike, Step, load_project
 from .schedule import Schedule
-from .vocabulary import OWNER_ROLES, Reference, TableName, as_list
+from .vocabulary import OWNER_ROLES, Reference, TableName, as_list, as_names
 
 
 class GraphStep(NamedTuple):
@@ -174,7 +174,7 @@ class ProjectIndex:
             path=raw.path,
             target=entry.target,
             layer=_layer(entry),
-            tags=tuple(str(tag).strip() for tag in as_list(raw.data.get("tags"))),
+            tags=tuple(str(tag).strip() for tag in as_names(raw.data.get("tags"))),
             owner=text_of(raw.data.get("owner")) or _owner(self.assembler.section(raw, "operations")),
             description=step.description
             or text_of(raw.data.get("description"))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from .base import AnyCase, Count, Model, Names, Positive, Ratio, Sql, Text, require_distinct
+from .base import AnyCase, Count, Model, Names, Ratio, Sql, Text, field_names, require_distinct
 from .schedule import check_zone
 from .vocabulary import as_list, fold
 
@@ -15,9 +15,10 @@ STAGING_TABLE = "{staging_table}"
 
 
 def _values(value: Any) -> list[Any]:
-    values = as_list(value)
+    """NULL passes whether or not it is listed."""
+    values = [item for item in as_list(value) if item is not None]
     if not values or not all(isinstance(item, str | int | float) for item in values):
-        raise ValueError("should list one or more texts, numbers or booleans (NULL always passes; use not_null)")
+        raise ValueError("should list one or more texts, numbers or booleans besides null")
     return values
 
 
@@ -86,10 +87,19 @@ class QualityRules(Model):
     not_null: Names = []
     unique_key: Names = []
     accepted_values: dict[Text, Annotated[list[Any], BeforeValidator(_values, json_schema_input_type=Any)]] = {}
-    min_rows: Positive | None = None
+    min_rows: Count | None = None
     max_null_ratio: dict[Text, Ratio] = {}
     expressions: list[ExpressionRule] = []
     custom: dict[Text, AnyCustomRule] = {}
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        """Expressions may be given by name, as custom rules are."""
+        named = data.get("expressions") if isinstance(data, dict) else None
+        if not isinstance(named, dict) or named.keys() & field_names(ExpressionRule):
+            return data
+        rules = {name: rule if isinstance(rule, dict) else {"expression": rule} for name, rule in named.items()}
+        return data | {"expressions": [{"name": name, **rule} for name, rule in rules.items()]}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -21,6 +21,7 @@ _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 
 def check_zone(name: str) -> str:
+    name = "UTC" if name.lower() == "utc" else name
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):

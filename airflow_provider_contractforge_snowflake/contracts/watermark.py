@@ -10,7 +10,7 @@ from typing import Any
 
 from .faults import FieldError, FieldPath
 from .source import Source
-from .vocabulary import as_list
+from .vocabulary import as_names
 
 # Where each part may stand: the keys of source.watermark and of source.incremental.
 WATERMARK_KEYS = {
@@ -40,17 +40,22 @@ class Watermark:
         return column.strip('"').upper() == self.columns[0].strip('"').upper()
 
 
+# A bare m could be a minute or a month.
+_SHORT_UNITS = {"second": "s sec secs", "minute": "min mins", "hour": "h hr hrs", "day": "d", "week": "w"}
+_UNITS = {word: f"{unit}s" for unit, short in _SHORT_UNITS.items() for word in (unit, f"{unit}s", *short.split())}
+
+
 def parse_duration(text: str) -> timedelta:
-    match = re.fullmatch(r"(?i)(\d{1,6})\s*(second|minute|hour|day|week)s?", text.strip())
-    if not match:
+    match = re.fullmatch(r"(?i)(\d{1,6})\s*([a-z]+)", text.strip())
+    if not (match and (unit := _UNITS.get(match[2].lower()))):
         raise ValueError(f"{text!r} is not a duration; write a whole number of seconds, minutes, hours, days or weeks")
-    return timedelta(**{match[2].lower() + "s": int(match[1])})
+    return timedelta(**{unit: int(match[1])})
 
 
 def _columns(value: Any) -> list[str]:
-    names = as_list(value)
+    names = as_names(value)
     if not all(isinstance(name, str) and name.strip() and "," not in name for name in names):
-        raise ValueError("should be a column name or a list of them, without commas")
+        raise ValueError("should be a column name or a list of them")
     return [name.strip() for name in names]
 
 
