@@ -22,12 +22,10 @@ from .contracts.graph import Graph, load_graph
 from .contracts.project import ProjectLike, load_project
 from .contracts.schedule import Schedule
 from .contracts.selection import Selectors, select_steps
-from .contracts.vocabulary import as_list
 from .errors import ContractError
 from .operators.base import beside
 from .operators.run import REFRESH_PARAM, ContractForgeSnowflakeRunOperator
 
-_SENSORS = {"cost": "ContractForgeSnowflakeCostSensor", "lineage": "ContractForgeSnowflakeLineageSensor"}
 _REFRESH_HELP = "Steps whose tables are rebuilt from their sources, such as: orders+ layer:gold tag:daily"
 _NOT_IN_IDS = re.compile(r"[^\w-]")
 
@@ -43,8 +41,9 @@ class ContractForgeSnowflakeTaskGroup(TaskGroup):
     :param exclude: Steps to leave out, written the same way.
     :param operator_args: Arguments for every run task.
     :param step_args: Arguments for single run tasks, by step name, over `operator_args`.
-    :param reconcile: True or `"cost"` adds one cost sensor for all the runs; `["cost", "lineage"]` one of each.
-    :param reconcile_args: Arguments for those sensors.
+    :param reconcile: True ends the group with one look at the cost of earlier runs, and `"wait"` with a sensor for its
+        own. A list can hold `"cost"`, `"lineage"` and `"wait"`.
+    :param reconcile_args: Arguments for those tasks.
     """
 
     def __init__(self, group_id: str = "contractforge", *, project: ProjectLike, **kwargs: Any) -> None:
@@ -129,33 +128,11 @@ class _Layout:
             for name in step.upstream:
                 task.upstream_task_ids.add(tasks[name].task_id)
                 tasks[name].downstream_task_ids.add(task.task_id)
-        self._add_sensors(list(tasks.values()), group)
+        if self.reconcile:
+            from .sensors.groups import add_reconciling
+
+            add_reconciling(group, list(tasks.values()), self.reconcile, self.reconcile_args)
         return tasks
-
-    def _add_sensors(self, tasks: Sequence[ContractForgeSnowflakeRunOperator], group: TaskGroup) -> None:
-        kinds = ["cost"] if self.reconcile is True else as_list(self.reconcile or None)
-        if not kinds:
-            return
-        from . import sensors
-
-        for kind in kinds:
-            if kind not in _SENSORS:
-                raise ContractError(f"reconcile has {kind!r}; {suggestion(str(kind), _SENSORS)}")
-        connecting = {name: getattr(tasks[0], name) for name in ("snowflake_conn_id", "environment")}
-        for task in tasks:
-            if any(getattr(task, name) != value for name, value in connecting.items()) or not task.do_xcom_push:
-                raise ContractError(
-                    f"reconcile adds one sensor for all steps, so {task.task_id} must push its result to XCom and "
-                    "have the others' connection and environment. Put it in a group of its own."
-                )
-        for kind in kinds:
-            arguments = {"task_id": f"reconcile_{kind}", **connecting, **self.reconcile_args}
-            sensor = getattr(sensors, _SENSORS[kind])(
-                run_id=[task.output for task in tasks], dag=group.dag, task_group=group, **arguments
-            )
-            # Account Usage lags by hours. A teardown holds up nothing after the group, also runs after a failed
-            # step, and does not decide the DAG run's state.
-            sensor.as_teardown()
 
 
 def _creating_file(dag: DAG) -> str:

@@ -12,6 +12,6 @@ interval = os.environ.get("FLIGHTS_POKE_SECONDS")
 
 dag = ContractForgeSnowflakeDag(
     project="flights/project.yaml",
-    reconcile=["lineage", "cost"],
+    reconcile=["lineage", "cost", "wait"],
     reconcile_args={"poke_interval": float(interval), "timeout": 60} if interval else {},
 )

@@ -17,6 +17,6 @@ with DAG("shop_reconciled", start_date=datetime(2024, 1, 1, tzinfo=UTC), schedul
         select="+tag:finance",
         operator_args={"statement_timeout": timedelta(minutes=20)},
         step_args={"bronze_orders": {"retries": 3}},
-        reconcile=True,
+        reconcile="wait",
         reconcile_args={"poke_interval": timedelta(minutes=30)},
     )

@@ -11,7 +11,7 @@ import click
 
 from ..errors import TransientError
 from ..reconciliation.polling import Poll, checked_budget
-from ..reconciliation.result import SHOWN_RUNS, Reconciliation
+from ..reconciliation.result import SHOWN_RUNS, Reconciliation, RunResult
 from ..reconciliation.selection import wanted_runs
 from .connecting import Account, connection_options
 from .options import environment_option
@@ -26,7 +26,7 @@ def _reconciling(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--run-id", "run_ids", metavar="ID", multiple=True, help="Can be repeated. Default: every open run.")
     @environment_option
     @click.option("--wait", is_flag=True, help="Poll while a run is PENDING.")
-    @click.option("--poll-interval-seconds", type=_SECONDS, help="Default: follow the views' lags.")
+    @click.option("--poll-interval-seconds", type=_SECONDS, help="Default: after the view's lag, and at the end.")
     @click.option("--max-wait-seconds", type=_SECONDS, help="Stop waiting after this long. Default: 12 hours.")
     @json_option
     @connection_options
@@ -51,7 +51,7 @@ def _reconciling(command: Callable[..., Any]) -> Callable[..., Any]:
         if as_json:
             print_json(found.to_dict())
         else:
-            _print(found)
+            _print(found, poll.subject == "cost")
         poll.check_budget(found)
         if wait and poll.wait(found) is not None:
             raise TransientError(f"Timed out after {limit:g} seconds. Still missing: {' '.join(found.warnings)}")
@@ -73,11 +73,20 @@ def _poll(poll: Poll, account: Account, seconds: float) -> Reconciliation:
             time.sleep(min(pause, left))
 
 
-def _print(found: Reconciliation) -> None:
+def _credits(run: RunResult) -> float | str:
+    if run.pending or run.credits_due:
+        return "due"
+    return float(f"{run.credits or 0:.6g}") if run.credits_known else "unknown"
+
+
+def _print(found: Reconciliation, with_credits: bool) -> None:
     count = len(found.runs)
     say(found.status.value, f"{count} run{'s' * (count != 1)}")
     shown = found.runs[:SHOWN_RUNS]
-    print_table(("Run", "Target", "Status"), ((run.run_id, run.target, run.status.value) for run in shown))
+    print_table(
+        ("Run", "Target", "Status", *["Credits"] * with_credits),
+        ((run.run_id, run.target, run.status.value, *[_credits(run)] * with_credits) for run in shown),
+    )
     print_table(("Signal", "Total"), ((name, float(f"{value:.9g}")) for name, value in found.totals.items()))
     print_table(("Source", "Target"), dict.fromkeys((name, run.target) for run in shown for name in run.sources))
     for warning in found.warnings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from ..errors import ContractError
 from ..reconciliation.polling import Poll, checked_budget
 from ..reconciliation.selection import wanted_runs
 from .base import ContractForgeSnowflakeBaseOperator, terminal_errors
@@ -24,11 +25,14 @@ class ReconcileOperator(ContractForgeSnowflakeBaseOperator):
     target_table: str | None = None
     max_credits: float | str | None = None
 
-    def __init__(self, *, run_id: Any = None, **kwargs: Any) -> None:
+    def __init__(self, *, run_id: Any = None, due_only: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.run_id = run_id
         # Decided before rendering: the None that a skipped task leaves means no run, not every run.
         self.sweeps = run_id is None
+        self.due_only = due_only
+        if due_only and not self.sweeps:
+            raise ContractError(f"Task {self.task_id}: due_only chooses the runs itself, so leave out run_id.")
 
     def render_template(self, content: Any, context: Context, *args: Any, **kwargs: Any) -> Any:
         # A mapped task is handed results, whose messages may hold braces that are not Jinja's.
@@ -44,7 +48,8 @@ class ReconcileOperator(ContractForgeSnowflakeBaseOperator):
             "parameters": {"snowflake": snowflake.model_dump(include={"role", "warehouse"}, exclude_none=True)},
         }
         runs = None if self.sweeps else wanted_runs(self.run_id)
-        return Poll(self.subject, runs, needed, self.target_table, max_credits=checked_budget(self.max_credits))
+        budget = checked_budget(self.max_credits)
+        return Poll(self.subject, runs, needed, self.target_table, max_credits=budget, due_only=self.due_only)
 
     def look(self, poll: Poll, environment: Environment) -> Reconciliation:
         from ..reconciliation.result import Reconciliation
@@ -71,6 +76,7 @@ class ContractForgeSnowflakeReconcileCostOperator(ReconcileOperator):
 
     :param run_id: A run's id, its result, or a list of these. By default every run whose cost is not complete.
         (templated)
+    :param due_only: Leave out the runs of the last 8 hours, whose credits may still be to come.
     :param target_table: Only the runs of this `database.schema.table`. (templated)
     :param max_credits: Fail, after recording, if a run cost more or its credits are not known yet. (templated)
     """
@@ -93,6 +99,7 @@ class ContractForgeSnowflakeReconcileLineageOperator(ReconcileOperator):
 
     :param run_id: A run's id, its result, or a list of these. By default every successful run that lacks this
         lineage. (templated)
+    :param due_only: Leave out the runs of the last 3 hours, whose records may still be to come.
     """
 
     subject = "lineage"

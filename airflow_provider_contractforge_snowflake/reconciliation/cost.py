@@ -8,10 +8,11 @@ from typing import Any
 
 from ..contracts import EnvironmentLike
 from . import credits
-from .history import ATTRIBUTION, INCOMPLETE, PATIENCE, QUERY_HISTORY, NoAccess, Row, hold_for, read_statements
+from .history import ATTRIBUTION, INCOMPLETE, QUERY_HISTORY, NoAccess, Row, hold_for, read_statements
+from .lags import PATIENCE
 from .ledger import Entry, Ledger
 from .result import Reconciliation
-from .runs import Run, open_work
+from .runs import Run, ended_before, open_work
 from .selection import RunsLike
 
 _SUMS = {
@@ -32,6 +33,7 @@ def reconcile_snowflake_cost_evidence(
     environment: EnvironmentLike | None = None,
     run_id: RunsLike | None = None,
     target_table: str | None = None,
+    due_only: bool = False,
 ) -> Reconciliation:
     """Record in ctrl_ingestion_cost what runs cost, all their tries included. It is safe to repeat.
 
@@ -39,9 +41,11 @@ def reconcile_snowflake_cost_evidence(
     :param environment: A mapping or a path. It says where the evidence is.
     :param run_id: A run's id, its result, or a list of these. By default every run whose cost is not complete.
     :param target_table: Only the runs of this `database.schema.table`.
+    :param due_only: With no `run_id`, leave out the runs of the last 8 hours, whose credits may still be to come.
     """
     ledger = Ledger.of_cost(SIGNALS)
-    with open_work(session, environment, ledger, run_id, target_table) as work:
+    due = ended_before(ATTRIBUTION.lag) if due_only else "TRUE"
+    with open_work(session, environment, ledger, run_id, target_table, due) as work:
         statements = read_statements(work, work.runs, _COLUMNS)
         for run in work.ready(statements):
             if run.result.age < PATIENCE and not _closed(run, statements[run]):

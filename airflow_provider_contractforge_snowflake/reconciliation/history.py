@@ -10,13 +10,12 @@ from typing import Any
 from ..errors import MissingObjectError, StatementError
 from ..evidence.tables import TABLE_NAMES
 from ..sql.quoting import literal, quote
+from .lags import ACCESS_LAG, CREDITS_LAG, HISTORY_LAG, PATIENCE
 from .ledger import values
 from .runs import QUERY_IDS, Run, Work, plain
 
 Row = dict[str, Any]
 
-# How long to wait for a row that is expected and not certain, before doing without it.
-PATIENCE = timedelta(hours=24)
 INCOMPLETE = "HISTORY_INCOMPLETE"
 _INSUFFICIENT_PRIVILEGES = 3001
 _SHORTEST_GAP = timedelta(hours=12)
@@ -61,9 +60,9 @@ class View:
         return list({row["query_id"]: row for row in rows}.values())
 
 
-QUERY_HISTORY = View("QUERY_HISTORY", timedelta(minutes=45))
-ACCESS_HISTORY = View("ACCESS_HISTORY", timedelta(hours=3), "QUERY_START_TIME")
-ATTRIBUTION = View("QUERY_ATTRIBUTION_HISTORY", timedelta(hours=8))
+QUERY_HISTORY = View("QUERY_HISTORY", HISTORY_LAG)
+ACCESS_HISTORY = View("ACCESS_HISTORY", ACCESS_LAG, "QUERY_START_TIME")
+ATTRIBUTION = View("QUERY_ATTRIBUTION_HISTORY", CREDITS_LAG)
 
 
 def in_utc(column: str) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 from ..contracts import EnvironmentLike
 from ..evidence import PRODUCER
 from .flow import TRUNCATED, Flow, Origin
-from .history import ACCESS_HISTORY, PATIENCE, NoAccess, Row, hold_for, read_statements
+from .history import ACCESS_HISTORY, NoAccess, Row, hold_for, read_statements
+from .lags import PATIENCE
 from .ledger import Entry, Ledger, values
 from .result import Reconciliation
-from .runs import Run, Work, open_work, plain
+from .runs import Run, Work, ended_before, open_work, plain
 from .selection import RunsLike
 
 EVENT_TYPE = "NATIVE_ACCESS_HISTORY"
@@ -23,15 +24,17 @@ _WRITES = {"INSERT", "MULTI_TABLE_INSERT", "MERGE", "UPDATE", "DELETE", "COPY", 
 
 
 def reconcile_snowflake_access_history_lineage(
-    *, session: Any, environment: EnvironmentLike | None = None, run_id: RunsLike | None = None
+    *, session: Any, environment: EnvironmentLike | None = None, run_id: RunsLike | None = None, due_only: bool = False
 ) -> Reconciliation:
     """Record in ctrl_ingestion_lineage the objects and columns that runs really read. It is safe to repeat.
 
     :param session: A connector connection or a Snowpark session.
     :param environment: A mapping or a path. It says where the evidence is.
     :param run_id: A run's id, its result, or a list of these. By default every successful run that has no such event.
+    :param due_only: With no `run_id`, leave out the runs of the last 3 hours, whose records may still be to come.
     """
-    with open_work(session, environment, _LEDGER, run_id, sweep_filter="R.SUCCESSES > 0") as work:
+    due = ended_before(ACCESS_HISTORY.lag) if due_only else "TRUE"
+    with open_work(session, environment, _LEDGER, run_id, sweep_filter=f"R.SUCCESSES > 0 AND {due}") as work:
         succeeded = [run for run in work.runs if _committed(run) is not None]
         for run in set(work.runs).difference(succeeded):
             run.result.warnings["NO_LINEAGE"] = "It failed or was skipped, so no rows moved and nothing is recorded."

@@ -10,14 +10,14 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from ..errors import ContractError, TerminalError, TransientError
+from .lags import ACCESS_LAG, CREDITS_LAG, HISTORY_LAG, PATIENCE
 from .result import Reconciliation, RunResult, name_runs
 
 log = logging.getLogger(__name__)
 
-# Minutes after a run's end. One follows each documented lag: 45 minutes, 3 hours and 8 hours.
-CHECKPOINTS = tuple(timedelta(minutes=minutes) for minutes in (20, 46, 90, 181, 240, 300, 360, 420, 481))
-OVERDUE_INTERVAL = timedelta(hours=1)
-# The worker's clock and Snowflake's differ a little, and waking just short of a checkpoint would cost a second poll.
+# A poll comes this long after the moment that it waits for.
+_MARGIN = timedelta(minutes=1)
+# The worker's clock and Snowflake's differ a little, and waking just short of that moment would cost a second poll.
 _SLACK = timedelta(seconds=30)
 
 
@@ -29,9 +29,13 @@ class CreditsDueError(TransientError):
     """`max_credits` cannot be judged yet."""
 
 
-def next_poll(age: timedelta) -> timedelta:
-    """How long to wait for a run that ended this long ago."""
-    return next((point - age for point in CHECKPOINTS if point > age + _SLACK), OVERDUE_INTERVAL)
+def next_poll(age: timedelta, lag: timedelta) -> timedelta:
+    """How long to wait for a run that ended this long ago.
+
+    Each poll can wake a warehouse, so it comes only when the outcome is sure: after the lag, and after the patience.
+    """
+    points = (lag + _MARGIN, PATIENCE + _MARGIN)
+    return next((point - age for point in points if point > age + _SLACK), PATIENCE)
 
 
 def checked_budget(max_credits: object) -> float | None:
@@ -62,12 +66,14 @@ class Poll:
     wait_for_credits: bool = False
     max_credits: float | None = None
     interval: float | None = None
+    due_only: bool = False
 
     def reconcile(self, session: Any) -> Reconciliation:
         from .cost import reconcile_snowflake_cost_evidence
         from .lineage import reconcile_snowflake_access_history_lineage
 
         common: dict[str, Any] = {"session": session, "environment": self.environment, "run_id": self.runs}
+        common["due_only"] = self.due_only
         if self.subject == "lineage":
             found = reconcile_snowflake_access_history_lineage(**common)
         else:
@@ -82,7 +88,10 @@ class Poll:
         awaited = [run for run in found.runs if run.pending or (self.wait_for_credits and run.credits_due)]
         if not awaited:
             return None
-        return next_poll(min(run.age for run in awaited)).total_seconds() if self.interval is None else self.interval
+        if self.interval is not None:
+            return self.interval
+        lag = ACCESS_LAG if self.subject == "lineage" else CREDITS_LAG if self.wait_for_credits else HISTORY_LAG
+        return next_poll(min(run.age for run in awaited), lag).total_seconds()
 
     def judge(self, found: Reconciliation) -> float | None:
         """As `wait`, but raise once the budget is known to be broken, even if more credits are to come."""

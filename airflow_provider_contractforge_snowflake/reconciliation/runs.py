@@ -119,6 +119,11 @@ def open_work(
         yield Work(session, store, now, rows[0]["role_name"], namespace, runs)
 
 
+def ended_before(lag: timedelta) -> str:
+    """A sweep's filter for the runs that ended, with all their tries and windows, longer ago than this."""
+    return f"R.LAST_END < DATEADD(MINUTE, -{lag // timedelta(minutes=1)}, SYSDATE())"
+
+
 def _choice(wanted: Sequence[Mapping[str, str | None]] | None, sweep_filter: str) -> tuple[str, str]:
     """A cheap condition on the table of runs, and one on its rows (R) and what is stored of them (S)."""
     if wanted is None:
@@ -156,6 +161,7 @@ def _query(store: EvidenceStore, ledger: Ledger, choice: tuple[str, str]) -> str
 SELECT "run_id", "target_table", "status", "started_at_utc", "finished_at_utc", "source_table", "source_name",
   "operation_metrics_json", {family} AS FAMILY,
   MIN("run_id") OVER (PARTITION BY {family}, "target_table") AS ELDEST,
+  MAX("finished_at_utc") OVER (PARTITION BY {family}, "target_table") AS LAST_END,
   COUNT(*) {same_run} AS TRIES, COUNT_IF("status" = 'SUCCESS') {same_run} AS SUCCESSES
 FROM {store.table("runs")} WHERE {choice[0]}
 ), CHOSEN AS (

@@ -45,7 +45,7 @@ class ReconcileSensor(ReconcileOperator, BaseSensorOperator):
         timeout: float | timedelta = DEFAULT_TIMEOUT,
         **kwargs: Any,
     ) -> None:
-        interval = {} if poke_interval is None else {"poke_interval": poke_interval}
+        interval: dict[str, Any] = {} if poke_interval is None else {"poke_interval": poke_interval}
         super().__init__(run_id=run_id, mode=mode or "poke", timeout=timeout, **interval, **kwargs)
         self.deferrable = mode is None if deferrable is None else deferrable
         self.sweeps = False
@@ -143,7 +143,7 @@ class ContractForgeSnowflakeCostSensor(ReconcileSensor):
     :param max_credits: Fail, after recording, if a run cost more. (templated)
     :param deferrable: Wait in the triggerer. This is the default unless `mode` is given.
     :param mode: `poke` or `reschedule`.
-    :param poke_interval: The time between polls. By default they follow the views' lags.
+    :param poke_interval: The time between polls. By default there are at most 3: now, after the lag, at the timeout.
     :param timeout: 12 hours by default.
     """
 
@@ -174,7 +174,7 @@ class ContractForgeSnowflakeLineageSensor(ReconcileSensor):
     :param run_id: A run's id, its result (`run.output`), or a list of these. (templated)
     :param deferrable: Wait in the triggerer. This is the default unless `mode` is given.
     :param mode: `poke` or `reschedule`.
-    :param poke_interval: The time between polls. By default they follow the views' lags.
+    :param poke_interval: The time between polls. By default there are at most 3: now, after the lag, at the timeout.
     :param timeout: 12 hours by default.
     """
 

@@ -89,7 +89,7 @@ def test_a_failed_step_fails_the_dag_run_though_the_sensor_succeeds(airflow, sf,
     sf.sql("CREATE SCHEMA LAB.SI", "CREATE TABLE LAB.SI.CLEAN (ID DATE)")
     with airflow.dag() as dag:
         later = {"pre_execute": lambda context: sf.server.advance_clock(timedelta(hours=12)), "timeout": 5}
-        group = Group("g", project=".", exclude="audit", reconcile=True, reconcile_args=later)
+        group = Group("g", project=".", exclude="audit", reconcile="wait", reconcile_args=later)
 
     run = airflow.run(dag)
 
@@ -156,16 +156,31 @@ def test_a_fault_is_an_import_error_that_names_it(airflow, depends_on, arguments
         Group(project=".", **arguments)
 
 
-def test_one_sensor_of_each_kind_serves_the_group_and_holds_up_nothing(airflow):
+def test_reconciling_looks_once_at_the_earlier_runs_that_are_due(airflow, sf, source):
+    write(airflow.folder)
+    sf.run({"source": {"type": "sql", "query": "SELECT 1 AS ID"}, "target": {"table": "OLD"}}, run_id="earlier")
+    sf.server.advance_clock(timedelta(hours=9))
+    with airflow.dag() as dag:
+        Group("g", project=".", select="raw", reconcile=True, operator_args={"do_xcom_push": False})
+
+    run = airflow.run(dag)
+
+    assert (run.state, run["g.reconcile_cost"].result["run_counts"]) == ("success", {"RECORDED": 1})
+    assert {run_id for (run_id,) in sf.evidence("cost", "run_id")} == {"earlier"}
+
+
+@pytest.mark.parametrize(("arguments", "kind"), [({"retries": 5}, "Operator"), ({"poke_interval": 5}, "Sensor")])
+def test_one_task_of_each_kind_serves_the_group_and_holds_up_nothing(airflow, arguments, kind):
     write(airflow.folder)
     with airflow.dag() as dag:
-        group = Group("g", project=".", reconcile=["cost", "lineage"], reconcile_args={"poke_interval": 5})
+        group = Group("g", project=".", reconcile=["cost", "lineage"], reconcile_args=arguments)
         group >> BaseOperator(task_id="next")
 
     loads = sorted(task.task_id for task in group.steps.values())
     assert edges(dag)["g.reconcile_cost"] == edges(dag)["g.reconcile_lineage"] == loads
     assert {"g.audit", "g.daily_total"} <= set(edges(dag)["next"]) <= set(loads)
-    assert dag.get_task("g.reconcile_cost").poke_interval == 5
+    task = dag.get_task("g.reconcile_cost")
+    assert (task.task_type.endswith(kind), getattr(task, *arguments)) == (True, 5)
 
 
 def test_a_dag_takes_its_settings_from_the_project(tmp_path):

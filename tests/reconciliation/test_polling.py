@@ -15,7 +15,7 @@ from tests.helpers import contract
 
 @pytest.mark.parametrize(
     ("subject", "credits", "polls", "minutes"),
-    [("cost", True, 10, 481), ("cost", False, 3, 46), ("lineage", False, 5, 181)],
+    [("cost", True, 2, 481), ("cost", False, 2, 46), ("lineage", False, 2, 181)],
 )
 def test_polls_are_few_and_end_a_minute_after_the_lag(sf, usage, subject, credits, polls, minutes):
     sf.run(contract(), run_id="r")
@@ -24,6 +24,28 @@ def test_polls_are_few_and_end_a_minute_after_the_lag(sf, usage, subject, credit
         waits.append(wait)
         usage.wait(seconds=wait)
     assert (len(waits) + 1, round(sum(waits) / 60)) == (polls, minutes)
+
+
+@pytest.mark.parametrize("subject", ["cost", "lineage"])
+def test_a_statement_that_never_shows_costs_one_more_poll(sf, usage, subject):
+    sf.run(contract(), run_id="r")
+    usage.views.withhold("^INSERT")
+    poll, polls = Poll(subject, wanted_runs("r"), wait_for_credits=True), 1
+    while (wait := poll.wait(found := poll.reconcile(sf.connection))) is not None:
+        usage.wait(seconds=wait)
+        polls += 1
+    assert (polls, found.status) == (3, "RECORDED_WITH_WARNINGS")
+
+
+def test_a_look_at_due_runs_reads_no_view_before_their_lag(sf, usage):
+    sf.run(contract(), run_id="r")
+    sf.server.statements.clear()
+    assert (usage.cost(due_only=True).runs, usage.lineage(due_only=True).runs, len(sf.server.statements)) == ([], [], 2)
+    usage.wait(hours=4)
+    assert (len(usage.cost(due_only=True).runs), len(usage.lineage(due_only=True).runs)) == (0, 1)
+    sf.run(contract(), run_id="later")
+    usage.wait(hours=5)
+    assert [(run.run_id, run.status) for run in usage.cost(due_only=True).runs] == [("r", "RECORDED")]
 
 
 def spent(*credits, family="r", **fields):
@@ -62,11 +84,13 @@ def test_the_commands_wait_record_and_say_what_is_missing(sf, usage, command):
     assert (pending.exit_code, json.loads(pending.stdout)["status"]) == (0, "PENDING")
     late = command(*cost, "--wait", "--max-wait-seconds", "0.05")
     assert (late.exit_code, "Still missing: HISTORY_PENDING" in late.stderr) == (75, True)
+    assert [line.split()[-2:] for line in late.stdout.splitlines() if "LAB" in line] == [["PENDING", "due"]]
 
     sf.server.after("ACCOUNT_USAGE", lambda _: usage.wait(hours=3), times=None)
     done = command(*cost, "--wait-for-credits", "--poll-interval-seconds", "0")
     assert (done.exit_code, done.stdout.split()[0]) == (0, "RECORDED")
-    assert "attributed_compute_credits" in done.stdout
+    (row,) = (line.split() for line in done.stdout.splitlines() if "LAB" in line)
+    assert float(row[-1]) == pytest.approx(usage.signals()["attributed_compute_credits"], rel=1e-5)
     assert "LAB.S.SRC" in command("reconcile-lineage").stdout
     assert command(*cost, "--max-credits", "0").exit_code == 1
     assert command("reconcile-lineage", "--run-id", "typo").exit_code == 1

@@ -107,7 +107,7 @@ def test_the_trigger_survives_a_restart_and_leaves_the_loop_free(sf, usage, airf
         CostSensor(task_id="cost", run_id="r", environment={"secrets": {"token": "hunter2"}}).execute({})
     trigger = deferred.value.trigger
     stored = json.dumps(trigger.serialize()[1])
-    assert (round((trigger.first_poll - time.time()) / 60), "hunter2" in stored) == (20, False)
+    assert (round((trigger.first_poll - time.time()) / 60), "hunter2" in stored) == (481, False)
 
     usage.wait(hours=9)
     polling, loop_ran = threading.Event(), threading.Event()
