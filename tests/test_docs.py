@@ -34,6 +34,8 @@ SOURCES = [
     "SYSDATE() AS CHANGED_AT",
     """CREATE TABLE EVENTS AS SELECT '{"ref": "r", "at": "2026-01-15 09:00:00", """
     """"lines": [{"sku": "s", "n": 2, "price": 1.5}]}' AS BODY""",
+    "CREATE TABLE RAW.CRM.CUSTOMER_ENVELOPES AS SELECT SYSDATE() AS LANDED_AT, PARSE_JSON("
+    """'{"after": {"id": 7, "email": "a@b.test"}, "source": {"lsn": 1}, "op": "c"}') AS RECORD_CONTENT""",
     "CREATE TABLE RAW.CRM.CUSTOMER_CHANGES AS SELECT 7 AS CUSTOMER_ID, SYSDATE() AS CHANGED_AT, 'I' AS OPERATION, "
     "'n' AS NAME, 's' AS SEGMENT",
 ]

@@ -170,6 +170,16 @@ class Contract(Model):
         return self.source.traits.incremental or self.watermark is not None
 
     @property
+    def delete_condition(self) -> str | None:
+        """What makes a row a delete event, in a history or a change feed."""
+        return self.scd2_apply_as_deletes or self.snowflake.delete_when
+
+    @property
+    def event_order(self) -> list[str]:
+        """The columns that order a key's events, in a history or a change feed."""
+        return [*filter(None, (self.scd2_effective_from_column, self.scd2_sequence_by)), *self.snowflake.sequence_by]
+
+    @property
     def effective_shape(self) -> Shape | None:
         return self.shape or self.transform.shape
 

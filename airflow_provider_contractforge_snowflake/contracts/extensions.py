@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from .base import AnyCase, Model, Names, Positive, Ratio, Text, UpperCase
+from .base import AnyCase, Model, Names, Positive, Ratio, Sql, Text, UpperCase
 from .faults import FieldError, refuse_misspelled
 from .vocabulary import as_names
 
@@ -74,6 +74,8 @@ class SnowflakeExtension(Model):
     allow_empty_snapshot: bool = False
     allow_incomplete_input: bool = False
     max_delete_ratio: Ratio | None = None
+    sequence_by: Names = []
+    delete_when: Sql | None = None
     history_columns: HistoryColumns = Field(default_factory=HistoryColumns)
     cluster_by: Annotated[list[Text], BeforeValidator(as_names, json_schema_input_type=list[str] | str)] | None = None
     transient: bool | None = None

@@ -308,6 +308,8 @@ class Governor:
             self._steps += steps
             apply(self._session, steps)
             self._require_access(_UNWRITTEN)
+            if self._filtered:
+                require_every_row(self._session, table, read_actual(self._session, table, ["rows"]), self._role)
             self._known = self._known.but(copy_protection=wanted)
 
     def read_back(self, written: Written | None, store: EvidenceStore) -> ReadBack | None:

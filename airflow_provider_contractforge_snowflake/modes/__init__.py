@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..contracts import Mode
+from ..contracts import Contract
 from .base import Counts, Layout, Writer
+from .changes import ChangeFeed
 from .historical import Historical
 from .inserts import Append, Overwrite
 from .merges import HashDiff, Snapshot, Upsert
@@ -11,6 +12,6 @@ from .merges import HashDiff, Snapshot, Upsert
 __all__ = ["Append", "Counts", "HashDiff", "Historical", "Layout", "Overwrite", "Snapshot", "Upsert", "Writer"]
 
 
-def writer_of(mode: Mode) -> type[Writer]:
-    writer: type[Writer] = globals()[mode.traits.writer]
-    return writer
+def writer_of(contract: Contract) -> type[Writer]:
+    writer: type[Writer] = globals()[contract.mode.traits.writer]
+    return ChangeFeed if contract.snowflake.sequence_by else writer

@@ -12,8 +12,10 @@ from ..errors import SchemaError, StateError
 from ..governance import Written
 from ..sql.batch import Batch, Profile, TemporaryTable
 from ..sql.conditions import TRUE
+from ..sql.fragments import embed
+from ..sql.history import DELETE
 from ..sql.quoting import Table
-from ..sql.relation import Relation
+from ..sql.relation import BOOLEAN, Relation
 from ..sql.schema import SchemaDiff
 from ..sql.types import Column, DataType
 from ..sql.watermarks import bound
@@ -73,8 +75,12 @@ class Writer(ABC):
 
     @classmethod
     def annotate(cls, run: RunContext, relation: Relation) -> Relation:
-        """The rows to stage, with anything that the mode must note about each."""
-        return relation
+        """The rows to stage. Where they are events, each with whether it is a delete."""
+        contract = run.contract
+        if not (contract.mode.traits.versioned or contract.snowflake.sequence_by):
+            return relation
+        condition = run.fill_sql(contract.delete_condition or "FALSE")
+        return relation.extend({DELETE: (f"COALESCE({embed(condition)}, FALSE)", BOOLEAN)}, condition)
 
     @property
     def batch(self) -> Batch:
@@ -155,7 +161,7 @@ class Writer(ABC):
 
     def remember(self, state: TargetState, counts: Counts) -> TargetState:
         """The state, with what the mode must know in later runs."""
-        return state
+        return state.with_change_feed(None, None)
 
     def run_time(self, type_: DataType) -> str:
         """Now, as a constant for a column of this type."""

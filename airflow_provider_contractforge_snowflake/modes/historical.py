@@ -17,7 +17,6 @@ from ..errors import SchemaError
 from ..governance import Written
 from ..sql import writes
 from ..sql.batch import Profile, TemporaryTable
-from ..sql.fragments import embed
 from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
 from ..sql.quoting import Table, new_name, quote
 from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
@@ -58,11 +57,6 @@ class Historical(Writer):
         types = {"VALID_FROM": time, "VALID_TO": time, "UPDATED_AT": time, "IS_CURRENT": BOOLEAN}
         controls = [Column(name, types.get(role, TEXT)) for role, name in _control_names(run).items()]
         return Layout(keys, [*keys, effective] if effective else keys, identity, tracked, controls)
-
-    @classmethod
-    def annotate(cls, run: RunContext, relation: Relation) -> Relation:
-        condition = run.fill_sql(run.contract.scd2_apply_as_deletes or "FALSE")
-        return relation.extend({DELETE: (f"COALESCE({embed(condition)}, FALSE)", BOOLEAN)}, condition)
 
     @property
     def _effective(self) -> str | None:

@@ -109,18 +109,18 @@ def rules_for(
 def _sparing_deletes(run: RunContext, rule: Rule, relation: Relation) -> Rule:
     """A delete event says only which key went and when, so a rule that reads any other column passes it over."""
     contract = run.contract
-    if not contract.scd2_apply_as_deletes or rule.kind == "freshness":
+    if not contract.delete_condition or rule.kind == "freshness":
         return rule
 
     def columns(names: Iterable[str]) -> set[str]:
         return {name.upper() for name in names} & {name.upper() for name in relation.names}
 
-    placing = [*contract.merge_keys, contract.scd2_effective_from_column, contract.scd2_sequence_by]
+    placing = [*contract.merge_keys, *contract.event_order]
     read = columns([*rule.columns, *names_in(rule.fragment or rule.query or "")])
-    marking = columns(names_in(run.fill_sql(contract.scd2_apply_as_deletes)))
+    marking = columns(names_in(run.fill_sql(contract.delete_condition)))
     # SQL over the whole batch that reads what marks a delete may be about the deletes.
     about_deletes = (rule.measure or rule.query) and read & marking
-    if about_deletes or not marking or read <= columns(unquote(name) for name in placing if name):
+    if about_deletes or not marking or read <= columns(unquote(name) for name in placing):
         return rule
     return replace(rule, among=_NO_DELETE, broken=rule.broken and f"({_NO_DELETE} AND {rule.broken})")
 

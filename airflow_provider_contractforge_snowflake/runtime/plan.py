@@ -99,9 +99,7 @@ def _plan_write(
 ) -> tuple[Writer, WatermarkRead | None]:
     contract, options = run.contract, run.options
     mode = (
-        Overwrite
-        if contract.mode.traits.appends and (options.full_refresh or options.restate)
-        else writer_of(contract.mode)
+        Overwrite if contract.mode.traits.appends and (options.full_refresh or options.restate) else writer_of(contract)
     )
     layout, replays = mode.layout_of(run, relation), options.replay_quarantine
     relation = with_keys_of(relation, layout.keys, existing or ())

@@ -13,6 +13,7 @@ from ..sql.ordering import instant_of
 from ..sql.quoting import Names, quote, quote_all
 from ..sql.selection import interval_can_widen, intervals_not_on
 from ..sql.types import Column
+from ..state.fingerprints import change_rules
 from ..state.models import TableState
 from ..state.progress import ADOPT, ADOPTING, REFRESHING, RESET
 from ..state.store import former_name
@@ -24,6 +25,7 @@ def require_runnable(run: RunContext) -> None:
         _require_rebuildable(run)
     elif run.options.restate:
         _require_restatable(run)
+    _require_same_change_rules(run)
     if not run.options.replay_quarantine:
         _require_stream_intact(run)
         _require_mode_served(run)
@@ -98,6 +100,16 @@ def _require_stream_intact(run: RunContext) -> None:
             f"{run.target.dotted} has been dropped, replaced or emptied, and a stream cannot give its rows again.",
             {ADOPT: "go on with the table as it then is"},
             "Restore the table, or fill it from the stream's own table.",
+        )
+
+
+def _require_same_change_rules(run: RunContext) -> None:
+    if run.state.change_rules not in (None, change_rules(run.contract)) and not run.options.full_refresh:
+        raise run.progress.stop(
+            f"{run.target.dotted} was loaded as a change feed, and what is on record of its deleted keys is not for "
+            "this contract's merge_keys, sequence_by and delete_when. Going on could bring back old or deleted rows.",
+            REFRESHING | ADOPTING,
+            "All contracts that load one table need the same three.",
         )
 
 

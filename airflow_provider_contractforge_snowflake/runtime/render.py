@@ -145,10 +145,8 @@ def _mentioned(contract: Contract) -> Iterator[str]:
     yield from (rule.column for rule in rules.custom.values() if isinstance(rule, FreshnessRule))
     yield from contract.watermark.columns if contract.watermark else ()
     slicing = contract.execution.slicing
-    yield from filter(
-        None, (contract.scd2_effective_from_column, contract.scd2_sequence_by, slicing and slicing.column)
-    )
-    expressions = [contract.filter_expression, contract.scd2_apply_as_deletes, *steps.derive.values()]
+    yield from filter(None, (*contract.event_order, slicing and slicing.column))
+    expressions = [contract.filter_expression, contract.delete_condition, *steps.derive.values()]
     for sql in filter(None, [*expressions, *(rule.expression for rule in rules.expressions)]):
         yield from fragments.columns_in(sql)
     if step := steps.deduplicate:

@@ -53,10 +53,7 @@ class History:
     @property
     def event_columns(self) -> list[Column]:
         """An event's columns, with numbers at full width so that widening the target needs no change here."""
-        roomy = [
-            Column(c.name, DataType("NUMBER", 38, c.type.scale) if c.type.family == "NUMBER" else c.type)
-            for c in self.columns
-        ]
+        roomy = [Column(column.name, column.type.roomy) for column in self.columns]
         return [*roomy, Column(AT, self.controls["VALID_FROM"].type), Column(DELETE, BOOLEAN), Column(COMMIT, INTEGER)]
 
     def _control(self, role: str) -> str:

@@ -48,11 +48,20 @@ def _places(contract: Contract) -> dict[str, Any]:
     return {**fields, "request": request, "response": response}
 
 
+def change_fields(contract: Contract) -> list[str]:
+    """The delete condition of a change feed and then its sequence, or nothing for any other contract."""
+    settings = contract.snowflake
+    sequence = [quote(unquote(name).upper()) for name in settings.sequence_by]
+    return [wording.canonical(settings.delete_when or "FALSE"), *sequence] if sequence else []
+
+
 def selecting_fields(contract: Contract) -> dict[str, Any]:
     """All in a contract that picks its rows or gives its watermark a meaning, with its placeholders unfilled."""
     condition = wording.canonical(contract.filter_expression) if contract.filter_expression else ""
     consulted = wording.names_among(condition)
     consulted |= {unquote(name).upper() for name in (contract.watermark.columns if contract.watermark else ())}
+    events = change_fields(contract)
+    consulted |= wording.names_among(" ".join(events))
     steps, shape, computed = contract.transform, contract.effective_shape, []
     # From the last step back, since a column that is consulted depends on those that it was made of.
     for step, entries in (
@@ -69,6 +78,7 @@ def selecting_fields(contract: Contract) -> dict[str, Any]:
     fields = {
         "query": query_of(contract) and wording.row_selection(query_of(contract), consulted),
         "filter": condition,
+        "events": events,
         "computed": computed,
         "arrays": [step.path for step in shape.arrays] if shape else [],
         **_places(contract),

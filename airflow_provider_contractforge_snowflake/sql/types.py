@@ -82,6 +82,11 @@ class DataType:
         bounded = self.family in ("VARCHAR", "BINARY") and (self.size or 0) <= DEFAULT_TEXT_LENGTH
         return replace(self, size=None) if bounded else self
 
+    @property
+    def roomy(self) -> DataType:
+        """A type that holds this one however it is widened in place."""
+        return DataType("NUMBER", 38, self.scale) if self.family == "NUMBER" else self.for_new_column
+
     def declared_as(self, spelling: str) -> bool:
         """Whether a column so declared can read back as this type. Text without a size holds 16 MB, or 128 MB."""
         return spelling in (str(self), str(self.for_new_column)) or spelling == self.family in ("VARCHAR", "BINARY")

@@ -15,8 +15,8 @@ from ..sql import wording
 from ..sql.fragments import parameters_in
 from ..sql.quoting import new_name
 from ..sql.relation import Relation
-from ..sql.selection import INTERVAL_PARAMETERS, query_of, selecting_fields
-from .models import Selection
+from ..sql.selection import INTERVAL_PARAMETERS, change_fields, query_of, selecting_fields
+from .models import ChangeRules, Selection, TableState
 
 _STANDARDIZE_FLAGS = ("normalize_whitespace", "trim", "lower", "upper", "empty_as_null")
 
@@ -46,6 +46,13 @@ def selection_of(
 
 def _sorted(value: Any) -> Any:
     return sorted((str(key), _sorted(item)) for key, item in value.items()) if isinstance(value, dict) else value
+
+
+def change_rules(contract: Contract) -> ChangeRules | None:
+    if not (fields := change_fields(contract)):
+        return None
+    keys = TableState.of("", contract, has_rows=True).keys
+    return ChangeRules(order=digest([keys, fields[1:]]), deletes=digest(fields[0]))
 
 
 def outputs_of(contract: Contract) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..contracts import Contract
-from ..sql.types import DataType
+from ..sql.types import Column, DataType
 from ..sql.watermarks import Order
 
 _MOST_UNNAMED_FEEDS = 20
@@ -167,6 +167,27 @@ class EventTable(Stored):
     target_rows: int | None = None
 
 
+class ChangeRules(Stored):
+    """Fingerprints of a change feed's keys and sequence, and of its delete condition. Empty ones match no contract."""
+
+    order: str = ""
+    deletes: str = ""
+
+
+class Tombstones(Stored):
+    """The table of a change feed's deleted keys, and the type of each column.
+
+    :param first_commit: Those of earlier commits are kept only for the undo of a full refresh.
+    """
+
+    table: str
+    columns: dict[str, str]
+    first_commit: int = 0
+
+    def suit(self, columns: Sequence[Column]) -> bool:
+        return all(column.type.roomy.declared_as(self.columns.get(column.name, "")) for column in columns)
+
+
 class GovernanceState(Stored):
     """What Snowflake does not give back, or only for a further statement.
 
@@ -210,7 +231,8 @@ class TargetState(Stored):
     :param unchecked_until: The last load before the table was replaced, adopted or given other keys. Nothing has
         compared the rows that were in quarantine by then with those that the table has.
     :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
-    :param stale_events: A table of events that is to be dropped.
+    :param change_rules: Those under which a change feed has written the table.
+    :param stale_events: A table of events or tombstones that is to be dropped.
     :param peer_feed: The feed that took over the watermark of contractforge-snowflake.
     :param last_change: The last run that changed rows, for a later task to announce if its own could not.
     :param absent_columns: By the name of a feed, the target's columns that its last batch lacked.
@@ -229,6 +251,8 @@ class TargetState(Stored):
     unchecked_until: int = 0
     quarantining_windows: list[tuple[str, str, int]] = []
     events: EventTable | None = None
+    change_rules: ChangeRules | None = None
+    tombstones: Tombstones | None = None
     stale_events: str | None = None
     governance: GovernanceState = Field(default_factory=GovernanceState)
     peer_feed: str | None = None
@@ -257,6 +281,11 @@ class TargetState(Stored):
     def without_events(self) -> Self:
         return self.but(events=None, stale_events=self.events.table if self.events else self.stale_events)
 
+    def with_change_feed(self, rules: ChangeRules | None, tombstones: Tombstones | None) -> Self:
+        old = self.tombstones
+        stale = old.table if old and old.table != (tombstones and tombstones.table) else self.stale_events
+        return self.but(change_rules=rules, tombstones=tombstones, stale_events=stale)
+
     def overwritten(self, keeping: Feed, dropping: Sequence[Feed]) -> Self:
         """The state once one feed has replaced all rows. `dropping` are its own from before an edit."""
         dropped = {keeping.id, *(feed.id for feed in dropping)}
@@ -265,7 +294,7 @@ class TargetState(Stored):
 
     def started_over(self, commit: int) -> TargetState:
         """The state of a new table, whose first commit this will be."""
-        stale = self.events.table if self.events else self.stale_events
+        stale = self.without_events().with_change_feed(None, None).stale_events
         return TargetState(first_commit=commit, format_1_commit=self.format_1_commit, stale_events=stale)
 
 

@@ -13,7 +13,7 @@ from ..session import Session
 from ..sql.history import COMMIT
 from ..sql.quoting import Table, literal
 from .commands import OF_COMMAND, CommandRecord
-from .models import EventTable, TargetState
+from .models import ChangeRules, EventTable, TargetState
 from .store import StoredTarget
 
 
@@ -100,12 +100,17 @@ def restored(stored: StoredTarget, before: TargetState, first: Commit) -> Target
     if first.state.first_commit == first.number and not same_table:
         before = before.started_over(first.number)
     events = _surviving_events(before, now)
-    return before.but(
+    state = before.but(
         undone=[*(span for span in now.undone if span[0] < first.number), (first.number, stored.next_commit)],
         governance=now.governance,
         events=events,
         stale_events=now.events.table if now.events and not events else now.stale_events,
+        tombstones=now.tombstones,
     )
+    if before.tombstones and before.tombstones.table != (now.tombstones and now.tombstones.table):
+        # Their table has been dropped, so no contract may go on until a repair says how.
+        return state.with_change_feed(ChangeRules(), None)
+    return state.with_change_feed(before.change_rules, before.tombstones)
 
 
 def _surviving_events(before: TargetState, now: TargetState) -> EventTable | None:
@@ -122,9 +127,10 @@ def traces(stored: StoredTarget, commits: Sequence[Commit]) -> dict[str, str]:
         return f'{stored.evidence.table(kind)} WHERE "target_table" = {literal(str(stored.target))} AND {condition}'
 
     quarantined_by = """TRY_TO_NUMBER(SPLIT_PART("record_ref", ':', 2))"""
-    events, versions = stored.state.events, ", ".join(literal(str(commit.number)) for commit in commits)
+    versions = ", ".join(literal(str(commit.number)) for commit in commits)
+    copies = {"events": stored.state.events, "tombstones": stored.state.tombstones}
     return {
-        **({"events": f"{events.table} WHERE {COMMIT} IN ({numbers})"} if events else {}),
+        **{kind: f"{copy.table} WHERE {COMMIT} IN ({numbers})" for kind, copy in copies.items() if copy},
         "files": rows("loaded_files", f'"commit_number" IN ({numbers})'),
         "watermarks": rows(
             "state", f'"last_run_id" IN ({runs}) AND COALESCE("last_table_version" IN ({versions}), TRUE)'

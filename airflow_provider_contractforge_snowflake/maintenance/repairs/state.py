@@ -21,6 +21,7 @@ from ...sql.relation import TEXT
 from ...sql.types import Column
 from ...sql.watermarks import Cursor, highest_queries
 from ...state import Feed, TargetState, WatermarkState
+from ...state.fingerprints import change_rules
 from ...state.models import TableState
 from ...state.store import TableFacts, former_name
 from .commit import Change, commit_command
@@ -212,8 +213,19 @@ def _adopt(run: RunContext) -> Change:
     # With no keys on record, the next run checks that the rows suit its own.
     adopted = TableState(created=table.created, has_rows=progress.table_has_rows, mode=str(contract.mode))
     state = run.state if contract.mode.traits.versioned else run.state.without_events()
+    state = _with_own_change_rules(run, state)
     change = _change(run, state.with_feed(feed).with_unchecked_quarantine().but(table=adopted), feed, len(files))
     return replace(change, write=lambda rows: add_to_ledger(rows, files, feed.id, run.stored.next_commit))
+
+
+def _with_own_change_rules(run: RunContext, state: TargetState) -> TargetState:
+    """Deleted keys stay on record as long as the same columns, of the same types, identify and order them."""
+    rules, old, tombstones = change_rules(run.contract), state.change_rules, state.tombstones
+    if not (rules and old and tombstones and rules.order == old.order):
+        return state.with_change_feed(rules, None)
+    placing = {unquote(name).upper() for name in (*run.contract.merge_keys, *run.contract.event_order)}
+    columns = [column for column in run.target_columns() or () if column.name.upper() in placing]
+    return state.with_change_feed(rules, tombstones if tombstones.suit(columns) else None)
 
 
 def _highest_in_target(run: RunContext, own: Feed, table: TableFacts) -> WatermarkState:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from ...contracts import Contract, Environment, Mode
+from ...contracts.base import flag
 from ..capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, mode, no_effect
 
 _HISTORY_POLICIES = ("scd2_late_arriving_policy", "scd2_apply_as_deletes", "scd2_effective_from_column")
 _HISTORY_FIELDS = " ".join((*_HISTORY_POLICIES, "scd2_sequence_by"))
+_FEED_FIELDS = "extensions.snowflake.{sequence_by,delete_when}"
 
 
 def _incremental_reads(contract: Contract) -> Hits:
@@ -41,6 +43,16 @@ def _undeclared_history_policies(contract: Contract, _: Environment) -> Hits:
         yield "mode", f"Not declared: {', '.join(missing)}."
 
 
+def _bad_change_feed(contract: Contract, _: Environment) -> Hits:
+    settings = contract.snowflake
+    if settings.delete_when and not settings.sequence_by:
+        yield "extensions.snowflake.delete_when", "Nothing says whether a delete came before or after an update."
+    if settings.sequence_by and contract.mode is not Mode.UPSERT:
+        yield "extensions.snowflake.sequence_by", f"The mode is {contract.mode}."
+    if settings.sequence_by and flag(contract.source.read.get("apply_deletes")):
+        yield "source.read.apply_deletes", "A row that is gone from the source has no sequence."
+
+
 def _lists_hash_keys(contract: Contract) -> bool:
     return contract.mode is Mode.HASH_DIFF_UPSERT and contract.hash_strategy == "explicit"
 
@@ -71,7 +83,7 @@ ROWS = (
         WARNING,
         "mode",
         "`overwrite` replaces all rows, or those of its window, in one transaction; grants and policies stay. An empty "
-        "batch empties the table unless `min_rows` is set.",
+        "batch stops the run, unless it is for a window or `allow_empty_overwrite` is set.",
         mode(Mode.OVERWRITE),
     ),
     Capability(
@@ -84,6 +96,26 @@ ROWS = (
     ),
     Capability(
         "UPSERT", SUPPORTED, "mode merge_keys", "`upsert` updates matched keys and inserts the rest.", mode(Mode.UPSERT)
+    ),
+    Capability(
+        "CHANGE_FEED",
+        SUPPORTED,
+        _FEED_FIELDS,
+        "Each key of an `upsert` holds its event with the highest sequence, or is gone if that is a delete.",
+    ),
+    Capability(
+        "CHANGE_FEED_EXCLUSIONS",
+        SUPPORTED,
+        "hash_exclude_columns",
+        "Events of a change feed that differ only in these columns are deliveries of one event.",
+        lambda contract: contract.snowflake.sequence_by,
+    ),
+    Capability(
+        "CHANGE_FEED_INVALID",
+        UNSUPPORTED,
+        _FEED_FIELDS,
+        "A change feed is an `upsert` with `sequence_by`, whose deletes are rows that match `delete_when`.",
+        find=_bad_change_feed,
     ),
     Capability(
         "HASH_DIFF_UPSERT",

@@ -28,6 +28,7 @@ def _sql_fields(contract: Contract) -> Iterator[_Check]:
     yield "scd2_apply_as_deletes", contract.scd2_apply_as_deletes, check_fragment
     for index, sql in enumerate(contract.snowflake.cluster_by or ()):
         yield f"extensions.snowflake.cluster_by[{index}]", sql, check_fragment
+    yield "extensions.snowflake.delete_when", contract.snowflake.delete_when, check_fragment
     for name, sql in contract.transform.derive.items():
         yield f"transform.derive.{name}", sql, check_fragment
     if (deduplicate := contract.transform.deduplicate) and isinstance(deduplicate.order_by, str):
