@@ -12,6 +12,7 @@ _EXPORTS = {
     "run_snowflake_contract": "runtime.api",
     "diff_snowflake_contract": "maintenance.diff.api",
     "diff_snowflake_project": "maintenance.diff.api",
+    "build_snowflake_project": "runtime.builds",
     "build_snowflake_publish_bundle": "deployment.bundle",
     "publish_snowflake_contract": "deployment.publish",
     "deploy_snowflake_project": "deployment.project",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     )
     from .reconciliation.pipes import reconcile_snowflake_pipe_evidence as reconcile_snowflake_pipe_evidence
     from .runtime.api import run_snowflake_contract as run_snowflake_contract
+    from .runtime.builds import build_snowflake_project as build_snowflake_project
     from .runtime.preview import plan_snowflake_contract as plan_snowflake_contract
     from .task_groups import ContractForgeSnowflakeDag as ContractForgeSnowflakeDag
     from .task_groups import ContractForgeSnowflakeTaskGroup as ContractForgeSnowflakeTaskGroup

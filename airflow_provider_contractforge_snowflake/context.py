@@ -68,7 +68,8 @@ class RunContext(Request):
     def progress(self) -> Progress:
         contract, key = self.contract, self.contract.snowflake.state_key
         name = self.fill_text(key) if key else contract.source.name or contract.label or self.options.label
-        tables = [".".join(map(new_name, parts)) for parts in self._source_tables()]
+        deferred = map(self.complete, contract.references.values()) if self.environment.snowflake.defer_to else ()
+        tables = [".".join(map(new_name, parts)) for parts in (*self._source_tables(), *deferred)]
         selection = selection_of(contract, tables, self.parameters, self.qualify)
         replays, refreshes = self.options.replay_quarantine, self.options.full_refresh
         repairs = self.command, self.refusal_of_refresh
@@ -120,6 +121,22 @@ class RunContext(Request):
         references = [name for kind, name in fragments.PLACEHOLDER.findall(query) if kind == "table_ref"]
         tables = [self.qualify(quote(*parts)) for parts in fragments.table_parts_in(query)] if query else []
         return [*tables, *(self.parts_of(Reference.parse(name)) for name in references)]
+
+    def for_preview(self) -> RunContext:
+        """In an environment that defers, what a step reads changes from one build to the next. So it starts anew."""
+        progress = self.progress
+        if not progress.table_has_rows:
+            return self
+        shared = progress.other_feeds or progress.own_feed.varies
+        if not (self.refusal_of_refresh() or self.interval_parameters or shared):
+            return replace(self, options=replace(self.options, full_refresh=True))
+        if any(feed.id == progress.own_feed.id and not progress.picks_as(feed) for feed in progress.state.feeds):
+            raise progress.stop(
+                f"{self.target.dotted} was loaded from other tables or rows than this run would read.",
+                {},
+                f"A full refresh cannot rebuild it, so start it anew with: DROP TABLE {self.target}",
+            )
+        return self
 
     @property
     def state(self) -> TargetState:
@@ -224,6 +241,8 @@ def open_run(request: Request) -> RunContext:
     stored.cache.names[to_json(parts)] = str(target)
     run = _opened(request, stored, reading.account, Clock(reading.now, read_at))
     ordinary = not (request.options.replay_quarantine or request.options.restate)
+    if request.environment.snowflake.defer_to and ordinary and not request.options.full_refresh:
+        return run.for_preview()
     if request.contract.snowflake.on_change == "refresh" and ordinary and run.progress.edited:
         return replace(run, options=replace(run.options, full_refresh=True))
     return run

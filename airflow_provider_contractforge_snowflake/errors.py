@@ -75,6 +75,10 @@ class ContractError(TerminalError, ValueError):
     """A contract, project, environment or argument is invalid."""
 
 
+class BuildError(TerminalError):
+    """Steps of a project have failed, each in a way that trying again would not cure."""
+
+
 class PlanError(TerminalError):
     """The planner does not let the contract run."""
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from .contracts import Contract, Environment, Reference, Target, resolve_reference
 from .contracts.kinds import QUARANTINE, SourceKind
+from .environments.resolving import resolve_contract
 from .errors import ContractError, Field
 from .evidence import to_json
 from .session import Session, query_tag
@@ -124,8 +125,10 @@ class Request:
     def of(
         cls, session: Any, contract: Contract, environment: Environment, run_id: str, options: RunOptions
     ) -> Request:
+        contract, environment = resolve_contract(contract, environment)
         private = bool(contract.private_columns or (contract.access and contract.access.row_filters))
         request = Request(Session(session), contract, environment, run_id, options, Journal(private=private))
+        request.session.require_account(environment)
         request.session.tag = request.tag_for(request.declared_target)
         return request
 
@@ -188,10 +191,7 @@ class Request:
     @property
     def replaces_table_by_mode(self) -> bool:
         """Whether each ordinary run of the contract stands for the whole table."""
-        contract = self.contract
-        return contract.mode.traits.replaces and not (
-            contract.execution.slicing or contract.snowflake.overwrite_interval
-        )
+        return self.contract.replaces_table
 
     @cached_property
     def bounds(self) -> Range | None:

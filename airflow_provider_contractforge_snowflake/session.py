@@ -12,12 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
+from .environments.placement import Placement
 from .errors import MissingObjectError, SnowflakeError, SnowflakeUnavailableError, SourceError, StatementError
 from .sql.described import column_of_table, type_of_result
 from .sql.quoting import Names, like_clause, literal, new_name, quote
 from .sql.types import Column
+
+if TYPE_CHECKING:
+    from .contracts import Environment
 
 log = logging.getLogger(__name__)
 
@@ -259,6 +263,11 @@ class Session:
         result = self.execute(sql)
         self.execute("COMMIT")
         return result
+
+    def require_account(self, environment: Environment) -> None:
+        """Refuse an environment that is for another account. The connector knows its own without asking."""
+        if environment.snowflake.account and not self._in_procedure:
+            Placement.of(environment).require_account(getattr(self.connection, "account", None))
 
     @contextmanager
     def using(self, role: str | None, warehouse: str | None) -> Iterator[None]:

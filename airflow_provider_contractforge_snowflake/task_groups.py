@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
 from types import FrameType
@@ -18,12 +18,12 @@ from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_2_PLUS
 
 from .assets import TableAssets
 from .contracts.faults import suggestion
-from .contracts.graph import Graph, load_graph
-from .contracts.project import ProjectLike, load_project
+from .contracts.project import ProjectLike
 from .contracts.schedule import Schedule
-from .contracts.selection import Selectors, select_steps
+from .contracts.selection import Selectors
+from .environments.choice import Choice
 from .errors import ContractError
-from .operators.base import beside
+from .operators.base import beside, known_at_parse, project_beside
 from .operators.run import REFRESH_PARAM, ContractForgeSnowflakeRunOperator
 
 _REFRESH_HELP = "Steps whose tables are rebuilt from their sources, such as: orders+ layer:gold tag:daily"
@@ -36,7 +36,7 @@ class ContractForgeSnowflakeTaskGroup(TaskGroup):
     :param project: The project's file or folder, from the DAG file's folder, or a mapping.
     :param environment_key: Which of the project's environments and contracts to use.
     :param environment: In place of the project's environment file.
-    :param snowflake_conn_id: The connection of every task.
+    :param snowflake_conn_id: The connection of every task. By default the one that the environment names.
     :param select: Names, `layer:NAME` or `tag:NAME`. A `+` before one adds its upstream, and after it its downstream.
     :param exclude: Steps to leave out, written the same way.
     :param operator_args: Arguments for every run task.
@@ -49,9 +49,9 @@ class ContractForgeSnowflakeTaskGroup(TaskGroup):
     def __init__(self, group_id: str = "contractforge", *, project: ProjectLike, **kwargs: Any) -> None:
         layout = _Layout.taken_from(kwargs)
         super().__init__(group_id=group_id, **kwargs)
-        graph = layout.read(project, self.dag.folder)
-        self.tooltip = self.tooltip or graph.project.description or ""
-        self.steps = layout.add_tasks(graph, self)
+        choice = layout.read(project, self.dag.folder)
+        self.tooltip = self.tooltip or choice.project_graph.project.description or ""
+        self.steps = layout.add_tasks(choice, self)
 
 
 class ContractForgeSnowflakeDag(DAG):
@@ -63,13 +63,14 @@ class ContractForgeSnowflakeDag(DAG):
 
     def __init__(self, dag_id: str | None = None, *, project: ProjectLike, **kwargs: Any) -> None:
         layout, file = _Layout.taken_from(kwargs), _creating_file(self)
-        graph = layout.read(project, str(Path(file).parent))
+        choice = layout.read(project, str(Path(file).parent))
+        graph = choice.project_graph
         settings = {"description": graph.project.description, **_scheduling(graph.schedule or Schedule()), **kwargs}
         super().__init__(dag_id=dag_id or _NOT_IN_IDS.sub("_", graph.project.name), **settings)
         self.fileloc = file
         # Entering a DAG is also what lets Airflow find one that its file gives no name.
         with self:
-            self.steps = layout.add_tasks(graph, self.task_group)
+            self.steps = layout.add_tasks(choice, self.task_group)
 
 
 @dataclass(frozen=True)
@@ -91,35 +92,42 @@ class _Layout:
         given = {own.name: kwargs.pop(own.name, None) for own in fields(cls)}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
-    def read(self, project: ProjectLike, folder: str) -> Graph:
-        loaded = load_project(beside(folder, project))
-        if isinstance(project, Mapping):
-            loaded = replace(loaded, root=Path(folder).absolute())
-        graph = load_graph(loaded, self.environment_key)
-        names = dict.fromkeys(step.name for step in graph.steps)
+    def read(self, project: ProjectLike, folder: str) -> Choice:
+        environment = known_at_parse(beside(folder, self.environment))
+        choice = Choice(
+            project_beside(folder, project),
+            environment,
+            self.environment_key,
+            self.select,
+            self.exclude,
+            with_git=False,
+        )
+        names = dict.fromkeys(step.name for step in choice.project_graph.steps)
         for name in self.step_args.keys() - names:
             raise ContractError(f"step_args names {name!r}, which is no step of the project; {suggestion(name, names)}")
-        return graph
+        return choice
 
-    def add_tasks(self, graph: Graph, group: TaskGroup) -> dict[str, ContractForgeSnowflakeRunOperator]:
+    def add_tasks(self, choice: Choice, group: TaskGroup) -> dict[str, ContractForgeSnowflakeRunOperator]:
+        graph = choice.project_graph
         project = str(graph.project.path) if graph.project.path else graph.project
         environment = self.environment or (graph.environment_path and str(graph.environment_path))
-        connecting = {"environment": environment, "snowflake_conn_id": self.snowflake_conn_id}
+        defaults = {**group.dag.default_args, **group.default_args}
+        conn_id = self.snowflake_conn_id or defaults.get("snowflake_conn_id") or choice.site.placement.connection
+        connecting = {"environment": environment, "snowflake_conn_id": conn_id}
         shared = {"dag": group.dag, "task_group": group, **{key: value for key, value in connecting.items() if value}}
         shared |= {"project": project, "environment_key": graph.environment_key, **self.operator_args}
-        defaults = {**group.dag.default_args, **group.default_args}
         accounts: dict[tuple[str | None, str], TableAssets] = {}
         tasks: dict[str, ContractForgeSnowflakeRunOperator] = {}
         if REFRESH_PARAM not in group.dag.params:
             group.dag.params[REFRESH_PARAM] = Param(None, type=["null", "string"], description=_REFRESH_HELP)
-        for step in select_steps(graph.steps, self.select, self.exclude):
+        for step in choice.steps:
             described = {key: value for key, value in (("owner", step.owner), ("doc_md", step.description)) if value}
             arguments: dict[str, Any] = {"task_id": _NOT_IN_IDS.sub("_", step.name), **described, **shared}
             arguments |= self.step_args.get(step.name, ())
             wanted = arguments.pop("assets", defaults.get("assets", True))
             # The graph has all that the task would read its contract again to learn.
             task = tasks[step.name] = ContractForgeSnowflakeRunOperator(contract=step.path, assets=False, **arguments)
-            task.step = step.name, graph.steps
+            task.step, task.built = (step.name, graph.steps), choice.built
             if wanted:
                 if (account := (task.account, task.snowflake_conn_id)) not in accounts:
                     accounts[account] = TableAssets(*account)

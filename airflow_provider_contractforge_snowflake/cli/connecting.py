@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from ..environments.placement import Placement
 from ..errors import ContractError
 
 _WAYS = "--connect-options FILE, --connection NAME or --conn-id ID"
@@ -23,11 +24,13 @@ class Account:
     :param options_file: A YAML or JSON file of the connector's arguments. They win over those of `name`.
     :param name: A connection in the connector's `connections.toml`.
     :param conn_id: An Airflow connection.
+    :param environment: The command's. It may name the only account and connection that it is for.
     """
 
     options_file: str | None = None
     name: str | None = None
     conn_id: str | None = None
+    environment: Any = None
 
     @property
     def given(self) -> bool:
@@ -35,22 +38,25 @@ class Account:
 
     @contextmanager
     def connect(self) -> Iterator[Any]:
-        """A connector connection. With no way given, it is the default one of `connections.toml`."""
+        """A connector connection. With no way given, it is the environment's in `connections.toml`, or the default."""
         from ..session import translated_errors
 
+        placement = Placement.of(self.environment)
         with translated_errors():
-            connection = self._through_airflow() if self.conn_id else self._through_connector()
+            connection = self._through_airflow(placement) if self.conn_id else self._through_connector(placement)
         with closing(connection):
+            placement.require_account(connection.account)
             yield connection
 
-    def _through_connector(self) -> Any:
+    def _through_connector(self, placement: Placement) -> Any:
         import snowflake.connector
         from snowflake.connector.config_manager import CONFIG_MANAGER
 
         from ..contracts.faults import suggestion
 
         options = read_connect_options(self.options_file) if self.options_file else {}
-        name = self.name or options.pop("connection_name", None)
+        name = self.name or options.pop("connection_name", None) or (None if options else placement.connection)
+        placement.require_connection(name)
         if name or not options:
             known: Any = CONFIG_MANAGER["connections"]
             if name and name not in known:
@@ -64,7 +70,8 @@ class Account:
         except (TypeError, ValueError) as error:  # What a bad private key or passphrase raises.
             raise ContractError(f"The connector cannot use these connection settings: {error}") from None
 
-    def _through_airflow(self) -> Any:
+    def _through_airflow(self, placement: Placement) -> Any:
+        placement.require_connection(self.conn_id)
         # Airflow logs to stdout, which is kept for the result.
         with redirect_stdout(sys.stderr):
             from airflow.providers.common.compat.sdk import AirflowNotFoundException
@@ -120,7 +127,10 @@ def _as_accepted(value: object, accepted: Any) -> object:
 
 
 def connection_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add `--connect-options`, `--connection` and `--conn-id` to a command, which gets them as `account`."""
+    """Add `--connect-options`, `--connection` and `--conn-id` to a command, which gets them as `account`.
+
+    It stands below the options that choose the environment.
+    """
 
     @click.option("--connect-options", metavar="FILE", help="YAML or JSON with the Snowflake connector's arguments.")
     @click.option("--connection", metavar="NAME", help="A connection in Snowflake's connections.toml.")
@@ -132,6 +142,7 @@ def connection_options(command: Callable[..., Any]) -> Callable[..., Any]:
         if "" in (connect_options, connection, conn_id):
             # An unset shell variable must not send the command to the default account.
             raise click.UsageError(f"The value of {_WAYS} is empty.")
-        return command(account=Account(connect_options, connection, conn_id), **others)
+        environment = others["choice"].home.environment if "choice" in others else others.get("environment")
+        return command(account=Account(connect_options, connection, conn_id, environment), **others)
 
     return with_account

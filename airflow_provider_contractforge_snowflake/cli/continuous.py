@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from ..contracts import load_contract, load_environment
+from ..contracts import load_environment
 from ..deployment.continuous import check_continuous, deploy_snowflake_continuous
+from ..environments.resolving import resolve_contract
 from ..reconciliation.pipes import reconcile_snowflake_pipe_evidence
 from . import Failure
 from .connecting import Account, connection_options
@@ -27,10 +28,9 @@ from .output import json_option, print_json, print_table, printable, progress, s
 )
 @connection_options
 @json_option
-def deploy_continuous(contract: str, environment: str | None, account: Account, as_json: bool, **how: Any) -> None:
+def deploy_continuous(contract: Any, environment: Any, account: Account, as_json: bool, **how: Any) -> None:
     """Give CONTRACT its pipe, or the task that its stream triggers. An unchanged one is left alone."""
-    loaded = load_contract(contract)
-    settings = load_environment(environment, loaded)
+    loaded, settings = resolve_contract(contract, environment)
     check_continuous(loaded, settings, remove=how["remove"])
     with progress(f"Deploying {loaded.target.name}"), account.connect() as session:
         result = deploy_snowflake_continuous(loaded, session=session, environment=settings, **how)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ..contracts import load_project
 from ..deployment.bundle import build_snowflake_publish_bundle
 from ..deployment.project import (
     ProjectResult,
@@ -16,7 +17,9 @@ from ..deployment.project import (
     run_snowflake_project,
 )
 from ..deployment.publish import publish_snowflake_contract
+from ..environments.choice import Choice
 from ..errors import ContractForgeError
+from .choosing import file_option, key_option
 from .connecting import Account, connection_options
 from .options import environment_option
 from .output import json_option, print_json, print_table, printable, progress, say
@@ -64,8 +67,8 @@ def _project_command(command: Callable[..., ProjectResult]) -> Callable[..., Non
     """Add the arguments that name a project, and print the command's result, or that of its failure."""
 
     @click.argument("project")
-    @environment_option
-    @click.option("--environment-key", metavar="KEY", help="Whose contracts to take. By default snowflake.")
+    @key_option
+    @file_option
     @json_option
     @functools.wraps(command)
     def with_project(as_json: bool, summary_only: bool = False, **arguments: Any) -> None:
@@ -75,8 +78,9 @@ def _project_command(command: Callable[..., ProjectResult]) -> Callable[..., Non
             else:
                 _print_result(result, summary_only)
 
+        choice = Choice(load_project(arguments["project"]), arguments["environment"], arguments["environment_key"])
         try:
-            show(command(**arguments))
+            show(command(**arguments | {"environment": choice.home.environment, "environment_key": choice.home.key}))
         except ContractForgeError as error:
             if error.result:
                 show(ProjectResult(**error.result))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ..contracts.choice import Choice
+from ..environments.choice import Choice
 from ..maintenance.diff.api import MOST_EXAMPLES, Differ
 from ..maintenance.diff.result import Diff, Rows
 from ..request import RunOptions
@@ -68,7 +68,7 @@ def diff(
         raise click.UsageError("Choose one of --markdown and --json.")
     if (keys or feed) and len(choice.steps) > 1:
         raise click.UsageError("--key and --feed are for one contract or step.")
-    refuse_unused(parameters, *(choice.resolve(step)[0] for step in choice.steps))
+    refuse_unused(parameters, choice)
     diffs = []
     if choice.steps:
         options = RunOptions(parameters=parameters, secrets=environment_secret, label=feed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from ..contracts.choice import Choice
+from ..environments.choice import Choice
 from .choosing import choice_options
 from .output import json_option, print_json, print_table
 

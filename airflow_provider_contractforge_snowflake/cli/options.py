@@ -8,8 +8,7 @@ import re
 import click
 
 from ..errors import ContractError
-
-environment_option = click.option("--environment", metavar="FILE", help="The environment file.")
+from .choosing import environment_option as environment_option
 
 
 def pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -20,7 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
     **dict.fromkeys(("SUCCESS", "SUPPORTED", "PASSED", "RECORDED", "OK"), "green"),
     **dict.fromkeys(("SUPPORTED_WITH_WARNINGS", "RECORDED_WITH_WARNINGS", "WARNED", "PENDING"), "yellow"),
-    **dict.fromkeys(("QUARANTINED", "REVIEW_REQUIRED"), "yellow"),
+    **dict.fromkeys(("QUARANTINED", "HELD", "REVIEW_REQUIRED"), "yellow"),
     **dict.fromkeys(("FAILED", "UNSUPPORTED"), "red"),
 }
 _UNWRAPPED = 200

@@ -8,14 +8,13 @@ from typing import Any
 
 import click
 
-from ..contracts import load_contract, load_environment
+from ..contracts import load_environment
 from ..maintenance.repairs.quarantine import (
     discard_snowflake_quarantine,
     export_snowflake_quarantine,
     list_snowflake_quarantine,
 )
 from ..maintenance.repairs.undo import undo_snowflake_run
-from ..runtime.inputs import is_staged
 from .connecting import Account, connection_options
 from .options import environment_option, parameter_option
 from .output import json_option, print_json, print_table, progress, say
@@ -60,7 +59,7 @@ def _of_contract(function: Callable[..., dict[str, Any]]) -> Callable[[Callable[
 
     def decorate(show: Callable[..., None]) -> Callable[..., None]:
         @click.argument("contract")
-        @click.option("--environment", metavar="URI", help="The environment: a file or @stage/...")
+        @environment_option
         @click.option("--rule", metavar="NAME", help="Only rows that broke this rule.")
         @click.option("--from-run", metavar="ID", help="Only rows that this run quarantined.")
         @click.option("--all-contracts", is_flag=True, help="Also the target's rows from other contracts and tools.")
@@ -69,8 +68,6 @@ def _of_contract(function: Callable[..., dict[str, Any]]) -> Callable[[Callable[
         @json_option
         @functools.wraps(show)
         def command(contract: Any, account: Account, as_json: bool, **options: Any) -> None:
-            # A login can ask for a second factor, so it waits until a local file has been found in order.
-            contract = contract if is_staged(contract) else load_contract(contract)
             with account.connect() as session:
                 result = function(contract, session=session, **options)
             (print_json if as_json else show)(result)

@@ -10,14 +10,13 @@ from typing import Any
 
 import click
 
-from ..contracts import load_contract, load_environment
 from ..errors import ContractForgeError
 from ..planning import plan_contract
 from ..runtime.api import run_snowflake_contract
 from ..runtime.inputs import is_staged, load_inputs
 from ..session import Session, query_tag
 from .connecting import Account, connection_options
-from .options import environment_secret, feed_option, parameter_option
+from .options import environment_option, environment_secret, feed_option, parameter_option
 from .output import json_option, print_json, print_table, print_warnings, progress, say
 from .planning import print_changes, refuse_unused
 
@@ -27,12 +26,10 @@ _COUNTS = ("read", "written", "unchanged", "quarantined", "deduplicated")
 def _run_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("contract", required=False)
     @click.option("--contract-uri", metavar="URI", help="The same as CONTRACT.")
-    @click.option("--environment", "--environment-uri", metavar="URI", help="The environment: a file or @stage/...")
     @click.option("--run-id", metavar="ID", help="Give the same id to retry: one that has committed loads nothing.")
     @click.option("--dry-run", is_flag=True, help="Read and judge the batch, and write nothing.")
     @feed_option
     @parameter_option
-    @connection_options
     @json_option
     @functools.wraps(command)
     def with_contract(contract: str | None, contract_uri: str | None, **others: Any) -> None:
@@ -47,6 +44,8 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--full-refresh", is_flag=True, help="Replace the table's rows, progress and open quarantine.")
 @click.option("--restate", nargs=2, metavar="START END", help="Read this range again, up to but not at END.")
 @_run_options
+@environment_option
+@connection_options
 def run(**options: Any) -> None:
     """Run CONTRACT, a file or @stage/...
 
@@ -57,13 +56,15 @@ def run(**options: Any) -> None:
 
 @click.command()
 @_run_options
+@environment_option
+@connection_options
 def replay_quarantine(**options: Any) -> None:
     """Put the quarantined rows of CONTRACT through its gate again, and write those that now pass."""
     _run(replay_quarantine=True, **options)
 
 
 def _run(
-    contract: str, environment: str | None, run_id: str | None, account: Account, as_json: bool, **arguments: Any
+    contract: Any, environment: Any, run_id: str | None, account: Account, as_json: bool, **arguments: Any
 ) -> None:
     run_id = run_id or str(uuid.uuid4())
     show = print_json if as_json else print_run
@@ -74,11 +75,10 @@ def _run(
             if is_staged(contract) or is_staged(environment):
                 loaded, settings = load_inputs(Session(connect(), query_tag(run_id=run_id)), contract, environment)
             else:
-                loaded = load_contract(contract)
-                settings = load_environment(environment, loaded)
+                loaded, settings = contract, environment
             plan_contract(loaded, settings).require_runnable()
             refuse_unused(arguments["parameters"], loaded)
-            stack.enter_context(progress(f"Running {contract}"))
+            stack.enter_context(progress(f"Loading {loaded.target.name}"))
             result = run_snowflake_contract(
                 session=connect(),
                 contract=loaded,

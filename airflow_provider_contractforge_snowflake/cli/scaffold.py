@@ -19,7 +19,10 @@ _STARTER = Path(__file__).with_name("starter")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 @click.option("--name", help="Names the project, its DAG and its schemas. By default the folder's name.")
 def init(folder: Path, name: str | None) -> None:
-    """Write a working project with a DAG into FOLDER, by default the current one. No file is overwritten."""
+    """Write a working project into FOLDER, by default the current one. No file is overwritten.
+
+    It has three contracts, environments for development, pull requests and production, a DAG, a test and a CI script.
+    """
     name = re.sub(r"[ .-]", "_", folder.resolve().name) if name is None else name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
         raise click.UsageError(
@@ -34,6 +37,8 @@ def init(folder: Path, name: str | None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(Template(source.read_text("utf-8")).substitute(name=name, upper=name.upper()), "utf-8")
         say("Wrote", path)
-    say(f"\nCheck it:  contractforge-snowflake validate {shlex.quote(str(folder))}")
-    say(f"Run it:    put the folder among Airflow's DAGs, then: airflow dags test {name}")
-    say("It uses the Airflow connection snowflake_default. `contractforge-snowflake local serve` provides one.")
+    place = shlex.quote(str(folder))
+    say(f"\nCheck it:     contractforge-snowflake validate {place}")
+    say(f"Build dev:    contractforge-snowflake build {place} --connection NAME")
+    say(f"Schedule it:  put the folder among Airflow's DAGs, then: airflow dags test {name}")
+    say("The DAG uses the Airflow connection snowflake_default. `contractforge-snowflake local serve` provides one.")

@@ -7,11 +7,9 @@ from typing import Any
 
 import click
 
-from ..contracts import load_contract
 from ..maintenance.repairs.state import manage_snowflake_state
-from ..runtime.inputs import is_staged
 from .connecting import Account, connection_options
-from .options import feed_option, parameter_option
+from .options import environment_option, feed_option, parameter_option
 from .output import json_option, print_json, print_table, say
 
 _HEADINGS = ("Feed", "Watermark", "Files", "Rows")
@@ -28,14 +26,11 @@ def state() -> None:
 
 def _add(action: str, summary: str, *own: Callable[[Any], Any]) -> None:
     def command(contract: Any, account: Account, as_json: bool, **options: Any) -> None:
-        # A login can ask for a second factor, so it waits until a local file has been found in order.
-        contract = contract if is_staged(contract) else load_contract(contract)
         with account.connect() as session:
             result = manage_snowflake_state(action, contract, session=session, **options)
         (print_json if as_json else _print_state if action == "show" else _print_change)(result)
 
-    environment = click.option("--environment", metavar="URI", help="The environment: a file or @stage/...")
-    shared: list[Any] = [environment, feed_option, parameter_option, connection_options, json_option]
+    shared: list[Any] = [environment_option, feed_option, parameter_option, connection_options, json_option]
     decorated: Any = command
     for decorate in reversed((click.argument("contract"), *own, *shared)):
         decorated = decorate(decorated)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import ContractError
-from .documents import Document, open_document
+from .documents import Document, as_document, open_document, read_text
 from .faults import FieldError, FieldPath, listing
 from .folders import Folders, split_stem
 from .origin import Origin, Part
 from .project import LAYERED_DEFAULTS, Project
-from .vocabulary import DEFAULT_LAYER, Reference, TableName, fold, fold_operations, source_references
+from .texts import is_sql, texts_in
+from .vocabulary import DEFAULT_LAYER, TABLE_REF, Reference, TableName, fold, fold_operations, source_references
 
 SECTIONS = ("annotations", "operations", "access")
 _MISSING: tuple[Any, ...] = (None, "", [], {})
@@ -60,30 +62,62 @@ class RawContract:
         return TableName(text_of(target.get("catalog")), text_of(target.get("schema")), table)
 
     @property
-    def references(self) -> list[Reference]:
+    def located_references(self) -> dict[Reference, FieldPath]:
+        """Each reference, wherever in the contract it stands, with the first field that holds it."""
         try:
-            return source_references(self.source)
+            found: dict[Reference, FieldPath] = dict.fromkeys(source_references(self.source), ("source",))
         except FieldError as error:
             raise self.origin.error(("source", *error.path), str(error)) from None
+        for path, text in texts_in(self.data) if "{{" in str(self.data) else ():
+            for name in TABLE_REF.findall(text) if is_sql(path) else ():
+                try:
+                    found.setdefault(Reference.parse(name), path)
+                except ValueError as error:
+                    raise self.origin.error(path, str(error)) from None
+        return found
+
+    @property
+    def references(self) -> list[Reference]:
+        return list(self.located_references)
 
 
 class Assembler:
-    """Reads the contracts under one root: a project's, or else the contract's own folder."""
+    """Reads the contracts under one root: a project's, or else the contract's own folder.
 
-    def __init__(self, root: str, project: Project | None) -> None:
+    :param fill: Gives a contract's data with an environment's variables in place.
+    """
+
+    def __init__(
+        self, root: str, project: Project | None, fill: Callable[[dict[str, Any]], dict[str, Any]] = lambda data: data
+    ) -> None:
         self.project = project
         self.folders = Folders(root)
+        self._fill = fill
         self._defaults: dict[str, dict[str, Any]] = {}
 
     def read(self, path: str) -> RawContract:
-        """The ingestion file with its connection and its project's plain defaults."""
+        """The ingestion file with its connection, its query and its project's plain defaults."""
         document = open_document(path)
         raw = RawContract(path, dict(document.data), Origin([Part(document)]))
         if raw.source.get("connection_path"):
             self._add_connection(raw)
+        if raw.source.get("query_file") or (fold(raw.source.get("type")) == "sql" and not raw.source.get("query")):
+            self._add_query(raw)
         if self.project and self.project.defaults:
             self._add_defaults(raw, self.project)
+        raw.data = self.fill(raw.data, raw.origin)
         return raw
+
+    def read_mapping(self, contract: Mapping[str, Any]) -> RawContract:
+        document = as_document(contract, "contract")
+        origin = Origin([Part(document)])
+        return RawContract("", self.fill(document.data, origin), origin)
+
+    def fill(self, data: dict[str, Any], origin: Origin) -> dict[str, Any]:
+        try:
+            return self._fill(data)
+        except FieldError as error:
+            raise origin.error(error.path, str(error)) from None
 
     def section(self, raw: RawContract, name: str) -> Any:
         """A governance section: the sibling file, else the inline one, over the project's defaults."""
@@ -120,6 +154,21 @@ class Assembler:
             del own["type"]
         raw.data["source"] = overlay(shared, own)
         raw.origin.parts.append(Part(document, ("source",), inside))
+
+    def _add_query(self, raw: RawContract) -> None:
+        """From `query_file`, or else from `<stem>.sql` beside the contract."""
+        source, (folder, stem) = dict(raw.source), split_stem(raw.path)
+        named = source.pop("query_file", None)
+        try:
+            if source.get("query"):
+                raise ValueError("stands in place of source.query; keep one of them")
+            file = self.folders.resolve(folder, str(named or f"{stem}.sql"))
+            if not os.path.isfile(file):  # noqa: PTH113
+                raise ValueError(f"there is no file {file}" if named else f"type sql needs query, or a file {stem}.sql")
+        except ValueError as error:
+            raise raw.origin.error(("source", "query_file") if named else ("source",), str(error)) from None
+        raw.data["source"] = source | {"query": read_text(file)}
+        raw.origin.parts.append(Part(Document(file, {}), ("source", "query")))
 
     def _defaults_for(self, path: str) -> tuple[str, dict[str, Any]]:
         """The adapter named by ``contracts/<adapter>/``, else snowflake, and its defaults over the common ones."""

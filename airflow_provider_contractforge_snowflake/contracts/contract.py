@@ -60,6 +60,8 @@ class Metadata(Model):
     project_name: Text | None = None
     references: dict[str, Target] = {}
     warnings: list[str] = []
+    # A fingerprint of the names and variables that an environment has put into the contract.
+    resolved_for: Text | None = None
 
 
 class Contract(Model):
@@ -180,6 +182,11 @@ class Contract(Model):
         return [*filter(None, (self.scd2_effective_from_column, self.scd2_sequence_by)), *self.snowflake.sequence_by]
 
     @property
+    def replaces_table(self) -> bool:
+        """Whether each ordinary run stands for the whole table."""
+        return self.mode.traits.replaces and not (self.execution.slicing or self.snowflake.overwrite_interval)
+
+    @property
     def effective_shape(self) -> Shape | None:
         return self.shape or self.transform.shape
 
@@ -210,6 +217,11 @@ class Contract(Model):
         return self._origin.root
 
     @property
+    def files(self) -> Origin:
+        """Where its fields were written."""
+        return self._origin
+
+    @property
     def place(self) -> str | None:
         """The ingestion file's path or stage URI."""
         return str(self.origin) if self.origin else self._origin.uri
@@ -222,6 +234,11 @@ class Contract(Model):
     def environment_file(self) -> Path | None:
         """The environment of the project that lists this contract, else the sibling ``<stem>.environment`` file."""
         return self._origin.environment() if self._origin.environment else None
+
+    @property
+    def published_environment(self) -> dict[str, Any] | None:
+        """The environment that a published contract carries along."""
+        return (self.metadata.model_extra or {}).get("published_environment")
 
     @property
     def label(self) -> str | None:

@@ -80,6 +80,20 @@ def read_document(path: PathLike) -> dict[str, Any]:
 
 def open_document(path: PathLike) -> Document:
     name = os.fspath(path)
+    return parse_document(_read_bytes(name), name)
+
+
+def read_text(name: str) -> str:
+    """A file of plain text, with the same line ends whichever system checked it out."""
+    if len(content := _read_bytes(name)) > MAX_BYTES:
+        raise ContractError(f"{name}: {_TOO_BIG}")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeError:
+        raise ContractError(f"{name}: is not UTF-8 text; save it as UTF-8") from None
+
+
+def _read_bytes(name: str) -> bytes:
     try:
         with open(name, "rb") as file:  # noqa: PTH123 - a Path for each file slows DAG parsing
             # Reading allocates the whole length asked for, so the limit is asked for only when needed.
@@ -88,7 +102,7 @@ def open_document(path: PathLike) -> Document:
                 text += file.read(MAX_BYTES)
     except (OSError, ValueError) as error:
         raise ContractError(f"{name[:300]}: cannot be read: {getattr(error, 'strerror', error)}") from None
-    return parse_document(text, name)
+    return text
 
 
 def parse_document(text: str | bytes, name: str) -> Document:

@@ -28,7 +28,7 @@ SCHEMA_KINDS = (*_ROOTS, "project")
 _TEXT, _MAP = {"type": "string"}, {"type": "object"}
 # What the models' `reshape` accepts besides their fields: more keys, and other types in place of a mapping.
 _MORE_KEYS: dict[str, dict[str, Any]] = {
-    "Source": {"stage": _TEXT, "file_format": {}, "pattern": _TEXT},
+    "Source": {"query_file": _TEXT, "stage": _TEXT, "file_format": {}, "pattern": _TEXT},
     "Operations": {"operations": _MAP, **dict.fromkeys(OWNER_ROLES, _TEXT)},
     "Access": {"access_policy": _MAP},
     "SnowflakeExtension": {"tag_mode": {"enum": ["apply", "validate_only"]}},
@@ -62,6 +62,8 @@ def json_schema(kind: str = "contract") -> dict[str, Any]:
 def _project_schema() -> dict[str, Any]:
     step = TypeAdapter(Step).json_schema()
     step["properties"]["depends_on"]["type"] = ["array", "string"]
+    step["properties"]["contract"] = _TEXT
+    step["required"] = ["name"]
     return {
         "title": "Project",
         "type": "object",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -51,6 +52,12 @@ class Capabilities(Model):
 class SnowflakeParameters(Model):
     warehouse: Text | None = None
     role: Text | None = None
+    account: Names = []
+    connection: Text | None = None
+    databases: dict[Text, Text] = {}
+    schema_prefix: Text | None = None
+    variables: dict[Text, Any] = {}
+    defer_to: Text | None = None
     secrets: dict[Text, Text] = {}
     external_access_integrations: Names = []
     local_folders: Names = []
@@ -69,6 +76,16 @@ class SnowflakeParameters(Model):
     task_schema: Text | None = None
     task_create_database: bool = True
     task_create_schema: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.schema_prefix and not re.fullmatch(r"[A-Za-z_]\w*", self.schema_prefix, re.ASCII):
+            raise FieldError(("schema_prefix",), "should start with a letter and hold only letters, digits and _")
+        for name, value in self.variables.items():
+            items = value if isinstance(value, list) else [value]
+            if not items or not all(isinstance(item, str | int | float) for item in items):
+                raise FieldError(("variables", name), "should be text, a number, true or false, or a list of those")
+        return self
 
 
 class Parameters(Model):
@@ -102,13 +119,6 @@ class Environment(Model):
     secrets: OpenMap = Field({}, repr=False)
     defaults: OpenMap = {}
     _origin: Origin = PrivateAttr(default_factory=Origin)
-
-    @classmethod
-    def reshape(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        data = {key: value for key, value in data.items() if key != "_metadata"}
-        return cls.reshape(data["environment"]) if list(data) == ["environment"] else data
 
     @model_validator(mode="after")
     def _check(self) -> Self:

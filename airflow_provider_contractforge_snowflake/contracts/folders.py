@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import cached_property
 
 from ..errors import ContractError
 from .documents import Document, open_document
@@ -36,10 +37,13 @@ class Folders:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self._real_root = os.path.join(os.path.realpath(root), "")
         self._listings: dict[str, dict[str, list[str]]] = {}
         self._shared: dict[str, Document] = {}
         self._inside = {root: True}
+
+    @cached_property
+    def _real_root(self) -> str:
+        return os.path.join(os.path.realpath(self.root), "")
 
     def contains(self, path: str) -> bool:
         """Whether a normalised path, with its links followed, is under the root."""

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import ContractError
 from .assembly import Assembler, RawContract, require_all, text_of
-from .documents import as_document
 from .faults import nearest
-from .folders import find_project_file, split_stem
-from .kinds import declared_type, kind_of
-from .origin import Origin, Part
+from .kinds import SourceKind, declared_type, kind_of
 from .project import Project, ProjectLike, Step, load_project
 from .schedule import Schedule
-from .vocabulary import OWNER_ROLES, Reference, TableName, as_list, as_names
+from .vocabulary import OTHER_ADAPTERS, OWNER_ROLES, Reference, TableName, as_list, as_names
 
 
 class GraphStep(NamedTuple):
@@ -26,8 +22,9 @@ class GraphStep(NamedTuple):
 
     :param path: The ingestion file, absolute.
     :param source_table: The dotted name in ``source.table``, as written, if Snowflake holds that table.
-    :param references: The tables that the source's logical references resolve to.
+    :param references: The tables that the contract's logical references resolve to.
     :param upstream: The steps to wait for, from ``depends_on`` and from those references.
+    :param consumes: Its source is a stream.
     """
 
     name: str
@@ -40,6 +37,7 @@ class GraphStep(NamedTuple):
     source_table: str | None
     references: tuple[TableName, ...]
     upstream: tuple[str, ...]
+    consumes: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,6 @@ class Graph:
     environment_key: str
     environment_path: Path | None
     steps: tuple[GraphStep, ...]
-    index: ProjectIndex = field(repr=False, compare=False)
 
     def downstream(self, name: str) -> list[str]:
         """The steps that wait for this one, directly or through others."""
@@ -117,6 +114,11 @@ class ProjectIndex:
         for key in {Reference(layer, entry.target.table.strip('"')).key for layer in (raw.layer, _layer(entry))}:
             self._producers.setdefault(key, []).append(entry)
 
+    @property
+    def written(self) -> list[str]:
+        """Each `layer.table` that a reference can name."""
+        return list(self._producers)
+
     def producers(self, raw: RawContract, reference: Reference) -> list[Entry]:
         """The steps that write the table which a contract refers to."""
         found = self._producers.get(reference.key, [])
@@ -161,7 +163,7 @@ class ProjectIndex:
                 self._fault(entry.position, "depends_on", message + (f"; did you mean {near!r}?" if near else ""))
 
     def _describe(self, entry: Entry) -> GraphStep:
-        raw, step = entry.raw, entry.step
+        raw, step, kind = entry.raw, entry.step, _kind(entry.raw)
         upstream, references = list(self._declared_upstream(entry)), []
         for reference in raw.references:
             producers = self.producers(raw, reference)
@@ -179,9 +181,10 @@ class ProjectIndex:
             description=step.description
             or text_of(raw.data.get("description"))
             or text_of(_dig(self.assembler.section(raw, "annotations"), "table", "description")),
-            source_table=_source_table(raw.source),
+            source_table=text_of(raw.source.get("table")) if kind.names_table else None,
             references=tuple(references),
             upstream=tuple(dict.fromkeys(upstream)),
+            consumes=kind.consumed,
         )
 
 
@@ -202,66 +205,53 @@ def _owner(operations: Any) -> str | None:
     return next(filter(None, map(text_of, owners)), None)
 
 
-def _source_table(source: dict[str, Any]) -> str | None:
-    kind = kind_of(declared_type(source.get("type") or "connector", source.get("connector")))
-    return text_of(source.get("table")) if kind.names_table else None
+def _kind(raw: RawContract) -> SourceKind:
+    return kind_of(declared_type(raw.source.get("type") or "connector", raw.source.get("connector")))
 
 
-class StepReader:
-    """Describes single contracts as steps. It keeps the projects that it meets, so it lives for one parse."""
-
-    def __init__(self) -> None:
-        self._assemblers: dict[str, Assembler] = {}
-        self._indexes: dict[tuple[str, str], ProjectIndex] = {}
-
-    def read(self, contract: str | Mapping[str, Any], project: ProjectLike | None, key: str | None) -> GraphStep:
-        """A contract's target, source and references. ``contract`` is a mapping or an absolute path."""
-        index = None
-        if isinstance(contract, Mapping):
-            document = as_document(contract, "contract")
-            raw = RawContract("", document.data, Origin([Part(document)]))
-        else:
-            assembler = self._assembler(path := os.path.normpath(contract), project)
-            raw = assembler.read(path)
-            if assembler.project and assembler.project.steps and raw.references:
-                place = (assembler.folders.root, environment_keys(assembler.project, path, key)[0])
-                if place not in self._indexes:
-                    self._indexes[place] = ProjectIndex(assembler.project, place[1], assembler)
-                index = self._indexes[place]
-        references = []
-        for reference in raw.references:
-            producers = index.producers(raw, reference) if index else ()
-            references.append(reference.resolve(raw.layer, raw.target, producers[0].target if producers else None))
-        source = _source_table(raw.source)
-        return GraphStep(raw.path, raw.path, raw.target, raw.layer, (), None, None, source, tuple(references), ())
-
-    def _assembler(self, path: str, project: ProjectLike | None) -> Assembler:
-        folder = split_stem(path)[0]
-        found = project or find_project_file(folder)
-        if (key := found if isinstance(found, str) else str(id(found)) if found else folder) not in self._assemblers:
-            owner = load_project(found) if found else None
-            self._assemblers[key] = Assembler(str(owner.root) if owner else folder, owner)
-        return self._assemblers[key]
+def describe_contract(raw: RawContract, index: ProjectIndex | None) -> GraphStep:
+    """A single contract's target, source and references."""
+    references, kind = [], _kind(raw)
+    for reference in raw.references:
+        producers = index.producers(raw, reference) if index else ()
+        references.append(reference.resolve(raw.layer, raw.target, producers[0].target if producers else None))
+    source = text_of(raw.source.get("table")) if kind.names_table else None
+    return GraphStep(
+        raw.path, raw.path, raw.target, raw.layer, (), None, None, source, tuple(references), (), kind.consumed
+    )
 
 
 def environment_keys(project: Project, path: str, chosen: str | None) -> list[str]:
-    """The keys under which the project lists a file; all of its keys if it does not."""
+    """The keys under which the project lists a file, or else all its keys. Of those with the same files, the first."""
     if chosen is not None:
         return [project.choose_key(chosen)]
     keys = listing_keys(project, path) or project.environment_keys
-    return ["snowflake"] if "snowflake" in keys else keys
+    if "snowflake" in keys:
+        return ["snowflake"]
+    distinct = {tuple(step.contracts.get(key) for step in project.steps): key for key in reversed(keys)}
+    return [key for key in keys if key in distinct.values()]
 
 
 def listing_keys(project: Project, path: str) -> list[str]:
-    root = f"{project.root}{os.sep}"
-    files = ((key, file) for step in project.steps for key, file in step.contracts.items())
-    return list(dict.fromkeys(key for key, file in files if os.path.normpath(root + file) == path))
+    return list(project.listed_files.get(path, ()))
+
+
+def environment_file(project: Project | None, path: str, key: str | None, sibling: str | None) -> Path | None:
+    """A step run by hand must find the same state as when the project runs it, or it would load its rows again."""
+    if project and project.environments:
+        keys = [one for one in listing_keys(project, path) if one not in OTHER_ADAPTERS]
+        if key or keys:
+            return project.environment_path(key or (keys[0] if len(keys) == 1 else None))
+    return Path(sibling) if sibling else None
+
+
+def graph_of(index: ProjectIndex) -> Graph:
+    steps = index.ordered_steps()
+    require_all(index.faults)
+    return Graph(index.project, index.key, index.project.environment_path(index.key), steps)
 
 
 def load_graph(project: ProjectLike, environment_key: str | None = None) -> Graph:
     """A project's steps and edges. A cycle, a missing step or a duplicate is a ContractError that names it."""
     loaded = load_project(project)
-    index = ProjectIndex(loaded, loaded.choose_key(environment_key))
-    steps = index.ordered_steps()
-    require_all(index.faults)
-    return Graph(loaded, index.key, loaded.environment_path(index.key), steps, index)
+    return graph_of(ProjectIndex(loaded, loaded.choose_key(environment_key)))

@@ -13,12 +13,12 @@ from .contract import Contract
 from .documents import Document, PathLike, as_document, parse_document
 from .environment import Environment
 from .folders import find_project_file, split_stem
-from .graph import ProjectIndex, environment_keys, listing_keys
+from .graph import ProjectIndex, environment_file, environment_keys
 from .origin import Origin, Part
-from .project import Project, ProjectLike, load_project
+from .project import ProjectLike, load_project
 from .target import Target
+from .texts import environment_fields
 from .validation import validate
-from .vocabulary import OTHER_ADAPTERS
 
 ContractLike = Contract | Mapping[str, Any] | PathLike
 EnvironmentLike = Environment | Mapping[str, Any] | PathLike
@@ -27,7 +27,7 @@ EnvironmentLike = Environment | Mapping[str, Any] | PathLike
 def load_contract(
     contract: ContractLike, *, project: ProjectLike | None = None, environment_key: str | None = None
 ) -> Contract:
-    """Load a contract. A file comes with its siblings, its connection and its project's defaults.
+    """Load a contract as it is declared. A file comes with its siblings, its connection and its project's defaults.
 
     :param contract: An ingestion file, a mapping, or a contract, which is returned as it is.
     :param project: The file's project, if that is not the nearest ``project.yaml`` above it.
@@ -41,12 +41,13 @@ def load_contract(
     folder = split_stem(path)[0]
     found = project or find_project_file(folder)
     owner = load_project(found) if found else None
-    assembler = Assembler(str(owner.root) if owner else folder, owner)
-    raw = assembler.read(path)
-    keys = environment_keys(owner, path, environment_key) if owner and raw.references else []
-    return complete(
-        raw, assembler, [ProjectIndex(owner, key, assembler) for key in keys] if owner else [], environment_key
-    )
+    return load_file(path, Assembler(str(owner.root) if owner else folder, owner), environment_key)
+
+
+def load_file(path: str, assembler: Assembler, key: str | None) -> Contract:
+    raw, project = assembler.read(path), assembler.project
+    keys = environment_keys(project, path, key) if project and raw.references else []
+    return complete(raw, assembler, [ProjectIndex(project, one, assembler) for one in keys] if project else [], key)
 
 
 def load_project_contracts(project: ProjectLike, environment_key: str | None = None) -> dict[str, Contract]:
@@ -66,7 +67,7 @@ def parse_contract(text: str | bytes, name: str) -> Contract:
 def load_environment(environment: EnvironmentLike | None = None, contract: Contract | None = None) -> Environment:
     """Load an environment; without one, that of the contract's project, its sibling file or the defaults."""
     if environment is None:
-        environment = (contract.environment_file if contract else None) or Environment()
+        environment = (contract and (contract.published_environment or contract.environment_file)) or Environment()
     if isinstance(environment, Environment):
         return environment
     return _environment(
@@ -80,7 +81,7 @@ def parse_environment(text: str | bytes, name: str) -> Environment:
 
 def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex], key: str | None = None) -> Contract:
     """Add the governance sections and what the contract must remember of its project, and validate it."""
-    data = raw.data | {name: assembler.section(raw, name) for name in SECTIONS}
+    data = raw.data | assembler.fill({name: assembler.section(raw, name) for name in SECTIONS}, raw.origin)
     folder, stem = split_stem(raw.path)
     known = {
         "label": f"{Path(folder).name}/{stem}",
@@ -91,34 +92,24 @@ def complete(raw: RawContract, assembler: Assembler, indexes: list[ProjectIndex]
     if isinstance(written := data.get("_metadata") or {}, dict):
         data["_metadata"] = {key: value for key, value in known.items() if value} | written
     sibling = assembler.folders.sibling(folder, stem, "environment")
-    environment = partial(_environment_file, assembler.project, raw.path, key, sibling)
-    return _contract(data, Origin(raw.origin.parts, Path(raw.path), environment, root=Path(assembler.folders.root)))
+    environment = partial(environment_file, assembler.project, raw.path, key, sibling)
+    return from_data(data, Origin(raw.origin.parts, Path(raw.path), environment, root=Path(assembler.folders.root)))
 
 
-def _environment_file(project: Project | None, path: str, key: str | None, sibling: str | None) -> Path | None:
-    """A step run by hand must find the same state as when the project runs it, or it would load its rows again."""
-    keys = listing_keys(project, path) if project and project.environments else []
-    if project and (keys := [one for one in keys if one not in OTHER_ADAPTERS]):
-        return project.environment_path(key or (keys[0] if len(keys) == 1 else None))
-    return Path(sibling) if sibling else None
-
-
-def _contract(data: dict[str, Any], origin: Origin) -> Contract:
+def from_data(data: dict[str, Any], origin: Origin) -> Contract:
     contract = validate(Contract, data, origin)
     contract._origin = origin
     return contract
 
 
 def _standalone(document: Document, uri: str | None = None) -> Contract:
-    return _contract(document.data, Origin([Part(document)], uri=uri))
+    return from_data(document.data, Origin([Part(document)], uri=uri))
 
 
 def _environment(document: Document, place: str | None) -> Environment:
-    inside = (
-        ("environment",) if "environment" in document.data and len(document.data.keys() - {"_metadata"}) == 1 else ()
-    )
+    inside, fields = environment_fields(document)
     origin = Origin([Part(document, (), inside)], uri=place)
-    environment = validate(Environment, document.data, origin)
+    environment = validate(Environment, fields, origin)
     environment._origin = origin
     return environment
 

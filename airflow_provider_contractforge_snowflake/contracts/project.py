@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ _PROJECT_KEYS = (
     "schedule",
     "defaults",
 )
-_STEP_KEYS = frozenset({"name", "contracts", "depends_on", "layer", "description", "expected_result"})
+_STEP_KEYS = frozenset({"name", "contract", "contracts", "depends_on", "layer", "description", "expected_result"})
 _TEXT_DEFAULTS = ("catalog", "catalog_type", "schema", "tmp_schema", "layer")
 _MAP_DEFAULTS = ("schemas", "operations", "annotations")
 LAYERED_DEFAULTS = ("mode", "schema_policy", "on_quality_fail")
@@ -60,9 +62,18 @@ class Project:
     schedule: Schedule | None
     document: Document = field(repr=False, compare=False)
 
-    @property
+    @cached_property
     def environment_keys(self) -> list[str]:
         return list(dict.fromkeys(key for step in self.steps for key in step.contracts))
+
+    @cached_property
+    def listed_files(self) -> dict[str, dict[str, None]]:
+        """The absolute path of each step's contract, with the keys under which it is listed."""
+        root, files = f"{self.root}{os.sep}", defaultdict[str, dict[str, None]](dict)
+        for step in self.steps:
+            for key, file in step.contracts.items():
+                files[os.path.normpath(os.path.join(root, file))][key] = None  # noqa: PTH118
+        return dict(files)
 
     def choose_key(self, environment_key: str | None = None) -> str:
         """The given key; else ``snowflake``, the default environment or the only key."""
@@ -73,7 +84,7 @@ class Project:
             if environment_key not in keys:
                 hint = suggestion(environment_key, keys)
                 raise self.document.error(
-                    ("execution_order",), f"no step has a contract for {environment_key!r}; {hint}"
+                    ("execution_order",), f"no step has a contract for the environment {environment_key!r}; {hint}"
                 )
             return environment_key
         for key in ("snowflake", self.default_environment, keys[0] if len(keys) == 1 else None):
@@ -122,13 +133,14 @@ def _project(document: Document, path: Path | None) -> Project:
         raise FieldError(("execution_order",), "should be a list of steps")
     schedule = _mapping(data, "schedule", ())
     overrides = _mapping(_mapping(schedule, "adapters", ("schedule",)), "snowflake", ("schedule", "adapters"))
+    environments = _texts(data, "environments", ())
     return Project(
         name=_text(data, "name", ()) or root.name,
         root=root,
         path=path,
         description=_text(data, "description", ()),
-        steps=tuple(_step(step, ("execution_order", index)) for index, step in enumerate(steps)),
-        environments=_texts(data, "environments", ()),
+        steps=tuple(_step(step, ("execution_order", index), environments) for index, step in enumerate(steps)),
+        environments=environments,
         default_environment=_text(data, "default_environment", ()),
         defaults=_defaults(_mapping(data, "defaults", ())),
         schedule=Schedule.read(schedule, overrides) if schedule else None,
@@ -136,14 +148,16 @@ def _project(document: Document, path: Path | None) -> Project:
     )
 
 
-def _step(raw: Any, path: FieldPath) -> Step:
+def _step(raw: Any, path: FieldPath, environments: Collection[str]) -> Step:
     if not isinstance(raw, dict):
-        raise FieldError(path, "should be a mapping with name and contracts")
+        raise FieldError(path, "should be a mapping with name and contract")
     if not raw.keys() <= _STEP_KEYS:
         refuse_misspelled(raw, _STEP_KEYS, path)
     name, contracts = _text(raw, "name", path), _texts(raw, "contracts", path)
+    if shared := _text(raw, "contract", path):
+        contracts = dict.fromkeys(environments or ["snowflake"], shared) | contracts
     if not name or not contracts:
-        raise FieldError((*path, "contracts" if name else "name"), "is required")
+        raise FieldError((*path, "contract" if name else "name"), "is required")
     expected = fold(_text(raw, "expected_result", path) or "succeeded")
     depends_on = tuple(str(other).strip() for other in as_list(raw.get("depends_on")))
     return Step(name, contracts, depends_on, _text(raw, "layer", path), _text(raw, "description", path), expected)

@@ -12,7 +12,8 @@ from .faults import FieldError, refuse_unknown, suggestion
 DEFAULT_LAYER = "bronze"
 OTHER_ADAPTERS = ("aws", "databricks", "fabric", "gcp")
 LAYER_NAME = r"[A-Za-z][A-Za-z0-9_-]*"
-TABLE_REF = re.compile(r"\{\{\s*table_ref:\s*([^{}\s]*)\s*\}\}")
+TABLE_REF = re.compile(r"\{\{\s*table_ref\s*:\s*([^{}\s]*)\s*\}\}")
+VARIABLE = re.compile(r"\{\{\s*var\s*:\s*([\w.-]+)\s*\}\}")
 SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")
 _REFERENCE = re.compile(rf"({LAYER_NAME})\.({LAYER_NAME})")
 

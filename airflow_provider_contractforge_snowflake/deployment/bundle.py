@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
+from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
+from ..environments.resolving import resolve_contract
 from ..evidence import EvidenceStore
 from ..planning import Plan, plan_contract
 from ..planning.subtargets import SUBTARGETS
@@ -56,8 +57,7 @@ def build_snowflake_publish_bundle(contract: ContractLike, *, environment: Envir
     :param contract: A mapping or a path. A file is published with its siblings and its project's defaults in place.
     :param environment: A mapping or a path.
     """
-    loaded = load_contract(contract)
-    settings = load_environment(environment, loaded)
+    loaded, settings = resolve_contract(contract, environment)
     plan, stem = plan_contract(loaded, settings), artifact_stem(loaded)
     runnable = runtime_files(loaded, settings, stem)
     environment_name, contract_name = runnable

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..context import locate
-from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
+from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
+from ..environments.resolving import resolve_contract
 from ..errors import ContractError, SourceError
 from ..planning import plan_contract
 from ..planning.subtargets import is_continuous, preference_obstacle
@@ -72,8 +73,7 @@ def deploy_snowflake_continuous(
     :param remove: Drop the pipe or the task instead. Runs then go on from where it stopped.
     :param unrecorded_files: `loaded` or `new`, for files that a pipe may have loaded longer ago than Snowflake shows.
     """
-    loaded = load_contract(contract)
-    settings = load_environment(environment, loaded)
+    loaded, settings = resolve_contract(contract, environment)
     check_continuous(loaded, settings, remove=remove)
     is_stream = loaded.source.kind == "stream"
     if unrecorded_files not in ((None,) if is_stream else (None, "loaded", "new")):

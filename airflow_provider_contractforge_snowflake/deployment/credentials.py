@@ -73,6 +73,11 @@ def public_environment(environment: Environment) -> dict[str, Any]:
                 f"parameters.snowflake.secrets.{alias} should name a Snowflake secret as database.schema.name, "
                 "and never hold its value."
             )
+    for path in _written(environment.snowflake.variables, ("parameters", "snowflake", "variables")):
+        raise ContractError(
+            f"{dotted(path)} holds a credential, which would be readable in Snowflake. Use {{{{ secret:scope/key }}}} "
+            "in the contract instead."
+        )
     data = {key: value for key, value in environment.to_mapping().items() if key in ("evidence", "capabilities")}
     settings = {key: value for key, value in environment.snowflake.to_mapping().items() if key != "local_folders"}
     uri = environment.artifacts.uri or ""

@@ -13,10 +13,9 @@ from ..contracts import (
     EnvironmentLike,
     Graph,
     ProjectLike,
-    load_environment,
-    load_graph,
-    load_project_contracts,
+    load_project,
 )
+from ..environments.choice import Choice
 from ..errors import ContractError, ContractForgeError
 from ..planning import plan_contract
 from ..planning.subtargets import is_continuous
@@ -74,15 +73,17 @@ class Deployment:
         adjust: Callable[[Environment], Environment] = lambda environment: environment,
     ) -> None:
         self._adjust = adjust
-        self.graph: Graph = load_graph(project, environment_key)
-        self._declared = self.graph.environment_path if environment is None else environment
-        self.environment = adjust(load_environment(self._declared))
+        self._choice = Choice(load_project(project), environment, environment_key)
+        self.graph: Graph = self._choice.project_graph
+        self.environment = adjust(self._choice.environment)
         self.tasks = project_graph(self.graph, self.environment)
 
     def session(self, session: Any, action: str) -> Session:
         if session is None:
             raise ContractError("Give a session, or ask for a dry run.")
-        return Session(session, query_tag(action=action, project=self.graph.project.name))
+        snowflake = Session(session, query_tag(action=action, project=self.graph.project.name))
+        snowflake.require_account(self.environment)
+        return snowflake
 
     def result(self, status: str, commands: list[str], **more: Any) -> ProjectResult:
         names = (self.graph.project.name, self.environment.name, self.graph.environment_key)
@@ -104,14 +105,13 @@ class Deployment:
     def _build(
         self, runner: Runner, folder: Folder, connected_warehouse: str | None
     ) -> tuple[TaskGraph, dict[str, str], list[dict[str, Any]]]:
-        contracts = load_project_contracts(self.graph.project, self.graph.environment_key)
-        stems = Counter(artifact_stem(contract).upper() for contract in contracts.values())
-        shared = self.environment if self._declared is not None else None
+        resolved = {step.name: self._choice.resolve(step) for step in self._choice.steps}
+        stems = Counter(artifact_stem(contract).upper() for contract, _ in resolved.values())
         files: dict[str, str] = {}
         tasks, steps = [], []
         for task in self.tasks.tasks:
-            contract = contracts.get(task.step or "")
-            environment = self._adjust(load_environment(shared, contract))
+            contract, environment = resolved.get(task.step or "", (None, self._choice.environment))
+            environment = self._adjust(environment)
             declared = environment.snowflake.warehouse
             tasks.append(replace(task, warehouse=new_name(declared) if declared else connected_warehouse))
             if contract is None:

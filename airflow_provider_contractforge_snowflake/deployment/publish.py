@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..contracts import ContractLike, EnvironmentLike, load_contract, load_environment, parse_contract
+from ..contracts import ContractLike, EnvironmentLike, load_contract, parse_contract
+from ..environments.resolving import resolve_contract
 from ..errors import ContractError, MissingObjectError, StateError
 from ..runtime.inputs import CONTRACT_SUFFIX
 from ..session import Session, query_tag
@@ -50,11 +51,11 @@ def publish_snowflake_contract(
     :param stage: An internal stage that exists. By default the one in the environment's `artifacts.uri`.
     :param prefix: A folder on it. By default the one in `artifacts.uri`.
     """
-    loaded = load_contract(contract)
-    settings = load_environment(environment, loaded)
+    loaded, settings = resolve_contract(contract, environment)
     bundle = build_snowflake_publish_bundle(loaded, environment=settings)
     bundle.plan.require_runnable()
     snowflake = Session(session, query_tag(action="publish", target=str(loaded.target.name)))
+    snowflake.require_account(settings)
     folder = artifact_folder(settings, stage, prefix).qualified(snowflake)
     changed = changed_files(snowflake, folder, bundle.artifacts)
     upload(snowflake, folder, changed)

@@ -16,6 +16,7 @@ from importlib.resources.abc import Traversable
 
 from ..contracts import Contract, Environment
 from ..contracts.vocabulary import SECRET_REF
+from ..environments.placement import Placement
 from ..errors import ContractError, MissingObjectError
 from ..evidence import to_json
 from ..request import RunOptions
@@ -33,7 +34,7 @@ from .locations import DEFAULT_DATABASE, Folder, Schema
 SIGNATURE = "(VARCHAR, VARCHAR)"
 _PACKAGE = __name__.partition(".")[0]
 _ENGINE = ["__init__.py", "context.py", "errors.py", "request.py", "session.py", "version.py"]
-_ENGINE += ["contracts", "evidence", "governance"]
+_ENGINE += ["contracts", "environments", "evidence", "governance"]
 _ENGINE += ["modes", "planning", "runtime", "sources", "sql", "state"]
 _LIBRARIES = (
     "clevercsv",
@@ -92,9 +93,10 @@ class Runner:
             raise ContractError(f'parameters.snowflake.python_runtime_version must be "3.{_OLDEST_PYTHON}" or later.')
         declared = split_name(settings.runner_procedure or self._default_name())
         database, schema, name = [DEFAULT_DATABASE, "CF_RUNTIME"][: 3 - len(declared)] + declared
-        self.name = Table(
-            *map(new_name, (settings.runtime_database or database, settings.runtime_schema or schema, name))
+        home = Placement.of(environment).schema(
+            settings.runtime_database or database, settings.runtime_schema or schema
         )
+        self.name = Table(*map(new_name, (*home, name)))
         self.schema = Schema(
             self.name.database, self.name.schema, settings.runtime_create_database, settings.runtime_create_schema
         )

@@ -14,6 +14,7 @@ from typing import Any
 from croniter import croniter
 
 from ..contracts import Environment, Graph
+from ..environments.placement import Placement
 from ..errors import ContractError, MissingObjectError, StateError
 from ..runtime.procedure import CONFIG_KEY
 from ..session import Session
@@ -169,7 +170,8 @@ def upstream_first(edges: Mapping[str, Sequence[str]]) -> list[str]:
 
 def task_schema(environment: Environment) -> Schema:
     settings = environment.snowflake
-    names = map(new_name, (settings.task_database or DEFAULT_DATABASE, settings.task_schema or "CF_TASKS"))
+    declared = settings.task_database or DEFAULT_DATABASE, settings.task_schema or "CF_TASKS"
+    names = map(new_name, Placement.of(environment).schema(*declared))
     return Schema(next(names), next(names), settings.task_create_database, settings.task_create_schema)
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..environments.placement import evidence_schema
 from ..errors import MissingObjectError, StateError, StatementError
 from ..sql.quoting import Table, literal, new_name, quote
 from ..sql.schema import NO_COLLATION
@@ -30,15 +31,15 @@ class EvidenceStore:
     @classmethod
     def of(cls, environment: Environment) -> EvidenceStore:
         """Where a new store for this environment goes. `find` also looks for one spelled in another case."""
-        settings = environment.evidence
-        return cls(new_name(settings.database), new_name(settings.schema_), not settings.validate_only_ddl)
+        database, schema = map(new_name, evidence_schema(environment))
+        return cls(database, schema, not environment.evidence.validate_only_ddl)
 
     @classmethod
     def find(cls, session: Session, environment: Environment) -> EvidenceStore:
         """The environment's store under the spelling that exists, if one does."""
-        settings = environment.evidence
-        database, schema, _ = session.find_schema(settings.database, settings.schema_)
-        return cls(database, schema, not settings.validate_only_ddl)
+        session.require_account(environment)
+        database, schema, _ = session.find_schema(*evidence_schema(environment))
+        return cls(database, schema, not environment.evidence.validate_only_ddl)
 
     def table(self, kind: str) -> Table:
         """The table of a kind of evidence: `runs`, `quality`, `cost` and so on."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..contracts import EnvironmentLike, load_environment
 from ..contracts.faults import suggestion
+from ..environments.placement import evidence_schema
 from ..errors import ContractError, ContractForgeError, SnowflakeError, StateError
 from ..evidence.store import OPEN_TRANSACTION
 from ..session import Session, query_tag
@@ -104,7 +105,7 @@ def diagnose_snowflake_account(
         if first.has_open_transaction():
             raise StateError(OPEN_TRANSACTION)
         before = [name for name in first.namespace if name]
-        declared = database or (quote(before[0]) if before else settings.evidence.database)
+        declared = database or (quote(before[0]) if before else evidence_schema(settings)[0])
         found = Names(first.list_names("DATABASES", like=declared)).find(declared)
         bench = Bench(first, second, settings, role, found or new_name(declared))
         if before:

@@ -1,6 +1,7 @@
 """Operators. Importing them loads neither the connector nor the engine."""
 
 from .base import ContractForgeSnowflakeBaseOperator
+from .build import ContractForgeSnowflakeBuildOperator
 from .deployment import (
     ContractForgeSnowflakeDeployProjectOperator,
     ContractForgeSnowflakePublishOperator,
@@ -18,6 +19,7 @@ from .run import ContractForgeSnowflakeRunOperator
 
 __all__ = [
     "ContractForgeSnowflakeBaseOperator",
+    "ContractForgeSnowflakeBuildOperator",
     "ContractForgeSnowflakeDeployProjectOperator",
     "ContractForgeSnowflakePlanOperator",
     "ContractForgeSnowflakePublishOperator",

@@ -8,12 +8,15 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AirflowFailException, BaseOperator, TaskDeferred
 
+from ..contracts.project import Project, ProjectLike, load_project
+from ..environments.placement import Placement
 from ..errors import ContractError, TerminalError, TransientError
 
 if TYPE_CHECKING:
@@ -49,6 +52,18 @@ def beside(folder: str, value: Any) -> Any:
     if isinstance(value, os.PathLike) or (isinstance(value, str) and not value.startswith("@")):
         return str(Path(folder, value))
     return value
+
+
+def known_at_parse(environment: Any) -> Any:
+    """An environment that only the running task can read stands, until then, as one that moves nothing."""
+    late = "{{" in environment if isinstance(environment, str) else not isinstance(environment, Mapping | None)
+    return {} if late else environment
+
+
+def project_beside(folder: str, project: ProjectLike) -> Project:
+    """The paths in a mapping start at the folder too."""
+    loaded = load_project(beside(folder, project))
+    return replace(loaded, root=Path(folder).absolute()) if isinstance(project, Mapping) else loaded
 
 
 class ContractForgeSnowflakeBaseOperator(BaseOperator):
@@ -114,6 +129,9 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         parameters = environment.parameters.model_copy(update={"snowflake": snowflake})
         return environment.model_copy(update={"parameters": parameters})
 
+    def require_connection(self, environment: Environment) -> None:
+        Placement.of(environment).require_connection(self.snowflake_conn_id)
+
     def hook_arguments(self, environment: Environment | None = None) -> dict[str, Any]:
         """Plain JSON from which a trigger builds the same hook. Logging in with these saves the USE statements."""
         limit = self.statement_timeout
@@ -139,6 +157,8 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         """
         from ..session import query_tag
 
+        if environment:
+            self.require_connection(environment)
         if self._session is not None:
             yield self._session
             return
@@ -148,6 +168,8 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
                 self._session, self._session_thread = session, threading.get_ident()
                 if self._killed:
                     raise TaskStopped(_STOPPED)
+                if environment:
+                    session.require_account(environment)
                 yield session
             except (Exception, TaskDeferred):
                 raise

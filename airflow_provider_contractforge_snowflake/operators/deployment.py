@@ -39,13 +39,13 @@ class ContractForgeSnowflakePublishOperator(ContractForgeSnowflakeBaseOperator):
         self.prefix = prefix
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from ..contracts import load_contract, load_environment
         from ..deployment.publish import publish_snowflake_contract
+        from ..environments.resolving import resolve_contract
 
         with terminal_errors():
-            contract = load_contract(self.locate(self.contract))
             given = None if self.environment is None else self.load_environment()
-            environment = self.with_overrides(load_environment(given, contract))
+            contract, environment = resolve_contract(self.locate(self.contract), given)
+            environment = self.with_overrides(environment)
             with self.connect(environment, context) as session:
                 published = publish_snowflake_contract(
                     contract, session=session, environment=environment, stage=self.stage, prefix=self.prefix

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_0_PLUS
@@ -14,6 +15,16 @@ log = logging.getLogger(__name__)
 
 # Runs that race, and other producers, can put a few updates after that of a table's last change.
 _RECENT = 20
+
+
+def update_of(context: Context, assets: Sequence[Asset], result: Mapping[str, Any]) -> dict[str, Any]:
+    """What the update of a target's Assets says after a run. Empty if no row has changed since the last update."""
+    metrics = result["metrics"]
+    if metrics["rows_affected"]:
+        return {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
+    # The task that made the last change may have died between its commit and its success.
+    extra: dict[str, Any] = metrics.get("previous_change", {})
+    return {} if extra and all(was_announced(context, asset, extra["run_id"]) for asset in assets) else extra
 
 
 def was_announced(context: Context, asset: Asset, run_id: str) -> bool:

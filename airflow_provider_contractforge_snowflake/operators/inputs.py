@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +19,63 @@ except ImportError:  # Airflow 2
     from airflow.utils.log.secrets_masker import mask_secret  # type: ignore[import-not-found, no-redef]
 
 if TYPE_CHECKING:
+    from threading import Lock
+
     from airflow.providers.common.compat.sdk import Context
 
     from ..contracts import Contract, Environment
+    from ..request import RunOptions
 
 _CONNECTION_FIELDS = ("password", "login", "host", "schema", "port")
 
 
-class ContractOperator(ContractForgeSnowflakeBaseOperator):
+class LoadingOperator(ContractForgeSnowflakeBaseOperator):
+    """What a task gives to the runs that it starts."""
+
+    parameters: Mapping[str, object] | None
+    # The operator's name in run records.
+    entrypoint = "ContractForgeSnowflakeRunOperator"
+
+    def run_parameters(self, context: Context, contract: Contract) -> dict[str, object]:
+        """Values for `{{ param:name }}`: the run's dates, then the DAG's params, then the task's own."""
+        if not isinstance(self.parameters, Mapping | None):
+            raise ContractError(f"parameters should be a mapping of names to values, not {self.parameters!r}.")
+        names = ("data_interval_start", "data_interval_end", "logical_date")
+        dates = {name: moment for name in names if (moment := getattr(context["dag_run"], name, None))}
+        values: dict[str, object] = {name: datetime.fromtimestamp(at.timestamp(), UTC) for name, at in dates.items()}
+        if "logical_date" in dates:
+            values["ds"] = context["ds"]
+        # A param that was left empty on the trigger form is None, which must not turn a default into NULL.
+        defaults = {*values, *contract.runtime_parameters}
+        params = {name: value for name, value in context["params"].items() if value is not None or name not in defaults}
+        return {**values, **params, **(self.parameters or {})}
+
+    def run_options(
+        self, context: Context, contract: Contract, environment: Environment, channel: Lock | None = None
+    ) -> RunOptions:
+        """`channel` is held while Airflow is asked for a connection, by runs that share the task."""
+        from ..request import RunOptions
+
+        def secrets(scope: str, key: str) -> str:
+            with channel or nullcontext():
+                return read_secret(environment, scope, key)
+
+        ti = context["ti"]
+        return RunOptions(
+            parameters=self.run_parameters(context, contract),
+            secrets=secrets,
+            label=f"{ti.dag_id}/{ti.task_id}",
+            tag=self.tag_fields(context),
+            correlation={
+                "master_job_id": ti.dag_id,
+                "master_run_id": ti.run_id,
+                "run_group_id": f"{ti.dag_id}/{ti.run_id}",
+            },
+            entrypoint=f"{__package__}.{self.entrypoint}",
+        )
+
+
+class ContractOperator(LoadingOperator):
     """An operator of one contract. Its constructor sets these attributes and then calls `check_arguments`."""
 
     template_fields: Sequence[str] = (
@@ -40,9 +89,10 @@ class ContractOperator(ContractForgeSnowflakeBaseOperator):
     contract: Any
     contract_uri: Any
     environment_uri: Any
-    parameters: Mapping[str, object] | None
     project: Any = None
     environment_key: str | None = None
+    # In a project's group, the files of all its chosen steps.
+    built: Collection[str] = ()
 
     def check_arguments(self) -> None:
         twice = self.environment is not None and self.environment_uri is not None
@@ -64,33 +114,20 @@ class ContractOperator(ContractForgeSnowflakeBaseOperator):
     @contextmanager
     def loaded(self, context: Context, **hook_arguments: Any) -> Iterator[tuple[Contract, Environment]]:
         """The contract and its environment. If reading them took a session, `connect` in the block shares it."""
-        from ..contracts import load_contract, load_environment
+        from ..contracts import load_environment
+        from ..environments.resolving import resolve_contract
         from ..runtime.inputs import is_staged, load_inputs
 
         contract, environment = self.given()
+        within = {"project": self.locate(self.project), "environment_key": self.environment_key, "built": self.built}
         with ExitStack() as stack:
-            if not is_staged(contract):
-                project = self.locate(self.project)
-                contract = load_contract(contract, project=project, environment_key=self.environment_key)
             if is_staged(contract) or is_staged(environment):
                 known = None if environment is None or is_staged(environment) else load_environment(environment)
                 session = stack.enter_context(self.connect(known, context, **hook_arguments))
-                contract, environment = load_inputs(session, contract, environment)
-            yield contract, self.with_overrides(load_environment(environment, contract))
-
-    def run_parameters(self, context: Context, contract: Contract) -> dict[str, object]:
-        """Values for `{{ param:name }}`: the run's dates, then the DAG's params, then the task's own."""
-        if not isinstance(self.parameters, Mapping | None):
-            raise ContractError(f"parameters should be a mapping of names to values, not {self.parameters!r}.")
-        names = ("data_interval_start", "data_interval_end", "logical_date")
-        dates = {name: moment for name in names if (moment := getattr(context["dag_run"], name, None))}
-        values: dict[str, object] = {name: datetime.fromtimestamp(at.timestamp(), UTC) for name, at in dates.items()}
-        if "logical_date" in dates:
-            values["ds"] = context["ds"]
-        # A param that was left empty on the trigger form is None, which must not turn a default into NULL.
-        defaults = {*values, *contract.runtime_parameters}
-        params = {name: value for name, value in context["params"].items() if value is not None or name not in defaults}
-        return {**values, **params, **(self.parameters or {})}
+                contract, environment = load_inputs(session, contract, environment, **within)
+            else:
+                contract, environment = resolve_contract(contract, environment, **within)
+            yield contract, self.with_overrides(environment)
 
 
 def read_secret(environment: Environment, scope: str, key: str) -> str:

@@ -68,6 +68,14 @@ def lineage_of(result: Mapping[str, Any] | None, hook: ContractForgeSnowflakeHoo
     )
 
 
+def lineage_of_all(results: Sequence[Mapping[str, Any]], hook: ContractForgeSnowflakeHook) -> OperatorLineage[Any, Any]:
+    """Several runs as one job, whose inputs are the tables that it does not write itself."""
+    runs = [lineage_of(result, hook) for result in results]
+    outputs = {(dataset.namespace, dataset.name): dataset for run in runs for dataset in run.outputs}
+    inputs = {(dataset.namespace, dataset.name): dataset for run in runs for dataset in run.inputs}
+    return OperatorLineage([inputs[key] for key in inputs if key not in outputs], _Stated(outputs.values()))
+
+
 def _source(name: str, namespace: str) -> InputDataset:
     if "://" not in name:
         return InputDataset(namespace, name)

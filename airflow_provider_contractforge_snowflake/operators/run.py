@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY, Asset, AssetAlias
 
 from ..assets import TableAssets
-from ..contracts.graph import GraphStep, StepReader
+from ..contracts.graph import GraphStep
 from ..contracts.selection import select_steps
+from ..environments.readers import StepReader
 from ..errors import ContractError
 from ..links import SnowsightLink
 from ..sql.quoting import split_name
-from .base import rendered_flag, terminal_errors
-from .events import was_announced
-from .inputs import ContractOperator, read_secret
+from .base import known_at_parse, rendered_flag, terminal_errors
+from .events import update_of
+from .inputs import ContractOperator
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
@@ -71,7 +71,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     :param restate: A start and an end. Read that range again, up to but not at its end. (templated)
     :param repeat_append: Let a clear repeat a plain append that has committed, which adds its rows a second time.
     :param project: The contract file's project, if that is not the nearest `project.yaml` above it.
-    :param environment_key: Whose contracts its references mean, if the project lists it under several keys.
+    :param environment_key: Which of the project's environments to run in.
     :param assets: Add the target to the task's outlets and the sources to its inlets.
     :param account: The account in those Assets' URIs, as in `table_asset`.
     :param execution_mode: `worker`, or `procedure` to run inside Snowflake. The default follows `deferrable`.
@@ -83,6 +83,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     template_fields: Sequence[str] = ("full_refresh", "restate", *ContractOperator.template_fields)
     template_fields_renderers = {"contract": "json", "environment": "json", "parameters": "json"}  # noqa: RUF012
     _result: Mapping[str, Any] | None = None
+    _target_asset: Asset | None = None
     # A task of a project knows its step's name, and all of the project's steps.
     step: tuple[str, Sequence[GraphStep]] | None = None
 
@@ -137,11 +138,13 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         return super().partial(**kwargs)
 
     def _declare_assets(self) -> None:
-        contract = self.given()[0]
+        contract, environment = self.given()
         # A fault in the contract fails this task when it runs, with the whole message, and not the whole DAG now.
         with suppress(ContractError):
             if isinstance(contract, Mapping) or (isinstance(contract, str) and os.path.isabs(contract)):  # noqa: PTH117
-                step = self._reader().read(contract, self.locate(self.project), self.environment_key)
+                step = self._reader().read(
+                    contract, known_at_parse(environment), self.locate(self.project), self.environment_key
+                )
                 self.add_assets(*TableAssets(self.account, self.snowflake_conn_id).of_step(step))
                 self._declared_target = step.target
                 return
@@ -160,6 +163,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         # New lists, because Airflow 2 keeps the caller's, which other tasks may have too.
         self.inlets = [*self.inlets, *(asset for asset in sources if asset not in self.inlets)]
         self.outlets = [*self.outlets, *(() if target in self.outlets else (target,))]
+        self._target_asset = target
 
     def _late_outlets(self) -> list[AssetAlias]:
         return [outlet for outlet in self.outlets if isinstance(outlet, AssetAlias) and outlet.name == LATE_TARGETS]
@@ -238,7 +242,6 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:
         """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
         from ..planning import plan_contract
-        from ..request import RunOptions
         from ..runtime.api import range_of, repeats_safely
         from .logs import plan_lines
 
@@ -246,26 +249,16 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             plan = plan_contract(contract, environment)
             self._log_lines(plan_lines(contract, plan))
             plan.require_runnable()
-            ti, tag = context["ti"], self.tag_fields(context)
             full_refresh = rendered_flag("full_refresh", self.full_refresh) or self._selected_for_refresh(context)
             # Templates of params that were left empty ask for nothing.
             restate = None if self.restate and {*map(str, self.restate)} <= {"", "None"} else range_of(self.restate)
             again = self.repeat_append or self.replay_quarantine or full_refresh or restate or repeats_safely(contract)
-            options = RunOptions(
+            options = replace(
+                self.run_options(context, contract, environment),
                 dry_run=self.is_dry_run,
-                parameters=self.run_parameters(context, contract),
-                secrets=functools.partial(read_secret, environment),
                 replay_quarantine=self.replay_quarantine,
                 full_refresh=full_refresh,
                 restate=restate,
-                label=f"{ti.dag_id}/{ti.task_id}",
-                tag=tag,
-                correlation={
-                    "master_job_id": ti.dag_id,
-                    "master_run_id": ti.run_id,
-                    "run_group_id": f"{ti.dag_id}/{ti.run_id}",
-                },
-                entrypoint=f"{__package__}.ContractForgeSnowflakeRunOperator",
                 on_repeat=None if again else self._explain_repeat,
                 logs_out=True,
             )
@@ -324,15 +317,11 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         assets = TableAssets(self.account, self._unrendered[1])
         targets = [assets.of(name) for name in (declared, split_name(result["target"])) if name]
         uris = {asset.uri for asset in targets}
+        if self._target_asset and self._target_asset.uri not in uris:
+            self.log.warning("The environment has moved the target, so %s is not updated.", self._target_asset.uri)
+            self.outlets = [outlet for outlet in self.outlets if outlet != self._target_asset]
         own = [outlet for outlet in self.outlets if isinstance(outlet, Asset) and outlet.uri in uris]
-        metrics = result["metrics"]
-        extra = {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
-        if not metrics["rows_affected"]:
-            # The task that made the last change may have died between its commit and its success.
-            extra = metrics.get("previous_change", {})
-            announcing = own or (targets[:1] if self._late_outlets() else [])
-            if extra and all(was_announced(context, asset, extra["run_id"]) for asset in announcing):
-                extra = {}
+        extra = update_of(context, own or (targets[:1] if self._late_outlets() else []), result)
         if not extra:
             # Airflow reads the outlets again once the task has succeeded.
             self.outlets = [outlet for outlet in self.outlets if outlet not in own]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..contracts import Contract, Environment
 from ..contracts.faults import FieldPath, dotted, nearest
+from ..environments.placement import evidence_schema
 from ..errors import ContractError
 from .capability import REVIEW, SUPPORTED, UNSUPPORTED, WARNING, Capability, set_fields
 from .plan import Finding, Plan, PlanStep, Status
@@ -123,6 +124,4 @@ def _steps(contract: Contract, environment: Environment) -> Iterator[PlanStep]:
         yield PlanStep("quality", f"Check the batch; on a failed rule: {contract.on_quality_fail}.")
     within = f" (latency target: {latency})" if latency else ""
     yield PlanStep("write_target", f"Write {contract.target.name} in mode {contract.mode}{within}.")
-    yield PlanStep(
-        "record_evidence", f"Record the run in {environment.evidence.database}.{environment.evidence.schema_}."
-    )
+    yield PlanStep("record_evidence", f"Record the run in {'.'.join(evidence_schema(environment))}.")

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
+from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
+from ..environments.resolving import resolve_contract
 from ..errors import GovernanceError, QualityError, SchemaError, StateError
 from ..planning import Plan, Status, plan_contract
 
@@ -32,8 +33,7 @@ def plan_snowflake_contract(
     :param secrets: Gives the value of `{{ secret:scope/key }}`. With a session, an HTTP source is downloaded.
     :param feed: As for a run.
     """
-    loaded = load_contract(contract)
-    settings = load_environment(environment, loaded)
+    loaded, settings = resolve_contract(contract, environment)
     plan = plan_contract(loaded, settings)
     if session is None or plan.blockers:
         return plan

@@ -72,7 +72,8 @@ def test_the_link_reads_the_tasks_own_query(airflow, sf, source):
 @pytest.mark.parametrize("spelling", ["{{ params.folder }}/t.ingestion.yaml", Path("sql/t.ingestion.yaml")])
 def test_paths_start_at_the_dag_file_and_a_contracts_text_is_not_rendered(airflow, sf, source, spelling):
     (airflow.folder / "sql").mkdir()
-    text = yaml.safe_dump(query("SELECT ID, '{{ ds }}' AS RAW FROM {{ table_ref:bronze.src }} WHERE ID = 1"))
+    declared = query("SELECT ID, '{{ ds }}' AS RAW FROM {{ table_ref:bronze.src }} WHERE ID = 1")
+    text = yaml.safe_dump(declared | {"extensions": {"snowflake": {"reviewed": ["PLACEHOLDER_UNFILLED"]}}})
     (airflow.folder / "sql/t.ingestion.yaml").write_text(text)
     (airflow.folder / "env.yaml").write_text("evidence: {database: LAB, schema: PROOF}")
 

@@ -21,7 +21,7 @@ def test_run_shows_counts_and_rules_and_a_replay_brings_rows_back(cli, sf, save,
     assert lines[0][0] == "SUCCESS"
     assert ["2", "1", "0", "1", "0"] in [line[:5] for line in lines]
     assert ["FAILED", "quarantine", "1"] in [line[1:] for line in lines]
-    assert result.stderr == "Running c.yaml\n"
+    assert result.stderr == "Loading LAB.S.T\n"
     assert sf.rows() == [(1, "a")]
 
     cli("replay-quarantine", save({**GATED, "quality_rules": {"accepted_values": {"v": ["a", "b"]}}}), *account)

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ...context import RunContext, open_run
-from ...contracts import Contract, ContractLike, Environment, EnvironmentLike, load_contract, load_environment
-from ...contracts.choice import Choice
+from ...contracts import Contract, ContractLike, Environment, EnvironmentLike
 from ...contracts.project import ProjectLike
 from ...contracts.selection import Selectors
 from ...contracts.vocabulary import as_list
+from ...environments.choice import Choice
+from ...environments.resolving import resolve_contract
 from ...errors import (
     ContractError,
     ContractForgeError,
@@ -66,9 +67,9 @@ def diff_snowflake_contract(
         if choice.is_project:
             raise ContractError(f"{contract} is a project: use diff_snowflake_project.")
         return differ.steps(choice)[0].to_dict()
-    loaded = load_contract(contract)
+    loaded, settings = resolve_contract(contract, environment)
     with differ.cleanup:
-        return differ.one(loaded.target.table, loaded, load_environment(environment, loaded)).to_dict()
+        return differ.one(loaded.target.table, loaded, settings).to_dict()
 
 
 def diff_snowflake_project(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..capability import SUPPORTED, UNSUPPORTED, WARNING, Capability
-from . import environment, execution, files, governance, http, modes, preparation, quality, sources
+from . import environment, execution, files, governance, http, modes, placeholders, preparation, quality, sources
 
 
 def _from_planner(*_: object) -> tuple[()]:
@@ -56,7 +56,7 @@ AREAS: dict[str, tuple[Capability, ...]] = {
     "Preparation": preparation.ROWS,
     "Governance": governance.ROWS,
     "Execution": execution.ROWS,
-    "Environment": (*environment.ROWS, CAPABILITY_REFUSED, CAPABILITY_UNAVAILABLE),
+    "Environment": (*environment.ROWS, *placeholders.ROWS, CAPABILITY_REFUSED, CAPABILITY_UNAVAILABLE),
     "Review and other fields": (_REVIEWED, NOTHING_TO_REVIEW, FIELD_UNSUPPORTED),
 }
 TABLE = tuple(row for rows in AREAS.values() for row in rows)

@@ -31,6 +31,12 @@ ROWS = (
         "The warehouse and role of runs, and what they and the runner procedure may reach.",
     ),
     Capability(
+        "PLACEMENT",
+        SUPPORTED,
+        "environment.parameters.snowflake.{databases,schema_prefix,variables,defer_to,account,connection}",
+        "Where the contracts' tables are, the values of `{{ var:name }}`, and the only account to run in.",
+    ),
+    Capability(
         "DEPLOYMENT",
         SUPPORTED,
         "environment.artifacts.uri "

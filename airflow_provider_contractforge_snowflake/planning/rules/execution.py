@@ -194,7 +194,7 @@ ROWS = (
         "RECORDED",
         SUPPORTED,
         "owner domain description sla tags applied_presets parent_run_id run_group_id master_job_id master_run_id "
-        "_metadata _metadata.{label,project_name,warnings} "
+        "_metadata _metadata.{label,project_name,warnings,resolved_for} "
         "_metadata.references.*.{catalog,schema,table,catalog_type}",
         "Describe the contract and its runs, in evidence and in Airflow. Presets are not expanded.",
     ),
