@@ -2,9 +2,10 @@
 
 import json
 
+from airflow_provider_contractforge_snowflake import diff_snowflake_contract
 from tests.diff.conftest import counts
 from tests.governance.declaring import PII, UPSERT, reviewed
-from tests.helpers import contract
+from tests.helpers import EVIDENCE, contract
 
 CHANGE = "UPDATE SRC SET EMAIL = 'new@example.com', REGION = 'XX' WHERE ID = 2"
 
@@ -84,3 +85,20 @@ def test_what_a_policy_hides_from_the_role_is_not_taken_for_a_change(gov, diff):
     )
     found = diff(fields)
     assert (found["status"], counts(found), shown(found)) == ("UNKNOWN", (None, 0, 0), [])
+
+
+def test_a_role_that_may_only_read_can_diff(gov, acting):
+    fields = contract(**UPSERT, watermark_columns=["at"])
+    gov.run(fields)
+    gov.sql(CHANGE, "GRANT SELECT ON ALL TABLES IN SCHEMA LAB.S TO ROLE AUDITOR")
+    session = acting("AUDITOR").connection
+    blind = diff_snowflake_contract(fields, session=session)
+    assert (counts(blind), blind["next_run"]) == ((0, 0, 1), None)
+    assert "no evidence" in blind["notes"][0]
+    gov.sql(
+        "GRANT USAGE ON DATABASE CONTRACTFORGE TO ROLE AUDITOR",
+        f"GRANT USAGE ON SCHEMA {EVIDENCE} TO ROLE AUDITOR",
+        f"GRANT SELECT ON ALL TABLES IN SCHEMA {EVIDENCE} TO ROLE AUDITOR",
+    )
+    found = diff_snowflake_contract(fields, session=session)
+    assert (counts(found), found["next_run"], found["notes"]) == ((0, 0, 1), "CONTINUES", [])

@@ -176,6 +176,9 @@ class Differ:
         if not diff.stop:
             with _noting_stop(diff):
                 plan_load(run, source, existing, Outcome(""))
+        if existing and not run.account:
+            diff.next_run = diff.stop = None
+            diff.limit("This role finds no evidence to read, so the table's progress and other feeds are not known.")
         plan = plan_load(rebuild, source, existing, outcome)
         diff.schema_changes, diff.differs = schema_changes(plan), bool(plan.changes)
         if run.source_kind.consumed:
