@@ -73,7 +73,9 @@ class RunContext(Request):
         selection = selection_of(contract, tables, self.parameters, self.qualify)
         replays, refreshes = self.options.replay_quarantine, self.options.full_refresh
         repairs = self.command, self.refusal_of_refresh
-        return Progress(self.stored, contract, name, selection, self.parameters, *repairs, replays, refreshes)
+        return Progress(
+            self.stored, contract, name, selection, self.parameters, *repairs, replays, refreshes, self.span
+        )
 
     def refusal_of_refresh(self) -> ContractForgeError | None:
         """Why the contract's source cannot rebuild the table, if it cannot."""
@@ -101,10 +103,10 @@ class RunContext(Request):
 
     def command(self, action: str) -> str:
         """The command line for an action, such as `state adopt`, on this contract and its feed."""
-        contract, (command, _, flags) = self.contract, action.partition(" --")
-        words = ["contractforge-snowflake", command, shlex.quote(contract.place or "CONTRACT")]
-        if flags:
-            words.append(f"--{flags}")
+        *command, arguments = f"{action} ".split(" ", 2 if action.startswith("state") else 1)
+        words = ["contractforge-snowflake", *command, shlex.quote(self.contract.place or "CONTRACT")]
+        if arguments:
+            words.append(arguments.strip())
         if self.environment.place:
             words += ["--environment", shlex.quote(self.environment.place)]
         if self.options.label and self.progress.name == self.options.label and "--feed" not in action:
@@ -145,6 +147,11 @@ class RunContext(Request):
     @property
     def feed(self) -> Feed:
         return self.progress.feed
+
+    @property
+    def load_times(self) -> list[str]:
+        """The columns that are taken for load times which a view hides. The profile checks that."""
+        return self.feed.load_times if self.journal.load_times is None else self.journal.load_times
 
     @property
     def is_backfill(self) -> bool:
@@ -261,7 +268,8 @@ def _read_state(request: Request, parts: Sequence[str]) -> Reading | None:
 
     def read(store: EvidenceStore) -> Reading:
         asked_key = None if contract.idempotency_policy == "always_run" else key
-        return Reading(session, store, parts, request.run_id, asked_key, files=contract.source.traits.has_ledger)
+        files, edits = contract.source.traits.has_ledger, contract.mode.traits.versioned
+        return Reading(session, store, parts, request.run_id, asked_key, files=files, span=request.span, edits=edits)
 
     guess = EvidenceStore.of(request.environment)
     with suppress(MissingObjectError):

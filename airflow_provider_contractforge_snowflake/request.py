@@ -21,7 +21,13 @@ from .sql.ordering import instant_of
 from .sql.quoting import Table, new_name, quote, split_name
 from .sql.relation import Relation
 from .sql.rules import Rule
-from .sql.selection import INTERVAL_PARAMETERS, INTERVAL_STARTS, interval_can_widen, selecting_parameters
+from .sql.selection import (
+    INTERVAL_PARAMETERS,
+    INTERVAL_STARTS,
+    interval_can_widen,
+    interval_column,
+    selecting_parameters,
+)
 from .sql.types import Column
 
 log = logging.getLogger(__name__)
@@ -100,6 +106,8 @@ class Journal:
     :param private: Some column or row of the target is masked, PII or filtered, so no message may quote the data.
     :param temporary: The kind and name of each temporary object.
     :param unread: The part of the input that gave no rows, and may not be taken for a deletion.
+    :param load_times: The columns that an earlier attempt found to hold the time of the reading statement.
+    :param protected_copy: An earlier attempt has given a history's events the target's policies.
     """
 
     warnings: list[dict[str, str]] = field(default_factory=list)
@@ -107,6 +115,8 @@ class Journal:
     private: bool = False
     temporary: list[tuple[str, Table]] = field(default_factory=list)
     unread: str | None = None
+    load_times: list[str] | None = None
+    protected_copy: bool = False
     began: float = field(default_factory=time.monotonic)
 
 
@@ -202,6 +212,8 @@ class Request:
         if options.restate:
             window = contract.execution.slicing and contract.execution.slicing.column
             column = window or by_interval or (contract.watermark and contract.watermark.columns[0])
+            if not column and contract.mode.traits.appends and self.interval_parameters:
+                column = interval_column(contract)
             return Range(column, *options.restate) if column else None
         if not by_interval or options.full_refresh or options.replay_quarantine:
             return None
@@ -262,6 +274,17 @@ class Request:
                 end = _sortable(self.moment("data_interval_end") or start)
                 return _sortable(start), max(end, _sortable(start) + "+")
         return None
+
+    @cached_property
+    def span(self) -> tuple[str, str] | None:
+        """The interval of an append that has no other progress. One that is picked by its start alone has no length."""
+        if self.contract.incremental or not self.contract.mode.traits.appends:
+            return None
+        if self.options.restate:
+            start, end = map(instant_of, self.options.restate)
+            return (_sortable(start), _sortable(end)) if start and end else None
+        has_end = self.options.slice or "data_interval_end" in self.interval_parameters
+        return self.interval and (self.interval if has_end else (self.interval[0], self.interval[0] + "+"))
 
     @cached_property
     def declared_target(self) -> Table:

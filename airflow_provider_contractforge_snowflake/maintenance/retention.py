@@ -20,7 +20,7 @@ from ..session import Session, query_tag
 from ..sql.quoting import literal, quote
 from ..state.retention import (
     among,
-    of_earlier_table,
+    forgotten_file,
     replaced_commit,
     replaced_watermark,
     settled_long_ago,
@@ -109,8 +109,8 @@ def _rules(store: EvidenceStore, days: int) -> dict[str, tuple[list[str], str]]:
         ),
         "loaded_rows": ([unlisted_hash(store)], "The hashes that a watermark refers to."),
         "loaded_files": (
-            [_older(days, "loaded_at_utc"), of_earlier_table(store)],
-            "Every file, unless its target has been dropped and loaded anew.",
+            [_older(days, "loaded_at_utc"), forgotten_file(store)],
+            "The files that a commit counts as loaded.",
         ),
         "quarantine": (
             [_older(days, "quarantined_at_utc"), settled_long_ago(store, _older(days, "committed_at_utc"))],

@@ -3,8 +3,8 @@
 Every event is kept in a table of its own in the evidence schema, also those that changed nothing, because a late
 event can turn one of them into a change. Events with neither a time nor a sequence cannot be late, and need no table.
 
-The target has the last word. When it has another number of rows than the last commit left, each key that has lost a
-version forgets its events, and is taken over afresh from the rows that remain.
+The target has the last word. When something has changed it since the last commit, each key whose versions are not
+those of its events forgets these, and is taken over afresh from its rows.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from ..context import RunContext
 from ..errors import SchemaError
 from ..governance import Written
 from ..sql import writes
-from ..sql.batch import Profile, TemporaryTable
+from ..sql.batch import Batch, Profile, TemporaryTable
 from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
 from ..sql.quoting import Table, new_name, quote
-from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation
-from ..sql.schema import NO_COLLATION, add_columns, column_list
+from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation, relation_of, select_from
+from ..sql.schema import NO_COLLATION, add_columns, column_list, compare_schemas
 from ..sql.types import TIMESTAMPS, Column, DataType
 from ..state import TargetState
 from ..state.fingerprints import digest
@@ -57,6 +57,20 @@ class Historical(Writer):
         types = {"VALID_FROM": time, "VALID_TO": time, "UPDATED_AT": time, "IS_CURRENT": BOOLEAN}
         controls = [Column(name, types.get(role, TEXT)) for role, name in _control_names(run).items()]
         return Layout(keys, [*keys, effective] if effective else keys, identity, tracked, controls)
+
+    @classmethod
+    def following_target(cls, run: RunContext, existing: Sequence[Column] | None) -> Historical | None:
+        """For a run with nothing to read: a write of no rows, if the events must catch up with the target."""
+        events, table = run.state.events, run.stored.table
+        if not (run.contract.mode.traits.versioned and events and table and existing):
+            return None
+        if events.target_rows == table.rows or run.options.replay_quarantine:
+            return None
+        columns = [column for column in existing if column.name in events.columns]
+        rows = relation_of(select_from((column.name for column in columns), run.target, "FALSE"), columns)
+        layout = cls.layout_of(run, rows)
+        diff = compare_schemas(run.target, columns, layout.controls, existing, "permissive", widen=False)
+        return cls(run, layout, Batch.of(run.temporary_name("BATCH"), cls.annotate(run, rows), []), diff, existing)
 
     @property
     def _effective(self) -> str | None:
@@ -167,7 +181,7 @@ class Historical(Writer):
 
     @cached_property
     def _erased(self) -> TemporaryTable | None:
-        """The keys that have lost a version, unless the target has as many rows as the last commit left."""
+        """The keys whose versions others have changed, unless the target is as the last commit left it."""
         stored, table = self._stored, self.run.stored.table
         if not (stored and self._recorded and table) or (table.rows is not None and table.rows == stored.target_rows):
             return None
@@ -214,7 +228,8 @@ class Historical(Writer):
         return f"{rows} UNION ALL {writes.rows_to_write(self.batch, diff, closing, gone)}"
 
     def questions(self) -> Mapping[str, str]:
-        return self._history.summary(self._versions.table)
+        erased = {"erased": f"SELECT COUNT(*) FROM {self._erased.table}"} if self._erased else {}
+        return self._history.summary(self._versions.table) | erased
 
     def objection(self, profile: Profile) -> str | None:
         if self._policy == "reject" and (late := profile.answers["late"]):
@@ -239,9 +254,9 @@ class Historical(Writer):
         current = self._controls.get("IS_CURRENT")
         if current and self.existing is not None and (current.name not in self._held or not self.run.state.table):
             session.execute(self._history.mark_current())
-        if self.copy and self._erased:
+        if self.copy and self._erased and answers["erased"]:
             session.execute(self._history.forget(self.copy, self._erased.table))
-        if self.copy and (answers["new events"] or self._adopted):
+        if self.copy and (answers["new events"] or answers.get("erased", self._adopted)):
             commit = self.run.stored.next_commit
             session.execute(self._history.remember(self.copy, self._versions.table, commit, self._adopted))
         if not answers["planned"]:

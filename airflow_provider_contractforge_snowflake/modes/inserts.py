@@ -53,7 +53,7 @@ class Append(Writer):
 
     @property
     def reads_target(self) -> bool:
-        return self._may_repeat_others or self.run.feed.unchecked_files or self.run.progress.replays_unchecked_rows
+        return self._may_repeat_others or self.run.progress.replays_unchecked_rows
 
     def questions(self) -> Mapping[str, str]:
         volatile, held = self.batch.relation.volatile, self.existing or ()

@@ -23,7 +23,7 @@ from ..evidence.tables import TABLE_NAMES
 from ..governance import Governor
 from ..request import Request
 from ..sources.preparing import read_source
-from .execute import execute
+from .execute import PlanAgain, execute
 from .plan import LoadPlan, plan_load
 from .preconditions import require_runnable
 from .records import Outcome, add_run_rows, failure_rows, result_of, safe_message
@@ -111,6 +111,8 @@ class Attempts:
         try:
             plan = read_and_plan(run, outcome)
             execute(plan, outcome)
+        except PlanAgain:
+            return self._attempt()
         except ProgressError:
             # The state and the table are not read at one instant, so a commit in between can look like a fault.
             if open_run(self._request).stored.commit != run.stored.commit:

@@ -12,10 +12,12 @@ from ..sql.conditions import TRUE
 from ..state import TargetState
 from ..state.models import TableState
 from ..state.store import TableFacts
+from .clocks import load_times_in
 from .drift import remember_absent
 from .freshness import remember_newest
+from .held import with_columns
 from .plan import LoadPlan
-from .quarantine import note_load, quarantine, settle_overruled, settle_replayed
+from .quarantine import note_load, quarantine, settle_dropped, settle_overruled, settle_replayed
 from .records import Outcome, WatermarkReport, change_of, success_rows
 from .redaction import redact_quarantine
 from .starts import with_interval
@@ -37,6 +39,8 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
         yield
         rows, profile, counts = run.evidence_rows(), outcome.report.profile, outcome.counts
         state = _record_batch(plan, writer, outcome, rows) if writer else run.state.with_feed(run.feed)
+        if run.progress.starts_over and not run.options.full_refresh:
+            settle_dropped(run, rows)
         if extract.record:
             extract.record(rows, counts.written, profile.quarantined)
         read_back = plan.governor and writer and plan.governor.read_back(writer.written(profile, counts), run.store)
@@ -59,16 +63,18 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
     """Add the rows that quarantine and the watermark keep of the batch, and give the state that refers to them."""
     run, watermark, profile = plan.run, plan.watermark, outcome.report.profile
     state, feed = writer.remember(run.state, outcome.counts), run.feed
+    if plan.source.relation is None:
+        return state.with_feed(feed)
     if writer.replays:
         settle_replayed(rows, writer.batch)
         return state
-    reads_again = watermark.reads_again if watermark else feed.incremental and not feed.has_rows
-    settle_overruled(run, rows, writer.batch, writer.layout.identity, writer.version, reads_again=reads_again)
+    settle_overruled(run, rows, writer.batch, writer.layout.identity, writer.version, reads_again=plan.reads_again)
     if run.options.full_refresh or run.replaces_table_by_mode:
         state = state.overwritten(keeping=feed, dropping=run.progress.predecessors)
     # Rows that the table turns out to hold already are the feed's too.
     has_rows = profile.to_write > 0 or profile.answers.get("watermark good") is not None
     feed = with_interval(run, feed).but(has_rows=feed.has_rows or has_rows, unchecked_files=False)
+    feed = with_columns(feed, writer).but(load_times=load_times_in(run, plan.clock_flags, profile.answers))
     if watermark:
         reached, previous = outcome.reached, feed.watermark or watermark.start
         if reached:

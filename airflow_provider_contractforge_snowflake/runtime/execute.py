@@ -14,6 +14,7 @@ from ..sql.batch import Profile
 from ..sql.conditions import FALSE
 from ..sql.quoting import Names
 from ..state.store import TableFacts, read_table
+from . import clocks
 from .commit import committing, sensitive_columns
 from .drift import report_vanished
 from .gate import Gate
@@ -29,6 +30,10 @@ MAX_PLAN_LENGTH = 100_000
 
 class _RollBack(Exception):
     """Leaves a transaction by its rollback, once the gate has seen the rows."""
+
+
+class PlanAgain(Exception):
+    """The attempt has written no row, and has left in the journal what the next one must know."""
 
 
 def execute(plan: LoadPlan, outcome: Outcome) -> None:
@@ -59,6 +64,7 @@ def _stage(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
     if run.dry_run:
         return
     target = _change_target(plan, outcome)
+    _require_events_protected_alike(plan, outcome)
     if changes_target:
         _explain(plan, writer.statement(), outcome)
     with committing(plan, outcome, target), outcome.timed("write"):
@@ -127,7 +133,7 @@ def questions_of(plan: LoadPlan, writer: Writer) -> tuple[dict[str, str], dict[s
     of_governance = (
         plan.governor.questions(shows_rows=shows_rows, copies_rows=bool(writer.copy)) if plan.governor else {}
     )
-    return aggregates, {**queries, **writer.questions(), **of_governance}
+    return aggregates | clocks.questions(plan.clock_flags), {**queries, **writer.questions(), **of_governance}
 
 
 def _ask(plan: LoadPlan, writer: Writer, outcome: Outcome, more: dict[str, str]) -> dict[str, Any]:
@@ -157,7 +163,10 @@ def _judge(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
 
 def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str, Any], unstaged: int = 0) -> Profile:
     """Raise unless the batch may be written."""
+    _require_load_times_foreseen(plan, writer, answers)
     profile = gate_of(plan, writer, outcome).judge(answers, unstaged)
+    if plan.repeat:
+        plan.repeat.require_told_apart(profile)
     if plan.watermark:
         outcome.reached = plan.watermark.reached(writer.batch, profile)
     if reason := writer.objection(profile) or stream_objection(plan.run, profile, sensitive_columns(plan)):
@@ -169,6 +178,14 @@ def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str,
             "STREAM_DELETES_KEPT", f"{profile.deleted} rows were deleted at the source and stay here. {advice}"
         )
     return profile
+
+
+def _require_load_times_foreseen(plan: LoadPlan, writer: Writer, answers: dict[str, Any]) -> None:
+    run, found = plan.run, clocks.load_times_in(plan.run, plan.clock_flags, answers)
+    compares = run.progress.table_has_rows and (writer.layout.compared or run.reads_the_past or plan.looks_up_rows)
+    if compares and found != run.load_times and run.journal.load_times is None:
+        run.journal.load_times = found
+        raise PlanAgain
 
 
 def _explain(plan: LoadPlan, statement: str, outcome: Outcome) -> None:
@@ -208,6 +225,15 @@ def _change_target(plan: LoadPlan, outcome: Outcome) -> TableFacts | None:
         if plan.writer and plan.writer.copy:
             plan.governor.protect_copy(plan.writer.copy)
     return table
+
+
+def _require_events_protected_alike(plan: LoadPlan, outcome: Outcome) -> None:
+    """Under a mask that the target had and its events lacked, every version looks as if it had been edited."""
+    run, governor = plan.run, plan.governor
+    renewed = governor and governor.state.copy_protection != run.state.governance.copy_protection
+    if renewed and outcome.report.profile.answers.get("erased") and not run.journal.protected_copy:
+        run.journal.protected_copy = True
+        raise PlanAgain
 
 
 def _confirm_target(plan: LoadPlan) -> TableFacts | None:

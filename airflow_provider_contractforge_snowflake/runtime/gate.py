@@ -22,6 +22,7 @@ from .freshness import freshness_reference, rules_without_batch, with_earlier_ru
 
 _IMPLIED = "merge_key_not_null"
 _IN_NO_WINDOW = "window_not_null"
+_SKIP_REASONS = ("seen", "doubtful", "duplicate", "delete", "update")
 _NO_DELETE = f"NOT {DELETE}"
 
 
@@ -166,7 +167,7 @@ class Gate:
         batch = self.batch
         own = {"staged": "COUNT(*)", "quarantined": f"COUNT_IF({batch.quarantined})"}
         if SKIP in batch.relation.types:
-            own |= {reason: f"COUNT_IF({SKIP} = '{reason}')" for reason in ("seen", "duplicate", "delete", "update")}
+            own |= {reason: f"COUNT_IF({SKIP} = '{reason}')" for reason in _SKIP_REASONS}
         if SAME in batch.relation.types:
             own["held"] = f"COUNT_IF({all_of(batch.judged, SAME)})"
         has_deletes = DELETE in batch.relation.types

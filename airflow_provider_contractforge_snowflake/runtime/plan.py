@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..context import RunContext
 from ..governance import Governor
-from ..modes import Append, Overwrite, Writer, writer_of
+from ..modes import Append, Historical, Overwrite, Writer, writer_of
 from ..sources.preparing import Prepared
 from ..sql import watermarks
 from ..sql.batch import Batch, TemporaryTable
-from ..sql.loaded_rows import skip_in_table
 from ..sql.preparation import deduplicate, with_keys_of
 from ..sql.quoting import quote
 from ..sql.relation import Relation
 from ..sql.schema import SchemaDiff, compare_schemas
 from ..sql.selection import interval_column
 from ..sql.types import Column
+from .clocks import clock_flags, with_flags, with_load_times
 from .gate import check_required_columns, check_without_batch, rules_for
 from .preconditions import require_accounted, require_keys_served
 from .properties import with_properties
 from .quarantine import replayed_batch, skip_held
 from .records import Outcome
+from .repeats import Repeat, find_repeat
 from .watermark import Loaded, WatermarkRead
 
 
@@ -32,6 +33,7 @@ class LoadPlan:
 
     :param existing: The target's columns, or None if there is no target.
     :param writer: None if there is nothing to read.
+    :param repeat: Set if an append without a watermark reads rows that the target may hold.
     :param governor: None if there is no target, and this run makes none.
     """
 
@@ -40,12 +42,34 @@ class LoadPlan:
     existing: Sequence[Column] | None
     writer: Writer | None
     watermark: WatermarkRead | None
+    repeat: Repeat | None
     temporary_tables: Sequence[TemporaryTable]
     governor: Governor | None
 
     @property
     def diff(self) -> SchemaDiff:
         return self.writer.diff if self.writer else SchemaDiff()
+
+    @property
+    def clock_flags(self) -> dict[str, str]:
+        """Those that the batch has."""
+        if not (self.writer and self.source.relation):
+            return {}
+        flags = clock_flags(self.source.relation, ())
+        return {name: flag for name, flag in flags.items() if flag in self.writer.batch.relation.types}
+
+    @property
+    def looks_up_rows(self) -> bool:
+        """Whether an append looks for its rows in the target."""
+        return bool(self.repeat or (self.watermark and self.watermark.loaded is Loaded.TARGET))
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether rows that earlier runs judged may be judged again."""
+        feed = self.run.feed
+        if self.repeat or self.run.progress.earlier_loads(standing=False):
+            return True
+        return self.watermark.reads_again if self.watermark else feed.incremental and not feed.has_rows
 
     @property
     def changes(self) -> list[dict[str, object]]:
@@ -61,47 +85,50 @@ class LoadPlan:
     def router(self) -> Append | None:
         """The writer, if rows can skip staging. A failed gate then undoes the write, which it cannot do to DDL."""
         run, writer = self.run, self.writer
-        # A feed that starts again must see which of its quarantined rows it has read anew.
-        settles = run.feed.incremental and not run.feed.has_rows and run.feed.quarantined_columns
+        # A run must see which of its quarantined rows it has read anew.
+        settles = self.reads_again and run.feed.quarantined_columns
         needs_batch = self.watermark or settles or run.options.replay_quarantine or run.dry_run or self.changes_target
         return writer if isinstance(writer, Append) and writer.can_route and not needs_batch else None
 
 
 def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | None, outcome: Outcome) -> LoadPlan:
     """Raises if the run must stop. What it has learned by then is in `outcome`, for the evidence."""
-    writer = watermark = governor = None
+    writer = watermark = repeat = governor = None
     outcome.extract = source.extract
     if source.relation is not None:
         check_required_columns(run, source.relation, outcome.report)
-        writer, watermark = _plan_write(run, source.relation, existing)
+        writer, watermark, repeat = _plan_write(run, source.relation, existing)
     else:
         check_without_batch(run, outcome.report)
+        writer = Historical.following_target(run, existing)
     require_accounted(run, has_start=bool(watermark and watermark.start))
     if writer:
         require_keys_served(run, existing, writer.current_rows)
     temporary_tables = [
         *(watermark.temporary_tables if watermark else ()),
+        *(repeat.temporary_tables if repeat else ()),
         *(writer.temporary_tables if writer else ()),
     ]
     received = writer.diff.target_columns if writer else []
     columns = list({column.name: column for column in (*(existing or ()), *received)}.values())
     outcome.columns = columns if writer else []
+    plan = LoadPlan(run, source, existing, writer, watermark, repeat, temporary_tables, None)
     if columns:
         given = run.session, run.contract, run.target, run.account.get("role"), run.state
-        reads_target = bool(writer and writer.reads_target) or bool(watermark and watermark.loaded is Loaded.TARGET)
+        reads_target = bool(writer and writer.reads_target) or plan.looks_up_rows
         governor = outcome.governor = Governor(*given, existing, columns, reads_target=reads_target)
         governor.require_upheld()
-    return LoadPlan(run, source, existing, writer, watermark, temporary_tables, governor)
+    return replace(plan, governor=governor)
 
 
 def _plan_write(
     run: RunContext, relation: Relation, existing: Sequence[Column] | None
-) -> tuple[Writer, WatermarkRead | None]:
+) -> tuple[Writer, WatermarkRead | None, Repeat | None]:
     contract, options = run.contract, run.options
     mode = (
         Overwrite if contract.mode.traits.appends and (options.full_refresh or options.restate) else writer_of(contract)
     )
-    layout, replays = mode.layout_of(run, relation), options.replay_quarantine
+    layout, replays = mode.layout_of(run, with_load_times(run, relation)), options.replay_quarantine
     relation = with_keys_of(relation, layout.keys, existing or ())
     # Replayed rows met the schema policy when they were read, so only their values are checked.
     policy = "permissive" if replays else contract.schema_policy
@@ -110,23 +137,32 @@ def _plan_write(
     diff = with_properties(run, diff, existing)
     rules = rules_for(run, relation, layout.required, existing)
     version = _version_of(run, relation) if layout.identity else []
+    shared = [pair for pair in diff.pairs if pair.target in (existing or ())]
     if replays:
-        relation = skip_held(run, relation, [pair for pair in diff.pairs if pair.target in (existing or ())])
-        batch = replayed_batch(run, mode.annotate(run, relation), rules, layout.identity, version)
-        return mode(run, layout, batch, diff, existing, version), None
+        batch = replayed_batch(
+            run, mode.annotate(run, skip_held(run, relation, shared)), rules, layout.identity, version
+        )
+        return mode(run, layout, batch, diff, existing, version), None, None
+    step = contract.transform.deduplicate
+    if step and options.restate and mode is Overwrite and contract.watermark and not contract.execution.slicing:
+        # The row that wins may lie outside the range, where the table keeps it.
+        relation, step = deduplicate(relation, step, run.fill_sql), None
     rows = _within_bounds(run, relation)
-    watermark = WatermarkRead(run, rows, existing, diff) if contract.watermark else None
+    watermark = WatermarkRead(run, rows, existing, shared) if contract.watermark else None
     rows = watermark.rows if watermark else rows
-    if step := contract.transform.deduplicate:
+    repeat = find_repeat(run, rows, shared)
+    rows = repeat.rows if repeat else rows
+    if layout.identity:
+        if run.source_kind.in_warehouse and (layout.compared or run.reads_the_past):
+            rows = with_flags(rows, clock_flags(rows, layout.identity))
+        rows = with_load_times(run, rows)
+    if step:
         rows = deduplicate(rows, step, run.fill_sql)
     if watermark:
         rows = watermark.drop_seen(rows, compares=bool(layout.compared))
-    if run.feed.unchecked_files and contract.mode.traits.appends:
-        pairs = [one for one in diff.pairs if one.target in (existing or ()) and one.source.name not in rows.volatile]
-        rows = skip_in_table(rows, run.target, pairs) if pairs else rows
     may_be_older = watermark.may_bring_older_rows if watermark else run.reads_the_past
     batch = Batch.of(run.temporary_name("BATCH"), mode.annotate(run, rows), rules)
-    return mode(run, layout, batch, diff, existing, version if may_be_older else []), watermark
+    return mode(run, layout, batch, diff, existing, version if may_be_older else []), watermark, repeat
 
 
 def _within_bounds(run: RunContext, relation: Relation) -> Relation:

@@ -73,7 +73,9 @@ def _require_restatable(run: RunContext) -> None:
     if run.source_kind.incremental:
         raise ContractError(f"A {contract.source.kind} source gives each row once, so it cannot be restated.")
     if run.bounds is None and not (parameters and traits.merges):
-        raise ContractError("Only a contract with a watermark, a window or overwrite_interval has a range to restate.")
+        raise ContractError(
+            "Only a watermark, a window or a column that the data interval picks has a range to restate."
+        )
     start, end = map(instant_of, run.options.restate)
     if parameters and not (start and end):
         raise ContractError(

@@ -19,8 +19,10 @@ from ..sql.quoting import quote, quote_all
 from ..sql.relation import SKIP, Relation
 from ..sql.rules import Rule
 from ..sql.schema import Pair
-from ..sql.types import Column, DataType, collate, row_hash
+from ..sql.types import TIMESTAMPS, Column, DataType, as_text, collate, row_hash
 from ..state import Feed, TargetState
+
+_CASTABLE = {"VARCHAR", "NUMBER", "DECFLOAT", "FLOAT", "BOOLEAN", "DATE", "TIME", *TIMESTAMPS}
 
 
 def quarantine(run: RunContext, feed: Feed, rows: EvidenceRows, batch: Batch, sensitive: Collection[str]) -> Feed:
@@ -31,6 +33,8 @@ def quarantine(run: RunContext, feed: Feed, rows: EvidenceRows, batch: Batch, se
         if old and old.family == new.family == "NUMBER":
             # Earlier rows must still fit, so a number's scale never shrinks.
             new = DataType("NUMBER", 38, max(old.scale or 0, new.scale or 0))
+        elif old and (old.family, new.family) == ("DECFLOAT", "NUMBER"):
+            new = old
         types[column.name] = new
     columns = batch.quarantine_columns(sensitive, f"{feed.id}:{run.stored.next_commit}:")
     rows.add_query("quarantine", columns, f"{batch.table} WHERE {batch.quarantined}")
@@ -99,6 +103,13 @@ def settle_replayed(rows: EvidenceRows, batch: Batch) -> None:
     rows.add_query("replayed_rows", {"record_ref": REFERENCE}, f"{batch.table} WHERE NOT {batch.quarantined}")
 
 
+def settle_dropped(run: RunContext, rows: EvidenceRows) -> None:
+    """The rows that were kept out of an earlier table of this name go with it, since the source is read anew."""
+    if feeds := [feed for feed in run.stored.state.feeds if feed.quarantined_columns]:
+        source = f"{open_rows(run.stored)} AND ({any_of(map(of_feed, feeds))})"
+        rows.add_query("replayed_rows", {"record_ref": '"record_ref"'}, source)
+
+
 def settle_overruled(
     run: RunContext,
     rows: EvidenceRows,
@@ -153,11 +164,21 @@ def _same_rows(run: RunContext, feed: Feed, batch: Batch, names: Sequence[str], 
     same = " AND ".join(f"EQUAL_NULL({value}, B.__CF_MATCH_{index})" for index, (value, _) in enumerate(matches))
     spoken = f"COALESCE({SKIP}, 'delete') IN ('delete', 'update')" if SKIP in batch.relation.types else TRUE
     said = f"SELECT {', '.join([*ours, *map(quote, version)])} FROM {batch.table}{where(spoken)}"
-    newer = any_of(compare(f"W.{quote(name)}", ">", f"B.{quote(name)}", types[name]) for name in version)
+    now = batch.relation.type_of
+    newer = any_of(compare(_as_now(n, types[n], now(n)), ">", f"B.{quote(n)}", now(n)) for n in version)
     return (
         f"(SELECT DISTINCT {REFERENCE} FROM {_waiting(run, feed, [*names, *version])} AS W "
         f"JOIN ({said}) AS B ON {same} WHERE NOT COALESCE({newer}, FALSE))"
     )
+
+
+def _as_now(name: str, was: DataType, now: DataType) -> str:
+    """A waiting row's value in the type that its column has now. It is NULL if that cannot hold it."""
+    waiting = f"W.{quote(name)}"
+    if was.family == now.family or not {was.family, now.family} <= _CASTABLE:
+        return waiting
+    text = as_text(waiting, was)
+    return text if now.family == "VARCHAR" else f"TRY_CAST({text} AS {now})"
 
 
 def _matches(types: Mapping[str, tuple[DataType, DataType]]) -> list[tuple[str, str]]:
@@ -167,9 +188,12 @@ def _matches(types: Mapping[str, tuple[DataType, DataType]]) -> list[tuple[str, 
     """
     matches, theirs, ours = [], [], []
     for name, (was, now) in types.items():
-        waiting, read = f"W.{quote(name)}", quote(name)
+        waiting, read = _as_now(name, was, now), quote(name)
         # A hash would tell apart two spellings of a collated key, or 1 and 1.00, which the target takes for one.
-        if was.family == "VARCHAR" and now.collation:
+        if was.family != now.family and {was.family, now.family} <= _CASTABLE:
+            value = collate(waiting, now.collation) if now.collation else waiting
+            matches += [(value, read), (f"W.{read} IS NULL", f"{read} IS NULL")]
+        elif was.family == "VARCHAR" and now.collation:
             matches.append((collate(waiting, now.collation), read))
         elif was.family == now.family == "NUMBER" and was.scale != now.scale:
             matches.append((waiting, read))

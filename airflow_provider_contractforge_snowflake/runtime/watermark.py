@@ -29,18 +29,20 @@ from ..errors import QualityError
 from ..evidence import EvidenceRows, to_json
 from ..sql import watermarks
 from ..sql.batch import Batch, Profile, TemporaryTable
-from ..sql.conditions import FALSE, TRUE, all_of, any_of, where
+from ..sql.conditions import TRUE, all_of, any_of, where
 from ..sql.loaded_rows import DOUBTFUL, SEEN, skip_appended, skip_merged
 from ..sql.preparation import skip_rows
-from ..sql.quoting import literal, quote, quote_all
-from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation, select_from
-from ..sql.schema import SchemaDiff
-from ..sql.types import TIMESTAMPS, Column, row_hash
+from ..sql.quoting import quote, quote_all
+from ..sql.relation import SKIP, Relation
+from ..sql.schema import Pair
+from ..sql.types import TIMESTAMPS, Column
 from ..sql.watermarks import Cursor, beyond
 from ..state import WatermarkState
 from ..state.fingerprints import hash_inputs
 from ..state.progress import REFRESHING
 from ..state.watermarks import list_hashes, listed_hashes
+from .clocks import clock_flags, steady_hash, with_flags
+from .held import Held, read_once, unique_key_of
 from .starts import find_start, given_start, ordered_by, repeats_interval
 
 
@@ -60,11 +62,11 @@ class WatermarkRead:
 
     :param relation: The prepared rows, within the run's bounds.
     :param existing: The target's columns, or None if there is no target.
-    :param diff: How the rows meet them.
+    :param pairs: The columns that both have.
     """
 
     def __init__(
-        self, run: RunContext, relation: Relation, existing: Sequence[Column] | None, diff: SchemaDiff
+        self, run: RunContext, relation: Relation, existing: Sequence[Column] | None, pairs: Sequence[Pair]
     ) -> None:
         contract, settings, traits = run.contract, run.contract.watermark, run.contract.mode.traits
         assert settings
@@ -74,11 +76,11 @@ class WatermarkRead:
         self.start, self._cursors, self.from_peer = find_start(run, columns, existing)
         self._override = given_start(columns, settings.override)
         self._keys = relation.resolve_all(contract.merge_keys if traits.merges else (), "merge_keys")
-        unique_key = relation.resolve_all(contract.quality_rules.unique_key, "quality_rules.unique_key")
-        self._has_unique_key = bool(unique_key) and relation.volatile.isdisjoint(unique_key)
-        self._group = list(dict.fromkeys([*self.names, *unique_key])) if self._has_unique_key else self.names
+        unique_key = unique_key_of(run, relation)
+        self._has_unique_key, self._group = bool(unique_key), list(dict.fromkeys([*self.names, *unique_key]))
+        self._clock_flags = clock_flags(relation, [*self._group, *self._keys])
         self._steady = [name for name in relation.names if name not in relation.volatile] or relation.names
-        self._in_target = {pair.source.name: pair.target for pair in diff.pairs if pair.target in (existing or ())}
+        self._in_target = {pair.source.name: pair for pair in pairs}
         # What was asked for by its range, and what the source knows to be new, is read wherever the watermark stands.
         repeats = repeats_interval(run) if traits.appends else run.interval is not None
         self._is_whole = repeats or traits.replaces or run.source_kind.incremental or bool(run.options.restate)
@@ -150,18 +152,7 @@ class WatermarkRead:
         return max([*start.values[:1], *(value for _, value in start.commits)], key=self._cursors[0].key, default=None)
 
     def _hash(self, names: Sequence[str], salt: str | None = None) -> str:
-        flags = self._clock_flags
-        values = [
-            (f"IFF({flags[n]}, NULL, {quote(n)})" if n in flags else quote(n), self._relation.type_of(n)) for n in names
-        ]
-        return row_hash([(literal(salt), TEXT), *values] if salt else values)
-
-    @property
-    def _clock_flags(self) -> dict[str, str]:
-        """A view may hide a load time. Such a column gives itself away by holding the time of the very statement."""
-        types = {name: self._relation.type_of(name) for name in self._steady if name not in (*self._group, *self._keys)}
-        times = [name for name, type_ in types.items() if type_.family in TIMESTAMPS and (type_.scale or 0) >= 3]
-        return {name: f"__CF_CLOCK_{index}" for index, name in enumerate(times)}
+        return steady_hash(self._relation, names, self._clock_flags, salt)
 
     @property
     def _unordered(self) -> str:
@@ -169,9 +160,7 @@ class WatermarkRead:
 
     def _select(self) -> tuple[list[TemporaryTable], Relation]:
         """Keep the rows from the floor on, and skip those that were loaded. NULLs stay, to be refused."""
-        start, rows, tables = self.start, self._relation, []
-        clocks = {flag: watermarks.is_now(name, rows.type_of(name)) for name, flag in self._clock_flags.items()}
-        rows = rows.extend({flag: (sql, BOOLEAN) for flag, sql in clocks.items()})
+        start, rows, tables = self.start, with_flags(self._relation, self._clock_flags), []
         if self._override.watermark and not self._run.contract.mode.traits.replaces:
             lower = beyond(self._override.cursors, self._override.watermark.values)
         elif start and (self.loaded is Loaded.WATERMARK or not self._is_whole):
@@ -181,12 +170,8 @@ class WatermarkRead:
         if lower is not TRUE:
             rows = rows.where(f"{lower} OR {self._unordered}")
         elif self.loaded is Loaded.TARGET:
-            # The rows are read once, into a table, so that only their range of the target need be looked at.
-            tables = [TemporaryTable(self._run.temporary_name("READ"), rows)]
-            rows, value = replace(rows, sql=select_from(rows.types, tables[0].table)), self._cursors[0].sql
-            lower = f"{value} BETWEEN " + " AND ".join(
-                f"(SELECT {f}({value}) FROM {tables[0].table})" for f in ("MIN", "MAX")
-            )
+            read, rows, lower = read_once(self._run, rows, self._cursors[0].sql)
+            tables = [read]
         if self.loaded is Loaded.TARGET:
             return tables, self._skip_by_target(rows, lower)
         if start and self.loaded is Loaded.LIST:
@@ -218,20 +203,11 @@ class WatermarkRead:
         return skip_merged(rows, listed, unless_new(self._hash(hashed)), key, self._keys, filled)
 
     def _skip_by_target(self, rows: Relation, among: str) -> Relation:
-        shared, group = ([name for name in names if name in self._in_target] for names in (self._steady, self._group))
-        values = [
-            f"CAST({quote(self._in_target[n].name)} AS {rows.type_of(n).for_new_column}) AS {quote(n)}" for n in shared
-        ]
-        values += [f"{FALSE} AS {flag}" for flag in self._clock_flags.values()]
-        held = f"(SELECT * FROM (SELECT {', '.join(values)} FROM {self._run.target}){where(among)})"
-        hashes = self._hash(shared), self._hash(group, "group")
-        listed = " UNION ALL ".join(f"SELECT {sql} AS ROW_HASH FROM {held}" for sql in hashes)
+        group = [name for name in self._group if name in self._in_target]
         by_key = self._has_unique_key and group == self._group
+        held = Held(self._run, list(self._in_target.values()), self._clock_flags, among)
         # Among the rows of several feeds, one that the source lacks is no sign that a row has changed.
-        shares = self._run.progress.other_feeds or self._run.feed.varies
-        return skip_appended(
-            rows, listed, hashes[0], hashes[1] if by_key or not shares else None, group, may_change=by_key
-        )
+        return held.skip(rows, group if by_key or not self._run.progress.shares_table else (), by_key=by_key)
 
     def drop_seen(self, relation: Relation, *, compares: bool) -> Relation:
         """Once rows read before have taken part in deduplication, they need not be staged, unless to be listed anew.
@@ -252,8 +228,6 @@ class WatermarkRead:
         aggregates, queries = self._highs(batch, self._cursors)
         aggregates["watermark unordered"] = f"COUNT_IF({self._unordered})"
         aggregates["watermark nulls"] = f"COUNT_IF({any_of(f'{quote(name)} IS NULL' for name in self.names)})"
-        if self._appends and self.loaded in (Loaded.LIST, Loaded.TARGET):
-            aggregates["watermark doubtful"] = f"COUNT_IF({SKIP} = '{DOUBTFUL}')"
         return aggregates, queries
 
     def _highs(self, batch: Batch, cursors: Sequence[Cursor]) -> tuple[dict[str, str], dict[str, str]]:
@@ -321,10 +295,10 @@ class WatermarkRead:
                 {"run --full-refresh": "load all rows again, ordered as text"},
                 "Correct those rows at the source.",
             )
-        if answers.get("watermark doubtful"):
+        if answers.get(DOUBTFUL):
             advice = "" if self._has_unique_key else "Declare quality_rules.unique_key, which tells one from the other."
             raise self._run.progress.stop(
-                f"Rows that were loaded have changed or gone, and {answers['watermark doubtful']} unknown rows have "
+                f"Rows that were loaded have changed or gone, and {answers[DOUBTFUL]} unknown rows have "
                 f"the same {', '.join(self._group)}. They cannot be told from loaded ones.",
                 REFRESHING,
                 advice,

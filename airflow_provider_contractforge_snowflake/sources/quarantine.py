@@ -19,7 +19,7 @@ FIELDS = 'TRY_PARSE_JSON("record_payload")'
 # True of a quarantined row that has all its values.
 RESTORABLE = f"GET({FIELDS}, {literal(REDACTED)}) IS NULL"
 _WHY_NOT = {
-    "of_other_contracts": "another contract or tool put them there, or their table has since been dropped.",
+    "of_other_contracts": "another contract or tool put them there.",
     "superseded": "a later load has replaced the table's rows.",
     "not_restorable": "their masked or PII values are not stored, so load them from the source again.",
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -81,24 +81,27 @@ class History:
         )
 
     def erased_keys(self, stored: str, present: Collection[str]) -> Relation:
-        """The keys with a stored event that no row of the target stands for any more.
+        """The keys with a stored event that no row of the target stands for, or with a row that no event does.
 
         `present` are the columns that both the events and the target have.
         """
         start, end = (f"V.{self._control(role)}" for role in ("VALID_FROM", "VALID_TO"))
-        same_values = [
-            f"EQUAL_NULL({', '.join(comparable(f'{side}.{quote(name)}', self._types[name]) for side in 'VE')})"
-            for name in self.tracked
-            if name in present
-        ]
-        covers = all_of(
-            same_keys(self.keys, "V", "E"),
-            f"E.__CF_FROM BETWEEN {start} AND COALESCE({end}, E.__CF_FROM)",
-            *same_values,
-        )
+
+        def same(names: Iterable[str]) -> str:
+            values = (
+                f"EQUAL_NULL({', '.join(comparable(f'{side}.{quote(name)}', self._types[name]) for side in 'VE')})"
+                for name in names
+                if name in present and name not in self.keys
+            )
+            return all_of(same_keys(self.keys, "V", "E"), *values)
+
+        covers = f"{same(self.tracked)} AND E.__CF_FROM BETWEEN {start} AND COALESCE({end}, E.__CF_FROM)"
         sql = (
-            f"SELECT DISTINCT {quote_all(self.keys, 'E.')} FROM ({self._placed(f'({stored})')}) AS E\n"
-            f"LEFT JOIN {self.target} AS V ON {covers} WHERE NOT E.{DELETE} AND {start} IS NULL"
+            f"WITH CF_STORED AS ({self._placed(f'({stored})')})\n"
+            f"SELECT {quote_all(self.keys, 'E.')} FROM CF_STORED AS E LEFT JOIN {self.target} AS V ON {covers} "
+            f"WHERE NOT E.{DELETE} AND {start} IS NULL\n"
+            f"UNION SELECT {quote_all(self.keys, 'V.')} FROM {self.target} AS V LEFT JOIN CF_STORED AS E "
+            f"ON {same(self._types)} AND E.__CF_FROM = {start} WHERE E.__CF_FROM IS NULL"
         )
         return Relation(sql, {column.name: column.type for column in self.event_columns if column.name in self.keys})
 

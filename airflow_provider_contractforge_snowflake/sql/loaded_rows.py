@@ -61,6 +61,7 @@ def skip_appended(
     *,
     may_change: bool,
     reason: str = SEEN,
+    whole_hash: str | None = None,
 ) -> Relation:
     """For an append, which must write each row exactly once.
 
@@ -68,12 +69,16 @@ def skip_appended(
     is new unless a listed row of its group is missing. Then it may be that very row.
 
     :param may_change: As many unknown rows as missing ones, or fewer, are the missing ones. Else they are doubtful.
+    :param whole_hash: A hash of more columns. Of rows that `row_hash` takes for copies, those that it finds are known.
     """
     by_group = f"OVER (PARTITION BY {quote_all(group)})"
     marked = rows.extend({"__CF_HASH": (row_hash, TEXT), "__CF_GROUP": (group_hash or "NULL", TEXT)})
     marked = _looked_up(marked, listed, "__CF_HASH", "__CF_COPIES", "COUNT(*)")
+    order = "__CF_HASH"
+    if whole_hash:
+        marked, order = _looked_up(marked, listed, whole_hash, "__CF_WHOLE", "COUNT(*)"), "__CF_WHOLE NULLS LAST"
     # An append keeps identical rows, so of three such rows with two listed, one is new.
-    copy = f"ROW_NUMBER() OVER (PARTITION BY {quote_all(group)}, __CF_HASH ORDER BY __CF_HASH)"
+    copy = f"ROW_NUMBER() OVER (PARTITION BY {', '.join([*map(quote, group), '__CF_HASH'])} ORDER BY {order})"
     marked = marked.extend({"__CF_KNOWN": (f"COALESCE({copy} <= __CF_COPIES, FALSE)", BOOLEAN)})
     if group_hash is None:
         return _tidied(skip_rows(marked, "__CF_KNOWN", reason), rows)

@@ -141,6 +141,8 @@ def deduplicate(relation: Relation, step: Deduplicate, fill: Fill) -> Relation:
     # Ties break on the row's content, which is the same in every run.
     steady = [column for column in relation.columns if column.name not in relation.volatile]
     order += [f"HASH({', '.join(comparable(quote(c.name), c.type) for c in steady)})"] if steady else []
+    # Of two identical rows, the one that was loaded wins.
+    order += [f"{SKIP} NULLS LAST"] if SKIP in relation.types else []
     rank = f"ROW_NUMBER() OVER (PARTITION BY {', '.join(keys)} ORDER BY {', '.join(order)})"
     repeats = all_of(f"{rank} > 1", *(f"{key} IS NOT NULL" for key in keys))
     # With the relation's own columns again, so that the magnitudes are not staged.

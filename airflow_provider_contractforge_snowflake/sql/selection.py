@@ -109,10 +109,10 @@ def interval_can_widen(contract: Contract) -> bool:
     )
 
 
-def interval_column(contract: Contract, names: Sequence[str]) -> str | None:
-    """The column, among these, by which alone the data interval picks rows."""
+def interval_column(contract: Contract, names: Sequence[str] | None = None) -> str | None:
+    """The column, among these or any, by which alone the data interval picks rows."""
     mentioned = wording.names_among(wording.canonical(f"{query_of(contract)}\n{contract.filter_expression or ''}"))
-    candidates = (name for name in names if name.upper() in mentioned)
+    candidates = (name for name in (sorted(mentioned) if names is None else names) if name.upper() in mentioned)
     return next((name for name in candidates if not any(intervals_not_on(contract, quote(name)))), None)
 
 

@@ -18,7 +18,7 @@ from .types import TIMESTAMPS, ZONED, Column, DataType, as_text, from_text
 
 # How text is compared: as the number or the instant that it holds, or as it is, like a column of any other type.
 Order = Literal["number", "time", "plain"]
-_NUMBERS, _TIMES = ("NUMBER", "FLOAT"), ("DATE", *TIMESTAMPS)
+_NUMBERS, _TIMES = ("NUMBER", "FLOAT", "DECFLOAT"), ("DATE", *TIMESTAMPS)
 _EXACT = Context(prec=80)
 
 
@@ -169,6 +169,8 @@ def bound(moment: datetime, column: Column) -> str:
 def within(column: Column, start: str, end: str) -> str:
     """True from `start` up to but not at `end`. They are two numbers or two ISO times."""
     cursor, first, last = Cursor.of(column, start), instant_of(start), instant_of(end)
+    if first and column.type.family in _NUMBERS:
+        raise ContractError(f"{column.name} holds numbers, so its range is two numbers, and not {start} and {end}.")
     if first and last and cursor.order == "plain":
         low, high = bound(first, column), bound(last, column)
     else:

@@ -95,6 +95,10 @@ class Feed(Stored):
     :param varies: It has run with different values of the parameters that pick its rows.
     :param first_commit: Files that it loaded before this commit no longer count.
     :param unchecked_files: It has adopted a table that may hold rows of files which it has yet to load.
+    :param rows_in_files: How many of that table's rows those files must have.
+    :param columns: The columns, in upper case, that it has written in all of its rows.
+    :param load_times: The columns that held nothing but the time of the reading statement in its last batch.
+    :param given_up: The start, end and commit of each interval whose earlier loads no longer count.
     :param covered: The intervals that it has loaded.
     :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
     :param quarantined_columns: The type of each column of its quarantined rows.
@@ -113,6 +117,10 @@ class Feed(Stored):
     varies: bool = False
     first_commit: int = 0
     unchecked_files: bool = False
+    rows_in_files: int = 0
+    columns: list[str] = []
+    load_times: list[str] = []
+    given_up: list[tuple[str, str, int]] = []
     watermark: WatermarkState | None = None
     covered: list[tuple[str, str]] = []
     newest_start: str = ""
@@ -134,6 +142,10 @@ class Feed(Stored):
             covered=[],
             newest_start="",
         )
+
+    def giving_up(self, span: tuple[str, str] | None, commit: int) -> Feed:
+        """The same feed once the rows of this interval, or of all, have left the table."""
+        return self.but(given_up=[*self.given_up, (*span, commit)] if span else [("", "~", commit)])
 
 
 class TableState(Stored):
@@ -158,7 +170,7 @@ class TableState(Stored):
 class EventTable(Stored):
     """The table of a history's events, the type of each column, and the commit that added each later one.
 
-    :param target_rows: How many rows the history had when these events last agreed with it.
+    :param target_rows: How many rows the history had when these events last agreed with it. None if they may not.
     """
 
     table: str
@@ -230,6 +242,7 @@ class TargetState(Stored):
     :param last_overwrite: The last commit that replaced the table's rows, or those of a window.
     :param unchecked_until: The last load before the table was replaced, adopted or given other keys. Nothing has
         compared the rows that were in quarantine by then with those that the table has.
+    :param unclaimed_rows: The table has rows of a second feed, which may no longer be on record.
     :param quarantining_windows: The start, end and commit of each overwritten window that left rows in quarantine.
     :param change_rules: Those under which a change feed has written the table.
     :param stale_events: A table of events or tombstones that is to be dropped.
@@ -249,6 +262,7 @@ class TargetState(Stored):
     last_load: int | None = None
     last_overwrite: int = 0
     unchecked_until: int = 0
+    unclaimed_rows: bool = False
     quarantining_windows: list[tuple[str, str, int]] = []
     events: EventTable | None = None
     change_rules: ChangeRules | None = None
@@ -273,10 +287,13 @@ class TargetState(Stored):
     def having_lost_rows(self, how: Literal["emptied", "replaced"]) -> Self:
         """The state once the table no longer has the rows that its feeds wrote, nor the versions of its events."""
         feeds = [feed.but(lost=how) if feed.has_rows else feed for feed in self.feeds]
-        return self.but(feeds=feeds).without_events()
+        return self.but(feeds=feeds, unclaimed_rows=self.unclaimed_rows and how != "emptied").without_events()
 
     def with_unchecked_quarantine(self) -> Self:
         return self.but(unchecked_until=self.last_load or 0)
+
+    def with_unchecked_events(self) -> Self:
+        return self.but(events=self.events and self.events.but(target_rows=None))
 
     def without_events(self) -> Self:
         return self.but(events=None, stale_events=self.events.table if self.events else self.stale_events)
@@ -290,7 +307,8 @@ class TargetState(Stored):
         """The state once one feed has replaced all rows. `dropping` are its own from before an edit."""
         dropped = {keeping.id, *(feed.id for feed in dropping)}
         others = [feed for feed in self.feeds if feed.id not in dropped]
-        return self.but(feeds=[feed.but(has_rows=False, lost="replaced") if feed.has_rows else feed for feed in others])
+        feeds = [feed.but(has_rows=False, lost="replaced") if feed.has_rows else feed for feed in others]
+        return self.but(feeds=feeds, unclaimed_rows=False)
 
     def started_over(self, commit: int) -> TargetState:
         """The state of a new table, whose first commit this will be."""
@@ -317,6 +335,17 @@ class Cache(BaseModel):
     clustering: dict[str, str] = {}
 
 
+class Loading(Stored):
+    """The interval that an append without a watermark loads.
+
+    :param inputs: A fingerprint of the rows that it picks, and of its other parameters.
+    """
+
+    start: str
+    end: str
+    inputs: str
+
+
 class RunReceipt(Stored):
     """What a successful run's record holds so that a retry can tell whether that run was its own.
 
@@ -325,3 +354,4 @@ class RunReceipt(Stored):
 
     commit: int
     contract: tuple[str | None, str]
+    loading: Loading | None = None

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ..contracts import Contract, Mode
 from ..errors import ProgressError
+from ..sql import fragments
+from ..sql.selection import INTERVAL_PARAMETERS
 from . import format_1
 from .feeds import Match, find_feed, same_rows
 from .fingerprints import digest, outputs_of
-from .models import Feed, RunReceipt, Selection, TableState, TargetState
-from .store import StoredTarget
+from .models import Feed, Loading, RunReceipt, Selection, TableState, TargetState
+from .store import PastRun, StoredTarget
 
 FULL_REFRESH, ADOPT, RESET = "run --full-refresh", "state adopt", "state reset"
 REFRESHING = {FULL_REFRESH: "replace the table's rows from the source"}
@@ -30,6 +32,7 @@ class Progress:
     :param refusal_of_refresh: Gives the error with which a full refresh would end, if there is one.
     :param replays: It reads its quarantined rows, which leaves its progress as it is.
     :param refreshes: It replaces the table's rows and its progress.
+    :param span: The interval that it adds without a watermark.
     """
 
     stored: StoredTarget
@@ -41,6 +44,7 @@ class Progress:
     refusal_of_refresh: Callable[[], Exception | None]
     replays: bool = False
     refreshes: bool = False
+    span: tuple[str, str] | None = None
 
     def stop(self, problem: str, repairs: Mapping[str, str], advice: str = "") -> ProgressError:
         """`repairs` says of each action what it would do. A full refresh that would be refused is left out."""
@@ -85,7 +89,7 @@ class Progress:
             state = state.with_unchecked_quarantine()
         if self.replaced or self.emptied:
             return state.having_lost_rows("replaced" if self.replaced else "emptied")
-        return state
+        return state.with_unchecked_events() if self.stored.edited else state
 
     @property
     def stored_mode(self) -> Mode | None:
@@ -191,6 +195,8 @@ class Progress:
                 "a second contract, name it with extensions.snowflake.state_key.",
             )
         if not self._keeps_progress:
+            if self.span and (feed.lost == "emptied" or (feed.lost and not feed.has_rows)):
+                feed = feed.giving_up(None, self.stored.next_commit)
             return feed.but(lost=None, watermark=None, first_commit=self.stored.next_commit)
         if feed.lost == "emptied" and not settings.emptied_by_others:
             raise self.stop(
@@ -202,8 +208,7 @@ class Progress:
             problem = f"{table} has been replaced, restored or overwritten since this contract loaded it."
             repairs = ADOPTING | REFRESHING
             if self.contract.source.traits.has_ledger:
-                # A table does not show which files it has, and a restored one lacks the last.
-                repairs = REFRESHING | {ADOPT: "go on from its rows, if it has those of every file loaded so far"}
+                repairs[ADOPT] = "keep its rows, and add those of the staged files that it lacks"
             raise self.stop(f"{problem} Going on could lose or double rows.", repairs)
         return feed.restarted(self.stored.next_commit) if feed.lost == "replaced" else feed.but(lost=None)
 
@@ -248,28 +253,53 @@ class Progress:
         return [feed for feed in others if feed.has_rows and feed.lost != "emptied"]
 
     @property
+    def shares_table(self) -> bool:
+        """Whether the table has rows that this feed, with these parameter values, has not written."""
+        return bool(self.other_feeds or self.own_feed.varies or self.state.unclaimed_rows)
+
+    @cached_property
     def receipt(self) -> RunReceipt:
         reads = digest([self.selection.text, self.selection.tables, self.outputs])
-        return RunReceipt(commit=self.stored.next_commit, contract=(self.name, reads))
+        used = fragments.parameters_in(str(self.contract.to_mapping())) - INTERVAL_PARAMETERS
+        values = {name: str(self.parameters.get(name)) for name in sorted(used)}
+        inputs = digest([self.selection.text, self.selection.tables, values])
+        loading = self.span and Loading(start=self.span[0], end=self.span[1], inputs=inputs)
+        return RunReceipt(commit=self.stored.next_commit, contract=(self.name, reads), loading=loading)
+
+    def _is_own(self, receipt: RunReceipt) -> bool:
+        name, reads = self.receipt.contract
+        return reads == receipt.contract[1] or bool(name and name == receipt.contract[0])
+
+    def earlier_loads(self, *, standing: bool) -> list[dict[str, Any]]:
+        """The metrics of the runs that have added rows of this run's interval.
+
+        :param standing: Only those whose rows have not been given up.
+        """
+        own, given_up = self.receipt.loading, self.feed.given_up if standing else []
+        return [
+            result["metrics"]
+            for result, receipt in self._on_this_table(self.stored.overlapping)
+            if own and receipt and (theirs := receipt.loading) and theirs.inputs == own.inputs and self._is_own(receipt)
+            if not any(start < theirs.end and theirs.start < end and receipt.commit < at for start, end, at in given_up)
+        ]
 
     def earlier_result(self, run_id: str) -> dict[str, Any] | None:
         """The result with which this contract committed under this run id, if it did."""
-        name, reads = self.receipt.contract
-        for result, receipt in self._runs_on_this_table():
-            own = receipt is None or reads == receipt.contract[1] or (name and name == receipt.contract[0])
-            if result["run_id"] == run_id and own:
+        for result, receipt in self._on_this_table(self.stored.runs):
+            if result["run_id"] == run_id and (receipt is None or self._is_own(receipt)):
                 return result
         return None
 
     def run_with_same_key(self, run_id: str) -> str | None:
         """Another run that succeeded with this run's idempotency key."""
-        return next((result["run_id"] for result, _ in self._runs_on_this_table() if result["run_id"] != run_id), None)
+        others = (result["run_id"] for result, _ in self._on_this_table(self.stored.runs))
+        return next((other for other in others if other != run_id), None)
 
-    def _runs_on_this_table(self) -> list[tuple[dict[str, Any], RunReceipt | None]]:
+    def _on_this_table(self, runs: Sequence[PastRun]) -> list[tuple[dict[str, Any], RunReceipt | None]]:
         state = self.state
         return [
             (result, receipt)
-            for result, receipt in self.stored.runs
+            for result, receipt in runs
             if (receipt.commit if receipt else state.format_1_commit) >= state.first_commit
             and not (receipt and state.is_undone(receipt.commit))
         ]

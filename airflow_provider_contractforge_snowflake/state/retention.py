@@ -31,10 +31,19 @@ def without_pipe(evidence: EvidenceStore) -> str:
     return among(_commits(evidence, piped), "LAST_COMMIT > LAST_PIPED")
 
 
-def of_earlier_table(evidence: EvidenceStore) -> str:
-    """A loaded file's target has since been dropped and loaded anew."""
-    first = 'MAX(PARSE_JSON("state_json"):first_commit::NUMBER) AS FIRST_COMMIT'
-    return among(_commits(evidence, first), 'FIRST_COMMIT > "commit_number"')
+def forgotten_file(evidence: EvidenceStore) -> str:
+    """No commit's feed counts a file as loaded, since it has started anew or is gone."""
+    feeds = (
+        'SELECT T."target_table" AS ITS_TARGET, F.VALUE:id::VARCHAR AS ITS_FEED, '
+        f"F.VALUE:first_commit::NUMBER AS FIRST_COMMIT FROM {evidence.table('commits')} AS T, "
+        'LATERAL FLATTEN(INPUT => PARSE_JSON(T."state_json"):feeds) AS F'
+    )
+    counted = among(feeds, 'ITS_FEED = "feed"', 'FIRST_COMMIT <= "commit_number"')
+    return f"{_followed(evidence)} AND NOT {counted}"
+
+
+def _followed(evidence: EvidenceStore) -> str:
+    return among(_commits(evidence, 'MAX("commit_number") AS LAST_COMMIT'), 'LAST_COMMIT > "commit_number"')
 
 
 def unlisted_hash(evidence: EvidenceStore) -> str:
@@ -44,8 +53,7 @@ def unlisted_hash(evidence: EvidenceStore) -> str:
         f'FROM {evidence.table("commits")} AS T, LATERAL FLATTEN(INPUT => PARSE_JSON(T."state_json"):feeds) AS F, '
         "LATERAL FLATTEN(INPUT => F.VALUE:watermark:commits) AS C"
     )
-    followed = among(_commits(evidence, 'MAX("commit_number") AS LAST_COMMIT'), 'LAST_COMMIT > "commit_number"')
-    return f"""{followed} AND NOT {among(listed, 'ITS_COMMIT = "commit_number"')}"""
+    return f"""{_followed(evidence)} AND NOT {among(listed, 'ITS_COMMIT = "commit_number"')}"""
 
 
 def settled_long_ago(evidence: EvidenceStore, old: str) -> str:

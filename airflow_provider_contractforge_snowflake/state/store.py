@@ -25,11 +25,12 @@ from . import format_1
 from .fingerprints import digest
 from .models import Cache, RunReceipt, TargetState
 
-_WIDTH = 6
+_WIDTH = 7
 _TABLE_COLUMNS = ["TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, CREATED))", "TO_VARCHAR(ROW_COUNT)"]
 # The view has the first of these only where the account has the feature.
 _PROPERTIES = "ERROR_LOGGING", "IS_TRANSIENT", "IS_ICEBERG", "CLUSTERING_KEY"
 _TABLE_COLUMNS += [f"TO_JSON(OBJECT_PICK(OBJECT_CONSTRUCT(*), {', '.join(map(literal, _PROPERTIES))}))"]
+_ALTERED = "TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, LAST_ALTERED))"
 # A kind of row, its columns, and the rest of the query.
 _Branch = tuple[str, list[str], str]
 
@@ -70,6 +71,8 @@ class StoredTarget:
     """What is on record of a target, and what the table is now.
 
     :param commit: The number of its last commit.
+    :param edited: Something has changed the table since its last commit. False unless that was asked.
+    :param overlapping: The runs that added rows of the interval that was asked for.
     :param files: Its loaded files, if they were asked for.
     :param in_format_1: The state was read from `cf_targets`, and the next commit moves it.
     """
@@ -84,6 +87,8 @@ class StoredTarget:
     files: Sequence[LoadedFile] = ()
     has_guard: bool = False
     in_format_1: bool = False
+    overlapping: Sequence[PastRun] = ()
+    edited: bool = False
 
     @property
     def next_commit(self) -> int:
@@ -190,12 +195,20 @@ class Reading:
         idempotency_key: str | None,
         *,
         files: bool,
+        span: tuple[str, str] | None = None,
+        edits: bool = False,
     ) -> None:
         self._session, self.evidence, self._declared = session, evidence, declared
         self._guess = Table(*map(new_name, declared))
         # The branches whose object may be missing, by the name that Snowflake's error then gives.
         self._optional = self._optional_branches()
-        required = self._required_branches(run_id, idempotency_key, files)
+        required = self._required_branches(run_id, idempotency_key, files, span)
+        self._edits = edits
+        if edits:
+            guard = guard_of(evidence, self._guess)
+            named = f"TABLE_SCHEMA = {literal(guard.schema)} AND UPPER(TABLE_NAME) = {literal(guard.name.upper())}"
+            tables = f"{quote(guard.database)}.INFORMATION_SCHEMA.TABLES"
+            required.append(("committed", [_ALTERED], f"FROM {tables} WHERE {named}"))
         self._rows = self._query(required)
         old = {} if self._rows["commit"] else format_1.read(session, evidence, self._guess)
         if old:
@@ -203,11 +216,11 @@ class Reading:
             self._rows = self._query(required)
         self._in_format_1 = set(old)
         self._states = old
-        for name, commit, state, cache, _ in self._rows["commit"]:
+        for name, commit, state, cache in self._rows["commit"]:
             self._in_format_1.discard(name)
             self._states[name] = int(commit), TargetState.model_validate_json(state), Cache.model_validate_json(cache)
-        clock, transaction, role, warehouse, _ = self._rows["session"][0]
-        version, organization, account, *_ = self._rows["account"][0]
+        clock, transaction, role, warehouse = self._rows["session"][0]
+        version, organization, account = self._rows["account"][0]
         self.now = datetime.fromisoformat(clock)
         self.in_transaction = bool(transaction) and session.has_open_transaction()
         self.has_log = evidence.table("commits").name in self._optional
@@ -227,17 +240,21 @@ class Reading:
             ),
             self._guess.database: (
                 "table",
-                ["TABLE_SCHEMA", "TABLE_NAME", *_TABLE_COLUMNS],
+                ["TABLE_SCHEMA", "TABLE_NAME", *_TABLE_COLUMNS, _ALTERED],
                 f"FROM {quote(self._guess.database)}.INFORMATION_SCHEMA.TABLES "
                 f"WHERE TABLE_SCHEMA IN ({schemas}) AND TABLE_NAME IN ({names})",
             ),
         }
 
-    def _required_branches(self, run_id: str, idempotency_key: str | None, files: bool) -> list[_Branch]:
+    def _required_branches(
+        self, run_id: str, idempotency_key: str | None, files: bool, span: tuple[str, str] | None
+    ) -> list[_Branch]:
         table, mine = self.evidence.table, f'UPPER("target_table") = UPPER({literal(str(self._guess))})'
         same_key = f' OR "idempotency_key" = {literal(idempotency_key)}' if idempotency_key else ""
         clock = as_text("SYSDATE()", DataType("TIMESTAMP_NTZ"))
         newest, newer = 'TO_VARCHAR(MAX("ctrl_schema_version"))', f'WHERE "ctrl_schema_version" > {FORMAT_VERSION}'
+        run = ['"target_table"', '"run_id"', '"metrics_json"', '"operation_metrics_json"', '"table_version_after"']
+        succeeded = f"""FROM {table("runs")} WHERE "status" = 'SUCCESS' AND {mine}"""
         branches: list[_Branch] = [
             (
                 "session",
@@ -245,14 +262,13 @@ class Reading:
                 "",
             ),
             ("account", ["CURRENT_VERSION()", "CURRENT_ORGANIZATION_NAME()", "CURRENT_ACCOUNT_NAME()"], ""),
-            (
-                "run",
-                ['"target_table"', '"run_id"', '"metrics_json"', '"operation_metrics_json"', '"table_version_after"'],
-                f"""FROM {table("runs")} WHERE ("run_id" = {literal(run_id)}{same_key}) """
-                f"""AND "status" = 'SUCCESS' AND {mine}""",
-            ),
+            ("run", run, f'{succeeded} AND ("run_id" = {literal(run_id)}{same_key})'),
             *(("format", [newest], f"FROM {table(kind)} {newer}") for kind in ("runs", "metadata")),
         ]
+        if span:
+            start, end = (f"""TRY_PARSE_JSON("table_version_after"):loading:"{n}"::VARCHAR""" for n in ("start", "end"))
+            overlaps = f"{start} < {literal(span[1])} AND {end} > {literal(span[0])}"
+            branches.append(("interval", run, f"{succeeded} AND {overlaps}"))
         if files:
             columns = ['"target_table"', 'TO_VARCHAR("commit_number")', '"feed"', '"file_name"', '"file_version"']
             branches.append(("file", columns, f"FROM {table('loaded_files')} WHERE {mine}"))
@@ -274,10 +290,10 @@ class Reading:
                     raise
                 del self._optional[missing]
         self._ignores_case = result.columns[1] == "NOW"
-        rows = defaultdict(list)
+        rows, widths = defaultdict(list), {kind: len(items) for kind, items, _ in (*required, *self._optional.values())}
         for kind, *values in result.rows:
-            rows[kind].append(values)
-        for version, *_ in rows["format"]:
+            rows[kind].append(values[: widths[kind]])
+        for (version,) in rows["format"]:
             refuse_newer(version)
         return rows
 
@@ -310,7 +326,15 @@ class Reading:
             [LoadedFile(int(row[1]), *row[2:]) for row in rows["file"] if row[0] == name],
             has_guard=bool(rows["guard"]),
             in_format_1=bool(found) and name in self._in_format_1,
+            overlapping=[_past_run(*row) for row in rows["interval"] if row[0] == name],
+            edited=self._edits and self._altered_after_guard(target),
         )
+
+    def _altered_after_guard(self, target: Table) -> bool:
+        """Each commit ends by writing the guard, so the guard's LAST_ALTERED is the time of the last."""
+        altered = [int(row[5]) for row in self._rows["table"] if row[:2] == [target.schema, target.name]]
+        committed = [int(moment) for (moment,) in self._rows["committed"]]
+        return not (altered and committed) or altered[0] > committed[0]
 
     def _table(self, target: Table) -> TableFacts | None:
         _, schemas, names = map(_spellings, self._declared)

@@ -106,7 +106,7 @@ def restored(stored: StoredTarget, before: TargetState, first: Commit) -> Target
         events=events,
         stale_events=now.events.table if now.events and not events else now.stale_events,
         tombstones=now.tombstones,
-    )
+    ).with_unchecked_events()
     if before.tombstones and before.tombstones.table != (now.tombstones and now.tombstones.table):
         # Their table has been dropped, so no contract may go on until a repair says how.
         return state.with_change_feed(ChangeRules(), None)

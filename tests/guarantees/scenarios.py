@@ -54,8 +54,8 @@ class Scenario:
             on_quality_fail="quarantine",
             quality_rules={"not_null": "v"},
         )
-        if self.name == "append with a watermark":
-            # A row leaves the watermark as another arrives there, and only a key tells that it is another.
+        if self.name in ("append with a watermark", "windows"):
+            # A row leaves as another arrives with its date, and only a key tells that it is another.
             self.contract["quality_rules"]["unique_key"] = "id"
         self.sf.sql(f"CREATE SCHEMA LAB.{self.schema}", f"USE SCHEMA LAB.{self.schema}")
         self.sf.sql("CREATE TABLE SRC (ID INT, V VARCHAR, TS DATE)")

@@ -305,8 +305,12 @@ class World:
         elif action == "set":
             self._owe_all(feed)
             self.excused |= {row for row in feed.source if feed.mark(row) < value}
-        elif action == "adopt" and feed.files and self.rows:
-            # Nothing in a table says which files it came from.
+        elif (
+            action == "adopt"
+            and feed.files
+            and any(one["own"] and one["files"] for one in self._state("show", feed)["feeds"])
+        ):
+            # Nothing in a table that the feed has not loaded says which files it came from.
             self.excused |= set(feed.source)
         elif action == "adopt" and own:
             self.excused |= {row for row in feed.source if feed.mark(row) < max(own)}

@@ -123,7 +123,7 @@ def test_adopt_does_not_take_new_files_as_loaded(lab):
     lab.put("b.csv", "id\n2\n")
     lab.put("c.csv", "id\n3\n")
     lab.sql("CREATE OR REPLACE TABLE T AS SELECT ID FROM T UNION ALL SELECT '2'")
-    refresh, adopt = lab.stops(FILES, "has been replaced")
+    adopt, refresh = lab.stops(FILES, "has been replaced")
     assert "--full-refresh" in refresh
     lab.repair(adopt)
     lab.run(FILES)

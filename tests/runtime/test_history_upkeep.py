@@ -1,9 +1,14 @@
 """A history that other hands have written or pruned."""
 
+import io
+
 import pytest
 
+from airflow_provider_contractforge_snowflake import manage_snowflake_state
 from airflow_provider_contractforge_snowflake.errors import ContractError, SchemaError
-from tests.helpers import EVIDENCE
+from airflow_provider_contractforge_snowflake.session import Session
+from tests.helpers import EVIDENCE, contract
+from tests.repairs.fields import FILES, HISTORY
 from tests.runtime.test_history import DELETE, WINDOWS, history, load, model
 
 EVENTS = [(1, 1, "A"), (1, 2, "B"), (1, 3, "B"), (1, 4, "C"), (2, 1, "X"), (2, 3, "X")]
@@ -21,6 +26,7 @@ def stored_values(sf, key):
         (["DELETE FROM T WHERE V = 'A'"], [(1, 2, "B"), (1, 4, "C")]),
         (["DELETE FROM T WHERE V = 'B'"], [(1, 1, "A"), (1, 2, DELETE), (1, 4, "C")]),
         (["DELETE FROM T WHERE V = 'C'", "UPDATE T SET VALID_TO = NULL, IS_CURRENT = TRUE WHERE V = 'B'"], EVENTS[:2]),
+        (["UPDATE T SET V = 'Z' WHERE V = 'A'"], [(1, 1, "Z"), (1, 2, "B"), (1, 4, "C")]),
     ],
 )
 def test_deleted_versions_leave_the_events_with_the_next_run_and_do_not_come_back(sf, change, left):
@@ -32,6 +38,36 @@ def test_deleted_versions_leave_the_events_with_the_next_run_and_do_not_come_bac
 
     load(sf, [(1, 6, "C")])
     assert sf.rows(columns=WINDOWS) == model([*left, (1, 6, "C"), *EVENTS[4:], (2, 2, "Y")])
+
+
+def test_as_many_rows_inserted_as_deleted_are_noticed_also_after_a_command(sf):
+    load(sf, EVENTS)
+    sf.sql("UPDATE T SET ID = 3 WHERE ID = 2")
+    manage_snowflake_state("reset", history(), session=sf.connection)
+    load(sf, [(3, 5, "Y")])
+    assert stored_values(sf, 2) == set()
+    assert sf.rows(columns=WINDOWS) == model([*EVENTS[:4], (3, 1, "X"), (3, 5, "Y")])
+
+
+def test_a_run_with_no_new_file_erases_events_too(sf):
+    sf.sql("CREATE STAGE ST")
+    Session(sf.connection).put(io.BytesIO(b"ID,TS,V\n1,2024-01-01,a\n2,2024-01-01,b\n"), "@ST/in/a.csv")
+    files = contract(**FILES, **HISTORY, transform={"cast": {"TS": "date"}}, quality_rules={"min_rows": 1})
+    sf.run(files)
+    sf.sql("DELETE FROM T WHERE ID = 1")
+    sf.run(files)
+    assert (stored_values(sf, 1), stored_values(sf, 2)) == (set(), {"b"})
+
+
+def test_a_new_mask_is_no_edit(sf):
+    load(sf, EVENTS)
+    sf.sql(
+        "CREATE MASKING POLICY HIDE AS (V VARCHAR) RETURNS VARCHAR -> '***'",
+        "ALTER TABLE T MODIFY COLUMN V SET MASKING POLICY HIDE",
+    )
+    load(sf, [(2, 5, DELETE)])
+    sf.sql("ALTER MASKING POLICY HIDE SET BODY -> V")
+    assert stored_values(sf, 1) == {"A", "B", "C"}
 
 
 def test_a_key_that_changes_right_after_it_was_deleted_starts_anew(sf):

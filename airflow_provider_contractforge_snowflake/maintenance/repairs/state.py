@@ -14,17 +14,17 @@ from ...runtime.preconditions import require_accounted, require_runnable
 from ...runtime.starts import given_start, ordered_by
 from ...runtime.watermark import shown
 from ...sources.files.ledger import add_to_ledger
-from ...sources.files.places import list_files
-from ...sources.files.reading import FileReader
-from ...sql.quoting import Names, unquote
+from ...sources.files.places import File
+from ...sql.quoting import Names, Table, quote, unquote
 from ...sql.relation import TEXT
 from ...sql.types import Column
 from ...sql.watermarks import Cursor, highest_queries
 from ...state import Feed, TargetState, WatermarkState
 from ...state.fingerprints import change_rules
 from ...state.models import TableState
-from ...state.store import TableFacts, former_name
+from ...state.store import Reading, TableFacts, former_name
 from .commit import Change, commit_command
+from .ledgers import adopt_files, files_loaded_until
 from .moving import move, open_for_move
 from .opening import request_of
 
@@ -47,7 +47,7 @@ def manage_snowflake_state(
     """Show or change what is on record of a contract's progress. No row of the target changes.
 
     :param action: `show`, `set`, `reset`, `adopt` or `move`.
-    :param value: For `set`, the watermark. It is a JSON list in text if there are several columns.
+    :param value: For `set`, the watermark, as a JSON list in text if it has several columns. For files, a time.
     :param from_table: For `move`, the target's former name.
     :param feed: The feed of a contract that has no name. `reset` also takes that of another contract of the target.
     :param parameters: Values for `{{ param:name }}`, which tell apart the feeds of one contract.
@@ -148,6 +148,10 @@ def _at(cursors: list[Cursor], values: list[str]) -> WatermarkState:
 
 
 def _set(value: str, run: RunContext) -> Change:
+    if run.contract.source.traits.has_ledger and (run.progress.own_feed.unchecked_files or not run.contract.watermark):
+        _require_table(run, "Run the contract.")
+        feed, files = files_loaded_until(run, value)
+        return _with_files(run, _with(run, feed).with_unchecked_quarantine(), feed, files)
     if not run.contract.watermark:
         raise ContractError("The contract has no watermark to set.")
     _require_table(run, "Give a first run its start with source.incremental.initial_value.")
@@ -183,13 +187,17 @@ def _reset(run: RunContext) -> Change:
         chosen = [own]
     if (run.contract.source.traits.consumed and chosen == [own]) or any(feed.pipe for feed in chosen):
         raise StateError("Snowflake keeps the progress of a stream or a pipe, so it cannot be reset here.")
-    state = run.state
+    several = run.progress.table_has_rows and sum(feed.has_rows for feed in run.state.feeds) > 1
+    state = run.state.but(unclaimed_rows=run.state.unclaimed_rows or several)
     for feed in chosen:
         # The next run reads from the start, and passes over the rows that the target holds.
         columns = feed.watermark.columns if feed.watermark else []
         has_watermark = feed.watermark or (feed is own and run.contract.watermark)
         watermark = WatermarkState(columns=columns, values=[], in_target=True) if has_watermark else None
         restarted = feed.restarted(run.stored.next_commit).but(watermark=watermark)
+        if feed.covered or feed.given_up:
+            span = replace(run, options=replace(run.options, replay_quarantine=False)).span
+            restarted = restarted.giving_up(span if feed is own else None, run.stored.next_commit)
         state = state.with_feed(restarted)
     return _change(run, state.but(table=_with(run, restarted).table), restarted)
 
@@ -200,21 +208,23 @@ def _adopt(run: RunContext) -> Change:
     if run.stored.table is None and contract.source.traits.consumed:
         return _change(run, _with(run, feed), feed)
     table = _require_table(run, "There is nothing to adopt: run the contract.")
-    files = []
+    files: list[File] = []
+    state = run.state if contract.mode.traits.versioned else run.state.without_events()
+    former = former_name(run.session, run.store, run.target, table.created)
+    if former and _had_several_feeds(run, former):
+        state = state.but(unclaimed_rows=True)
     if contract.watermark:
-        feed = feed.but(watermark=_highest_in_target(run, own, table))
-    if contract.source.traits.has_ledger and (own.lost or not own.has_rows):
-        feed = feed.but(first_commit=run.stored.next_commit)
-        place, _, options = FileReader(run).settings()
-        files = list_files(run, place, options)[0] if progress.table_has_rows else []
-        if files and (known := {one.name for one in run.stored.files if one.feed == own.id}):
-            # A file that has come since the feed's last load is new, unless the next run finds its rows in the table.
-            files, feed = [file for file in files if file.name in known], feed.but(unchecked_files=True)
+        feed = feed.but(watermark=_highest_in_target(run, own, shared=bool(progress.other_feeds or former)))
+    if contract.source.traits.has_ledger and (own.lost or own.unchecked_files or not own.has_rows):
+        feed, files = adopt_files(run, feed)
     # With no keys on record, the next run checks that the rows suit its own.
     adopted = TableState(created=table.created, has_rows=progress.table_has_rows, mode=str(contract.mode))
-    state = run.state if contract.mode.traits.versioned else run.state.without_events()
     state = _with_own_change_rules(run, state)
-    change = _change(run, state.with_feed(feed).with_unchecked_quarantine().but(table=adopted), feed, len(files))
+    return _with_files(run, state.with_feed(feed).with_unchecked_quarantine().but(table=adopted), feed, files)
+
+
+def _with_files(run: RunContext, state: TargetState, feed: Feed, files: list[File]) -> Change:
+    change = _change(run, state, feed, len(files))
     return replace(change, write=lambda rows: add_to_ledger(rows, files, feed.id, run.stored.next_commit))
 
 
@@ -228,10 +238,15 @@ def _with_own_change_rules(run: RunContext, state: TargetState) -> TargetState:
     return state.with_change_feed(rules, tombstones if tombstones.suit(columns) else None)
 
 
-def _highest_in_target(run: RunContext, own: Feed, table: TableFacts) -> WatermarkState:
+def _had_several_feeds(run: RunContext, table: Table) -> bool:
+    parts = [quote(part) for part in (table.database, table.schema, table.name)]
+    state = Reading(run.session, run.store, parts, run.run_id, None, files=False).of(table).state
+    return state.unclaimed_rows or sum(feed.has_rows for feed in state.feeds) > 1
+
+
+def _highest_in_target(run: RunContext, own: Feed, *, shared: bool) -> WatermarkState:
     columns = _watermark_columns(run)
     cursors = ordered_by(run, [Cursor.of(column) for column in columns], run.target)
-    shared = run.progress.other_feeds or former_name(run.session, run.store, run.target, table.created)
     if shared or run.state.governance.filtered or any(column.policy for column in columns):
         # The highest value may be another feed's, or hidden. So the next run looks each row up.
         return own.watermark.but(in_target=True) if own.watermark and not own.lost else _at(cursors, [])
