@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -141,6 +142,11 @@ class Request:
         request.session.require_account(environment)
         request.session.tag = request.tag_for(request.declared_target)
         return request
+
+    def using(self) -> AbstractContextManager[None]:
+        """Switch to the run's role and warehouse, and back afterwards."""
+        settings = self.environment.snowflake
+        return self.session.using(settings.role, self.contract.snowflake.warehouse or settings.warehouse)
 
     def tag_for(self, target: Table) -> str:
         project = self.contract.project_name

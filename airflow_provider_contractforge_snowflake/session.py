@@ -278,7 +278,7 @@ class Session:
                 if declared and new_name(declared) not in (current, current and new_name(current)):
                     if self._in_procedure:
                         raise StatementError(
-                            f"The environment asks for the {kind} {declared}, but the procedure was called with "
+                            f"The run asks for the {kind} {declared}, but the procedure was called with "
                             f"{current} and cannot switch. Call it, or deploy its task, with that {kind}."
                         )
                     self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")

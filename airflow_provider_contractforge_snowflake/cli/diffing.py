@@ -22,7 +22,7 @@ from .planning import details_of, refuse_unused
 _NEXT_RUN = {
     "STARTS": "The next run creates the table.",
     "CONTINUES": "The next run goes on as usual.",
-    "REFRESHES": "The next run is a full refresh, since on_change is refresh.",
+    "REFRESHES": "The next run is a full refresh.",
     "STOPS": "The next run stops:",
 }
 

@@ -15,7 +15,16 @@ from .folders import Folders, split_stem
 from .origin import Origin, Part
 from .project import LAYERED_DEFAULTS, Project
 from .texts import is_sql, texts_in
-from .vocabulary import DEFAULT_LAYER, TABLE_REF, Reference, TableName, fold, fold_operations, source_references
+from .vocabulary import (
+    DEFAULT_LAYER,
+    TABLE_REF,
+    Reference,
+    TableName,
+    fold,
+    fold_operations,
+    source_references,
+    spelled_out,
+)
 
 SECTIONS = ("annotations", "operations", "access")
 _MISSING: tuple[Any, ...] = (None, "", [], {})
@@ -98,7 +107,7 @@ class Assembler:
     def read(self, path: str) -> RawContract:
         """The ingestion file with its connection, its query and its project's plain defaults."""
         document = open_document(path)
-        raw = RawContract(path, dict(document.data), Origin([Part(document)]))
+        raw = RawContract(path, spelled_out(dict(document.data)), Origin([Part(document)]))
         if raw.source.get("connection_path"):
             self._add_connection(raw)
         if raw.source.get("query_file") or (fold(raw.source.get("type")) == "sql" and not raw.source.get("query")):
@@ -111,7 +120,7 @@ class Assembler:
     def read_mapping(self, contract: Mapping[str, Any]) -> RawContract:
         document = as_document(contract, "contract")
         origin = Origin([Part(document)])
-        return RawContract("", self.fill(document.data, origin), origin)
+        return RawContract("", self.fill(spelled_out(document.data), origin), origin)
 
     def fill(self, data: dict[str, Any], origin: Origin) -> dict[str, Any]:
         try:

@@ -19,7 +19,7 @@ from .shape import Shape
 from .source import Source
 from .target import Target
 from .transform import Transform
-from .vocabulary import DEFAULT_LAYER, LAYER_NAME, RESERVED_COLUMNS, Mode, Reference
+from .vocabulary import DEFAULT_LAYER, LAYER_NAME, RESERVED_COLUMNS, Mode, Reference, spelled_out
 from .watermark import Watermark, read_watermark
 
 SchemaPolicy = Literal["permissive", "additive_only", "strict"]
@@ -130,6 +130,10 @@ class Contract(Model):
     metadata: Metadata = Field(default_factory=Metadata, alias="_metadata")
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @classmethod
+    def reshape(cls, data: Any) -> Any:
+        return spelled_out(data) if isinstance(data, dict) else data
 
     @model_validator(mode="after")
     def _check(self) -> Self:

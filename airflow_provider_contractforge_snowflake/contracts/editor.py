@@ -51,6 +51,8 @@ def json_schema(kind: str = "contract") -> dict[str, Any]:
             definition["type"] = ["object", *_MORE_TYPES[name]]
         if name == "Access":
             definition["properties"]["column_masks"]["type"] = ["array", "object"]
+        if name == "Contract":
+            definition["properties"]["target"] = {"anyOf": [definition["properties"]["target"], _TEXT]}
         if name == "Source":
             del definition["required"]  # A connection file may supply the type.
     schema["properties"].setdefault("_metadata", _MAP)

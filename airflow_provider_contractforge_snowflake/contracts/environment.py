@@ -126,6 +126,11 @@ class Environment(Model):
             refuse_unknown(self.evidence.model_extra or (), field_names(Evidence), ("evidence",))
         return self
 
+    def with_settings(self, **settings: str | None) -> Environment:
+        """A copy in which those of these `parameters.snowflake` that are given stand in place of its own."""
+        snowflake = self.snowflake.model_copy(update={name: value for name, value in settings.items() if value})
+        return self.model_copy(update={"parameters": self.parameters.model_copy(update={"snowflake": snowflake})})
+
     @property
     def place(self) -> str | None:
         """Its file's path or stage URI."""

@@ -79,6 +79,7 @@ class SnowflakeExtension(Model):
     history_columns: HistoryColumns = Field(default_factory=HistoryColumns)
     cluster_by: Annotated[list[Text], BeforeValidator(as_names, json_schema_input_type=list[str] | str)] | None = None
     transient: bool | None = None
+    warehouse: Text | None = None
     data_metric_functions: bool = False
     data_metric_schedule: Text | None = None
     allow_private_network: bool = False

@@ -180,7 +180,7 @@ class ProjectIndex:
             owner=text_of(raw.data.get("owner")) or _owner(self.assembler.section(raw, "operations")),
             description=step.description
             or text_of(raw.data.get("description"))
-            or text_of(_dig(self.assembler.section(raw, "annotations"), "table", "description")),
+            or _description(self.assembler.section(raw, "annotations")),
             source_table=text_of(raw.source.get("table")) if kind.names_table else None,
             references=tuple(references),
             upstream=tuple(dict.fromkeys(upstream)),
@@ -196,6 +196,10 @@ def _dig(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def _description(annotations: Any) -> str | None:
+    return text_of(_dig(annotations, "table", "description") or _dig(annotations, "table"))
 
 
 def _owner(operations: Any) -> str | None:

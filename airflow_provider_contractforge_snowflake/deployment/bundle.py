@@ -69,7 +69,7 @@ def build_snowflake_publish_bundle(contract: ContractLike, *, environment: Envir
         "contract_artifact": contract_name,
         "environment_artifact": environment_name,
         "planning_status": str(plan.status),
-        "warehouse": settings.snowflake.warehouse,
+        "warehouse": loaded.snowflake.warehouse or settings.snowflake.warehouse,
         "role": settings.snowflake.role,
     }
     artifacts = {

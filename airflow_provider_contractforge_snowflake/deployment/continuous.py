@@ -105,7 +105,7 @@ def _task(session: Session, contract: Contract, environment: Environment, remove
             session.execute(statement)
         return ContinuousResult(_status(commands, remove), "task", name, commands)
     _require_readable(session, stream)
-    declared = environment.snowflake.warehouse
+    declared = contract.snowflake.warehouse or environment.snowflake.warehouse
     if not (warehouse := new_name(declared) if declared else session.connection.warehouse):
         raise ContractError("The task needs a warehouse: set the environment's parameters.snowflake.warehouse.")
     runner = Runner(environment)

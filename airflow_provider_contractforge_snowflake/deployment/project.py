@@ -112,7 +112,7 @@ class Deployment:
         for task in self.tasks.tasks:
             contract, environment = resolved.get(task.step or "", (None, self._choice.environment))
             environment = self._adjust(environment)
-            declared = environment.snowflake.warehouse
+            declared = (contract.snowflake.warehouse if contract else None) or environment.snowflake.warehouse
             tasks.append(replace(task, warehouse=new_name(declared) if declared else connected_warehouse))
             if contract is None:
                 continue

@@ -71,7 +71,7 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
 
     :param snowflake_conn_id: Any connection of type `snowflake`. (templated)
     :param environment: A mapping, a path from the DAG file's folder, or `@stage/...`. (a path is templated)
-    :param warehouse: Wins over the environment's, which wins over the connection's. (templated)
+    :param warehouse: Wins over the environment's and the connection's, but not over a contract's. (templated)
     :param role: Wins over the environment's, which wins over the connection's. (templated)
     :param statement_timeout: The longest that one statement may run, in seconds or as a timedelta.
     """
@@ -124,10 +124,7 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
 
     def with_overrides(self, environment: Environment) -> Environment:
         """The environment with this task's warehouse and role in place of its own."""
-        own = {name: value for name, value in (("warehouse", self.warehouse), ("role", self.role)) if value}
-        snowflake = environment.snowflake.model_copy(update=own)
-        parameters = environment.parameters.model_copy(update={"snowflake": snowflake})
-        return environment.model_copy(update={"parameters": parameters})
+        return environment.with_settings(warehouse=self.warehouse, role=self.role)
 
     def require_connection(self, environment: Environment) -> None:
         Placement.of(environment).require_connection(self.snowflake_conn_id)
@@ -137,7 +134,7 @@ class ContractForgeSnowflakeBaseOperator(BaseOperator):
         limit = self.statement_timeout
         return {
             "snowflake_conn_id": self.snowflake_conn_id,
-            "warehouse": self.warehouse or (environment.snowflake.warehouse if environment else None),
+            "warehouse": (environment.snowflake.warehouse if environment else None) or self.warehouse,
             "role": self.role or (environment.snowflake.role if environment else None),
             "statement_timeout": limit.total_seconds() if isinstance(limit, timedelta) else limit,
         }

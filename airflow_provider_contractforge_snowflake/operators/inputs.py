@@ -123,11 +123,13 @@ class ContractOperator(LoadingOperator):
         with ExitStack() as stack:
             if is_staged(contract) or is_staged(environment):
                 known = None if environment is None or is_staged(environment) else load_environment(environment)
-                session = stack.enter_context(self.connect(known, context, **hook_arguments))
+                session = stack.enter_context(
+                    self.connect(known and self.with_overrides(known), context, **hook_arguments)
+                )
                 contract, environment = load_inputs(session, contract, environment, **within)
             else:
                 contract, environment = resolve_contract(contract, environment, **within)
-            yield contract, self.with_overrides(environment)
+            yield contract, self.with_overrides(environment).with_settings(warehouse=contract.snowflake.warehouse)
 
 
 def read_secret(environment: Environment, scope: str, key: str) -> str:

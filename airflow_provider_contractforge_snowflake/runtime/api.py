@@ -93,7 +93,7 @@ def run_contract(
         return Attempts(request, str(plan.status)).result()
 
     parent = Request.of(session, contract, environment, run_id, options)
-    with parent.session.using(environment.snowflake.role, environment.snowflake.warehouse):
+    with parent.using():
         if (slicing := contract.execution.slicing) and not (
             options.replay_quarantine or options.full_refresh or options.restate
         ):

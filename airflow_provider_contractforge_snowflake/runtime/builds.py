@@ -189,7 +189,7 @@ def _load(session: Any, job: _Job, run: StepRun) -> None:
 def _overtaken_by(session: Any, job: _Job) -> int | None:
     """The table's last commit, if that is later than this run's: an edit that was built and then taken back."""
     request = Request.of(session, job.contract, job.environment, job.run_id, job.options)
-    with request.session.using(job.environment.snowflake.role, job.environment.snowflake.warehouse):
+    with request.using():
         stored = open_run(request).stored
     own = [receipt.commit for result, receipt in stored.runs if receipt and result["run_id"] == job.run_id]
     return stored.commit if own and max(own) < stored.commit else None

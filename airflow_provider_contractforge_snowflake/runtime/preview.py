@@ -58,7 +58,7 @@ def _changes(
 
     options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets, label=feed)
     request = Request.of(session, contract, environment, f"plan-{uuid.uuid4()}", options)
-    with request.session.using(environment.snowflake.role, environment.snowflake.warehouse):
+    with request.using():
         try:
             plan = read_and_plan(open_run(request), Outcome(""))
         except (SchemaError, QualityError, GovernanceError, StateError) as error:

@@ -168,14 +168,17 @@ def test_the_tasks_warehouse_and_role_win_over_the_environments_without_use(airf
     sf.sql(*(f"CREATE {kind} {name}" for kind in ("WAREHOUSE", "ROLE") for name in ("OF_ENV", "OF_TASK")))
     for role in ("OF_ENV", "OF_TASK"):
         sf.sql(f"GRANT ROLE {sf.connection.role} TO ROLE {role}", f"GRANT ROLE {role} TO USER {sf.connection.user}")
+    sf.sql("CREATE WAREHOUSE OWN")
     declared = query("SELECT CURRENT_WAREHOUSE() AS W, CURRENT_ROLE() AS R")
     environment = {"parameters": {"snowflake": {"warehouse": "of_env", "role": "OF_ENV"}}}
 
     with sf.watching() as sent:
         airflow.run_task(Run, contract=declared, environment=environment, warehouse="of_task")
         airflow.run_task(Run, contract=declared, environment=environment, role="OF_TASK")
+        own = declared | {"extensions": {"snowflake": {"warehouse": "own"}}}
+        airflow.run_task(Run, contract=own, environment=environment, warehouse="of_task")
 
-    assert sf.rows() == [("OF_ENV", "OF_TASK"), ("OF_TASK", "OF_ENV")]
+    assert sf.rows() == [("OF_ENV", "OF_TASK"), ("OF_TASK", "OF_ENV"), ("OWN", "OF_ENV")]
     assert not [sql for sql in sent if sql.startswith(("USE ROLE", "USE WAREHOUSE"))]
 
 

@@ -4,9 +4,13 @@ import pytest
 import yaml
 
 from airflow_provider_contractforge_snowflake.contracts import load_contract
+from airflow_provider_contractforge_snowflake.contracts.graph import load_graph
+from tests.deployment.projects import write_project
 from tests.helpers import contract
 
 SAME = {
+    'target: DB."a.b".T': """target: {catalog: DB, schema: '"a.b"', table: T}""",
+    "source: {query: SELECT 1}": "source: {type: sql, query: SELECT 1}",
     "merge_keys: a, b": "merge_keys: [a, b]",
     "quality_rules: {not_null: [a, b, a]}": "quality_rules: {not_null: [a, b]}",
     "quality_rules: {max_null_ratio: {a: 7%}}": "quality_rules: {max_null_ratio: {a: 0.07}}",
@@ -42,6 +46,15 @@ def loaded(text):
 @pytest.mark.parametrize("short", SAME)
 def test_a_short_form_is_its_long_form(short):
     assert loaded(short).to_mapping() == loaded(SAME[short]).to_mapping()
+
+
+def test_a_project_reads_the_short_forms_too(tmp_path):
+    first = {"source": {"table": "RAW.S.SRC"}, "target": "A", "tags": "x, y", "annotations": {"table": "Orders"}}
+    second = {"source": {"ref": "bronze.a"}, "target": "OTHER.B"}
+    defaults = {"catalog": "DB", "schema": "S"}
+    a, b = load_graph(write_project(tmp_path, {"a": [], "b": []}, {"a": first, "b": second}, defaults=defaults)).steps
+    assert (str(a.target), a.source_table, a.tags, a.description) == ("DB.S.A", "RAW.S.SRC", ("x", "y"), "Orders")
+    assert (str(b.target), b.upstream) == ("DB.OTHER.B", ("a",))
 
 
 def test_watermarks_and_keys_keep_their_meaning():

@@ -3,6 +3,7 @@ import pytest
 from airflow_provider_contractforge_snowflake import diff_snowflake_contract
 from tests.cli.conftest import account, cli  # noqa: F401
 from tests.governance.conftest import acting, gov  # noqa: F401
+from tests.http.conftest import _plain_environment, site  # noqa: F401
 from tests.repairs.conftest import lab  # noqa: F401
 
 

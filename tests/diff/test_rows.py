@@ -9,6 +9,7 @@ from airflow_provider_contractforge_snowflake.errors import ContractError, Progr
 from tests.diff.conftest import counts
 from tests.governance.declaring import WHOLE, reviewed
 from tests.helpers import contract
+from tests.http.server import Answer, ids
 
 UPSERT = {"mode": "upsert", "merge_keys": ["id"]}
 WATERMARK = {"watermark_columns": ["ts"]}
@@ -20,14 +21,15 @@ MODES = {
     "upsert": {**UPSERT, **WATERMARK},
     "hash diff": {"mode": "hash_diff_upsert", "merge_keys": ["id"], "hash_keys": ["v"]},
     "snapshot": SNAPSHOT,
+    "change feed": {**UPSERT, "extensions": reviewed(sequence_by="ts", delete_when="V IS NULL")},
 }
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_the_counts_are_those_of_the_full_refresh_that_follows(lab, diff, mode):
     fields, keyed, dice = MODES[mode], mode not in ("append", "overwrite"), random.Random(mode)
-    ids = range(40) if keyed else [dice.randrange(12) for _ in range(40)]
-    lab.add(*((key, dice.choice(["a", "A", "bad", None]), dice.randint(1, 2)) for key in ids))
+    keys = range(40) if keyed else [dice.randrange(12) for _ in range(40)]
+    lab.add(*((key, dice.choice(["a", "A", "bad", None]), dice.randint(1, 2)) for key in keys))
     lab.run(fields)
     assert diff(lab.file(fields))["status"] == "SAME"
     lab.sql("DELETE FROM SRC WHERE ID % 7 = 0", "UPDATE SRC SET TS = '2023-01-01' WHERE ID % 5 = 1")
@@ -222,3 +224,12 @@ def test_the_source_is_read_once_by_a_number_of_statements_that_columns_do_not_r
     ]
     assert len(sent[5]) == len(sent[60])
     assert len([sql for sql in sent[60] if '"SRC"' in sql and sql.startswith(("CREATE", "INSERT", "MERGE"))]) == 1
+
+
+def test_an_api_is_asked_once_and_its_secret_is_not_shown(sf, diff, site):
+    fields = site.contract(contract_fields=UPSERT, auth={"type": "bearer_token", "token": "{{ secret:api/token }}"})
+    site.serve(ids(1, 2), ids(2, 3), Answer("hunter2 is no token", status=401))
+    sf.run(fields, secrets=lambda *_: "hunter2")
+    assert (counts(diff(fields, secrets=lambda *_: "hunter2")), len(site.asked)) == ((1, 1, 0), 2)
+    failed = diff(fields, secrets=lambda *_: "hunter2")
+    assert ("401" in failed["error"], "hunter2" in str(failed)) == (True, False)

@@ -4,8 +4,13 @@ import re
 
 import pytest
 
-from airflow_provider_contractforge_snowflake import manage_snowflake_state, plan_snowflake_contract
+from airflow_provider_contractforge_snowflake import (
+    deploy_snowflake_project,
+    manage_snowflake_state,
+    plan_snowflake_contract,
+)
 from airflow_provider_contractforge_snowflake.errors import PlanError, QualityError, SchemaError
+from tests.deployment.projects import write_project
 from tests.helpers import contract
 
 
@@ -82,3 +87,17 @@ def test_an_iceberg_target_is_never_a_plain_table(src):
     with pytest.raises(SchemaError, match="was an Iceberg table"):
         src.run(declaring())
     assert src.sql("SHOW TABLES LIKE 'T'") == []
+
+
+def test_a_contracts_warehouse_wins_and_the_session_gets_its_own_back(sf, tmp_path):
+    sf.sql("CREATE WAREHOUSE BIG", "CREATE WAREHOUSE OF_ENV", "CREATE WAREHOUSE MINE", "USE WAREHOUSE MINE")
+    source = {"type": "sql", "query": "SELECT CURRENT_WAREHOUSE() AS W"}
+    fields = contract(source=source, extensions={"snowflake": {"warehouse": "{{ var:heavy }}"}})
+    environment = {"parameters": {"snowflake": {"warehouse": "of_env", "variables": {"heavy": "big"}}}}
+    sf.run(fields, environment=environment)
+    assert (sf.rows(), sf.sql("SELECT CURRENT_WAREHOUSE()")) == ([("BIG",)], [("MINE",)])
+
+    project = write_project(tmp_path, {"a": [], "b": []}, {"a": fields}, environment)
+    commands = deploy_snowflake_project(project, session=sf.connection, dry_run=True).commands
+    tasks = dict(re.findall(r'TASK \S+"SHOP__(\w)".*?WAREHOUSE = "(\w+)"', "\n".join(commands), re.DOTALL))
+    assert tasks == {"A": "BIG", "B": "OF_ENV"}

@@ -129,7 +129,7 @@ class Differ:
         request = self._request(contract, environment)
         diff, outcome = Diff(name, request.declared_target.dotted, downstream=downstream or []), Outcome("")
         run, read = RunContext.without_evidence(request, request.declared_target), set[Table]()
-        with request.session.using(environment.snowflake.role, environment.snowflake.warehouse):
+        with request.using():
             try:
                 plan_contract(contract, environment).require_runnable()
                 run = open_run(request)
@@ -224,7 +224,7 @@ def _ancestors(choice: Choice) -> list[Contract]:
     chosen, above = {step.path for step in choice.steps}, set[str]()
     for step in reversed(graph.steps):
         above.update(step.upstream if step.path in chosen or step.name in above else ())
-    project = choice if choice.is_project else Choice(graph.project, None, graph.environment_key)
+    project = choice if choice.is_project else Choice(graph.project, choice.given_environment, graph.environment_key)
     return [project.resolve(step)[0] for step in graph.steps if step.name in above]
 
 

@@ -31,7 +31,7 @@ def request_of(
     # As for a replay, a contract that has been edited still finds its feed.
     options = RunOptions(dry_run, parameters or {}, replay_quarantine=True, label=feed)
     request = Request.of(session, loaded, settings, run_id, options)
-    with request.session.using(settings.snowflake.role, settings.snowflake.warehouse):
+    with request.using():
         yield request
 
 

@@ -157,6 +157,12 @@ ROWS = (
         "This policy compares keys. Set `idempotency_key`, or remove the policy.",
         lambda contract: not contract.idempotency_key,
     ),
+    Capability(
+        "WAREHOUSE",
+        SUPPORTED,
+        "extensions.snowflake.warehouse",
+        "The contract runs on this warehouse, and not on that of its environment, task or connection.",
+    ),
     Capability("DRY_RUN", WARNING, "dry_run", "Runs check the batch and write nothing. Remove the field to load."),
     Capability(
         "EXPLAIN",
