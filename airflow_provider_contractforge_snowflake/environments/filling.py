@@ -11,23 +11,23 @@ from ..contracts.texts import is_sql, rewrite
 from ..contracts.vocabulary import VARIABLE, TableName
 from ..sql.quoting import literal, new_name, quote
 
+# These are compiled on first use, since DAG parsing seldom needs them.
 _PART = r'(?:[A-Za-z_][\w$]*|"(?:[^"]|"")+")'
 _COMMENT = r"(?:--|//)[^\n\r]*|/\*.*?\*/"
 _STRING = r"'(?:[^'\\]|\\.)*'"
 _QUOTED = r'\$\$.*?\$\$|"[^"]*"'
-_AROUND_VARIABLES = re.compile(rf"{_COMMENT}|{_STRING}|{_QUOTED}|{VARIABLE.pattern}", re.DOTALL)
+_AROUND_VARIABLES = rf"(?s){_COMMENT}|{_STRING}|{_QUOTED}|{VARIABLE.pattern}"
 # What follows a colon is a path into a VARIANT, and is passed over whole.
-_AROUND_NAMES = re.compile(
-    rf"{_COMMENT}|{_STRING}|\$\$.*?\$\$|\{{\{{.*?\}}\}}|[:.]\s*{_PART}"
-    rf"|(?P<first>{_PART})\s*\.\s*(?:(?P<second>{_PART})?\s*\.\s*)?(?P<last>{_PART})|{_PART}",
-    re.DOTALL,
+_AROUND_NAMES = (
+    rf"(?s){_COMMENT}|{_STRING}|\$\$.*?\$\$|\{{\{{.*?\}}\}}|[:.]\s*{_PART}"
+    rf"|(?P<first>{_PART})\s*\.\s*(?:(?P<second>{_PART})?\s*\.\s*)?(?P<last>{_PART})|{_PART}"
 )
 _BEFORE_A_NAME = re.compile(r"(?:\b(?:FROM|JOIN)\s+|[\w$.@])\Z", re.IGNORECASE)
 _AFTER_A_NAME = re.compile(r"[\w$.]")
 
 
 def without_comments(sql: str) -> str:
-    return _AROUND_VARIABLES.sub(lambda found: "" if found[0][0] in "-/" else found[0], sql)
+    return re.sub(_AROUND_VARIABLES, lambda found: "" if found[0][0] in "-/" else found[0], sql)
 
 
 def fill_variables(variables: Mapping[str, Any], data: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def fill_variables(variables: Mapping[str, Any], data: dict[str, Any]) -> dict[s
 
     def fill(path: FieldPath, text: str) -> Any:
         if is_sql(path):
-            return _AROUND_VARIABLES.sub(lambda found: _in_sql(found, variables, path), text)
+            return re.sub(_AROUND_VARIABLES, lambda found: _in_sql(found, variables, path), text)
         if whole := VARIABLE.fullmatch(text):
             return variables.get(whole[1], text)
         return _substitute(text, variables, _as_text)
@@ -94,7 +94,7 @@ def move_names(sql: str, move: Callable[[TableName], TableName]) -> str:
             name = TableName(found["first"], found["second"] or "PUBLIC", found["last"])
         return found[0] if (new := move(name)) == name else spelled(new)
 
-    return _AROUND_NAMES.sub(moved, sql)
+    return re.sub(_AROUND_NAMES, moved, sql)
 
 
 def spelled(name: TableName) -> str:

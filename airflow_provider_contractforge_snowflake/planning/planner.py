@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from ..contracts import Contract, Environment
 from ..contracts.faults import FieldPath, dotted, nearest
@@ -50,21 +52,31 @@ def _apply_table(contract: Contract, environment: Environment) -> tuple[list[Fin
     findings: list[Finding] = []
     used: set[str] = set()
     claimed: set[FieldPath] = set()
-    in_force = [row for row in TABLE if row.when(contract)]
-    for row in in_force:
+    in_force = {number: row for number, row in enumerate(TABLE) if row.when(contract)}
+    claims_by_row: dict[int, dict[FieldPath, FieldPath]] = defaultdict(dict)
+    for path in paths:
+        for number, start in _claims_on(path):
+            claims_by_row[number][path] = start
+    for number, row in in_force.items():
         if row.find:
             # Another row reports SQL that is too broken to inspect.
             with suppress(ContractError):
                 findings += [row.finding(*hit) for hit in row.find(contract, environment)]
-        elif not row.leftover and (claims := {path: start for path in paths if (start := row.claim(path))}):
+        elif not row.leftover and (claims := claims_by_row.get(number)):
             claimed |= claims.keys()
             used.add(row.code)
             findings += [] if row.status is SUPPORTED else [row.finding(next(iter(claims.values())))]
-    leftover_rows = [row for row in in_force if row.leftover]
+    leftover_rows = [row for row in in_force.values() if row.leftover]
     blocked = tuple(f"{finding.field}." for finding in findings if finding.status is UNSUPPORTED)
     unclaimed = [path for path in paths if path not in claimed and not f"{dotted(path)}.".startswith(blocked)]
     findings += [_leftover(path, leftover_rows) for path in unclaimed]
     return list(dict.fromkeys(findings)), used | {finding.code for finding in findings}
+
+
+@lru_cache(maxsize=4096)
+def _claims_on(path: FieldPath) -> list[tuple[int, FieldPath]]:
+    """The rows that claim a field, by their place in the table. A project's contracts set much the same fields."""
+    return [(number, start) for number, row in enumerate(TABLE) if (start := row.claim(path))]
 
 
 def _leftover(path: FieldPath, rows: list[Capability]) -> Finding:

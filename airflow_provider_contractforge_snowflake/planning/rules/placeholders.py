@@ -31,6 +31,8 @@ _EQUIVALENTS = {
 
 def _placeholders(contract: Contract) -> Iterator[tuple[FieldPath, str]]:
     data = contract.to_mapping()
+    if not re.search(r"\{[{%]", str(data)):
+        return
     data["extensions"] = {"snowflake": data.get("extensions", {}).get("snowflake")}
     for path, text in texts_in(data):
         if "{" in text:
