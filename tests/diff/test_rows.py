@@ -85,6 +85,16 @@ def test_an_audit_finds_late_rows_and_copies_and_passes_over_stamps(lab, diff):
     assert {"change": "added", "key": {"ID": "3"}, "before": {}, "after": late} in found["rows"]["examples"]
 
 
+def test_a_load_time_that_a_view_hides_is_no_drift(lab, diff):
+    lab.add((1, "a", 1))
+    lab.sql("CREATE VIEW STAMPED AS SELECT *, SYSDATE() AS LOADED FROM SRC")
+    for table, fields in {"A": {"mode": "overwrite"}, "B": MODES["hash diff"], "C": WATERMARK}.items():
+        stamped = contract(source="LAB.S.STAMPED", target={"table": table}, **fields)
+        lab.sf.run(stamped)
+        found = diff(stamped)
+        assert (found["status"], found["rows"]["not_compared"]) == ("SAME", {"LOADED": "differs in every run"})
+
+
 def test_schema_changes_examples_and_a_stop_of_progress(lab, diff):
     fields = {**UPSERT, **WATERMARK, "transform": {"derive": {"gone": "NULLIF(ID, 1)", "n": "ID * 1.5"}}}
     lab.add(*((key, "a", key) for key in range(1, 7)))

@@ -35,7 +35,7 @@ from ...sources.preparing import read_source
 from ...sql.quoting import Table
 from ..repairs.downstream import downstream_of
 from .privacy import Privacy
-from .rebuild import Rebuild, rehearse
+from .rebuild import Rebuild, plan_rebuild, rehearse
 from .result import Diff
 from .table import TableDiff, schema_changes
 
@@ -133,15 +133,11 @@ class Differ:
             try:
                 plan_contract(contract, environment).require_runnable()
                 run = open_run(request)
-                diff.target, rebuild = (
-                    run.target.dotted,
-                    Rebuild.in_place_of(run, self.options.parameters, self._stand_ins),
-                )
-                read = rebuild.stood_in
+                rebuild = Rebuild.in_place_of(run, self.options.parameters, self._stand_ins)
+                diff.target, read = run.target.dotted, rebuild.stood_in
                 if downstream is None and run.account:
-                    diff.downstream = [
-                        one["table"] for one in downstream_of(run.session, run.store, run.target, run.now())
-                    ]
+                    built_from_it = downstream_of(run.session, run.store, run.target, run.now())
+                    diff.downstream = [one["table"] for one in built_from_it]
                 self._compare(run, rebuild, diff, outcome)
             except ContractForgeError as error:
                 error.reword(safe_message(run, outcome, error))
@@ -179,11 +175,11 @@ class Differ:
         if existing and not run.account:
             diff.next_run = diff.stop = None
             diff.limit("This role finds no evidence to read, so the table's progress and other feeds are not known.")
-        plan = plan_load(rebuild, source, existing, outcome)
+        plan = plan_rebuild(rebuild, source, existing, outcome)
         diff.schema_changes, diff.differs = schema_changes(plan), bool(plan.changes)
         if run.source_kind.consumed:
             diff.limit("A stream gives each change once, so it is not read and no rows are compared.")
-        elif plan.writer is None:
+        elif source.relation is None:
             diff.limit("The source has nothing to read, so no rows are compared.")
         else:
             self._compare_rows(rebuild, plan, diff, outcome)

@@ -11,10 +11,12 @@ from ...context import RunContext
 from ...contracts.execution import Window, parse_moment
 from ...errors import ContractForgeError, TerminalError
 from ...modes import Writer
+from ...runtime.clocks import clock_flags, load_times_in, with_flags
 from ...runtime.execute import execute
-from ...runtime.plan import LoadPlan
+from ...runtime.plan import LoadPlan, plan_load
 from ...runtime.preconditions import require_runnable
 from ...runtime.records import Outcome
+from ...sources.preparing import Prepared
 from ...sql.conditions import TRUE, any_of
 from ...sql.quoting import Table, quote
 from ...sql.schema import NO_COLLATION, column_list
@@ -82,13 +84,22 @@ def _windows(run: RunContext) -> list[tuple[str, str]]:
     return [(moment(block.start), moment(block.end))] if block else []
 
 
+def plan_rebuild(run: Rebuild, source: Prepared, existing: Sequence[Column] | None, outcome: Outcome) -> LoadPlan:
+    """Its profile finds the load times that a view hides. No write depends on them, so it need not plan again."""
+    run.journal.load_times = run.load_times
+    if source.relation and run.source_kind.in_warehouse:
+        source = replace(source, relation=with_flags(source.relation, clock_flags(source.relation, ())))
+    return plan_load(run, source, existing, outcome)
+
+
 def rehearse(plan: LoadPlan, writer: Writer, outcome: Outcome) -> Table:
     """Stage and judge the batch, and write it to a new temporary table of the target's shape. Raises as a run would."""
     run, scratch = plan.run, plan.run.temporary_name("REBUILT")
     run.create_temporary(scratch, f"CREATE TEMPORARY TABLE {scratch} ({column_list(outcome.columns)}) {NO_COLLATION}")
     redirected = replace(writer, run=replace(run, stored=replace(run.stored, target=scratch, state=TargetState())))
-    read_first = plan.watermark.temporary_tables if plan.watermark else []
+    read_first = plan.temporary_tables[: -len(writer.temporary_tables)]
     execute(replace(plan, writer=redirected, temporary_tables=[*read_first, *redirected.temporary_tables]), outcome)
+    run.journal.load_times = load_times_in(run, plan.clock_flags, outcome.report.profile.answers)
     run.session.execute_committed(redirected.statement())
     return scratch
 

@@ -65,7 +65,7 @@ class TableDiff:
             name = pair.source.name
             if existing is not None and pair.target.name not in held:
                 continue
-            if name in relation.stamps:
+            if name in relation.stamps or name in self.run.load_times:
                 left_out[pair.target.name] = "differs in every run"
             elif name in excluded and name not in layout.keys:
                 left_out[pair.target.name] = "is in hash_exclude_columns"
