@@ -127,7 +127,7 @@ class RunContext(Request):
     def for_preview(self) -> RunContext:
         """In an environment that defers, what a step reads changes from one build to the next. So it starts anew."""
         progress = self.progress
-        if not progress.table_has_rows:
+        if progress.starts_over:
             return self
         shared = progress.other_feeds or progress.own_feed.varies
         if not (self.refusal_of_refresh() or self.interval_parameters or shared):

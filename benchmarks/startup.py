@@ -1,4 +1,4 @@
-"""How long the command line takes to start, and to plan one contract and a project of 500."""
+"""How long the command line takes to start, and to plan one contract."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ CASES = {
     "--help": (*COMMAND, "--help"),
     "plan, 1 contract": (*COMMAND, "plan", "one/contracts/t0.ingestion.yaml"),
     "plan, 1 contract with a reference in a project of 500": (*COMMAND, "plan", "many/contracts/t1.ingestion.yaml"),
-    "validate, which plans 500 contracts": (*COMMAND, "validate", "many"),
 }
 REPEATS = 5
 

@@ -91,7 +91,8 @@ def test_sql(text, sf):
 
 
 @pytest.mark.parametrize("text", snippets("yaml"))
-def test_yaml(text, tmp_path, request):
+def test_yaml(text, tmp_path, request, monkeypatch):
+    monkeypatch.setenv("PR_NUMBER", "12")
     file = tmp_path / "snippet.yaml"
     file.write_text(text)
     document = read_document(file)
@@ -117,7 +118,7 @@ def test_yaml(text, tmp_path, request):
 def check_project(document, file):
     files = dict.fromkeys(document["environments"].values(), "adapter: snowflake")
     for step in document["execution_order"]:
-        files |= dict.fromkeys(step["contracts"].values(), f"source: A.B.C\ntarget: {{table: {step['name']}}}")
+        files[step["contract"]] = f"source: A.B.C\ntarget: {{table: {step['name']}}}"
     for path, text in files.items():
         (file.parent / path).parent.mkdir(exist_ok=True)
         (file.parent / path).write_text(text)

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import click
 
 from ..contracts import Environment, load_environment
+from ..environments.placement import evidence_schema
 from ..maintenance.retention import prune_snowflake_evidence
 from .connecting import Account, connection_options
 from .options import environment_option
@@ -19,9 +20,14 @@ def maintenance() -> None:
 
 
 def _located(path: str | None, **names: str | None) -> Environment:
-    data = load_environment(path).to_mapping()
-    given = {key: name for key, name in names.items() if name is not None}
-    return load_environment({**data, "evidence": {**data.get("evidence", {}), **given}})
+    """The names that the command is given are real ones."""
+    environment = load_environment(path)
+    data, placed = (
+        environment.unplaced().to_mapping(),
+        zip(("database", "schema"), evidence_schema(environment), strict=True),
+    )
+    real = {key: name if names[key] is None else names[key] for key, name in placed}
+    return load_environment({**data, "evidence": {**data.get("evidence", {}), **real}})
 
 
 @maintenance.command("ctrl-retention")

@@ -107,7 +107,7 @@ class Assembler:
     def read(self, path: str) -> RawContract:
         """The ingestion file with its connection, its query and its project's plain defaults."""
         document = open_document(path)
-        raw = RawContract(path, spelled_out(dict(document.data)), Origin([Part(document)]))
+        raw = self._raw(path, document)
         if raw.source.get("connection_path"):
             self._add_connection(raw)
         if raw.source.get("query_file") or (fold(raw.source.get("type")) == "sql" and not raw.source.get("query")):
@@ -118,9 +118,11 @@ class Assembler:
         return raw
 
     def read_mapping(self, contract: Mapping[str, Any]) -> RawContract:
-        document = as_document(contract, "contract")
+        return self._raw("", as_document(contract, "contract"))
+
+    def _raw(self, path: str, document: Document) -> RawContract:
         origin = Origin([Part(document)])
-        return RawContract("", self.fill(spelled_out(document.data), origin), origin)
+        return RawContract(path, spelled_out(self.fill(dict(document.data), origin)), origin)
 
     def fill(self, data: dict[str, Any], origin: Origin) -> dict[str, Any]:
         try:

@@ -136,6 +136,11 @@ class Environment(Model):
         """Its file's path or stage URI."""
         return self._origin.uri
 
+    def unplaced(self) -> Environment:
+        """The same settings for names that are real already, and so are neither mapped nor prefixed."""
+        snowflake = self.snowflake.model_copy(update={"databases": {}, "schema_prefix": None, "defer_to": None})
+        return self.model_copy(update={"parameters": self.parameters.model_copy(update={"snowflake": snowflake})})
+
     @property
     def snowflake(self) -> SnowflakeParameters:
         return self.parameters.snowflake

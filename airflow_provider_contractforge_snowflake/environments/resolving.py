@@ -48,6 +48,10 @@ def resolve_contract(
         contract = load_file(path, site.assembler, home.key)
         if not (contract.published_environment or contract.metadata.resolved_for):
             return place_contract(contract, site, built), settings
+    elif environment_key and environment is None:
+        raise ContractError(
+            "environment_key is for a contract's file. Give a mapping or a stage's file an environment."
+        )
     elif not isinstance(contract, Contract):
         raw = Site(None, None, Placement.of(environment)).assembler.read_mapping(contract)
         contract = from_data(raw.data, raw.origin)

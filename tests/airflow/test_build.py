@@ -66,8 +66,11 @@ def test_a_stopped_build_starts_no_further_step(sf, airflow, source, tmp_path):
 def test_tasks_and_their_assets_follow_the_environment(sf, airflow, source, tmp_path):
     project = write_project(tmp_path / "p", CONTRACTS, dev={"schema_prefix": "DEV_", "connection": "other"})
     sf.run(project / "a.ingestion.json")
+    inside = {"b": {"execution_mode": "procedure"}}
     with airflow.dag() as dag:
-        steps = ContractForgeSnowflakeTaskGroup(project=project, environment_key="pr", select="log+").steps
+        steps = ContractForgeSnowflakeTaskGroup(
+            project=project, environment_key="pr", select="log+", step_args=inside
+        ).steps
     assert [asset.uri for task in steps.values() for asset in (*task.inlets, *task.outlets)] == uris(
         "LAB.S.A", "LAB.PR_S.LOG", "LAB.PR_S.LOG", "LAB.PR_S.B"
     )

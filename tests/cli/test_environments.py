@@ -87,6 +87,8 @@ def test_what_an_environment_cannot_place_is_refused(sf, monkeypatch):
         sf.run(contract(target={"table": "T"}), environment=settings(schema_prefix="DEV_"))
     with pytest.raises(ContractError, match="moves the target and not the stream"):
         sf.run(contract(source={"type": "stream", "table": "RAW.S.X"}), environment=settings(databases={"LAB": "D"}))
+    with pytest.raises(ContractError, match="environment_key is for a contract's file"):
+        resolve_contract(contract(), environment_key="dev")
     monkeypatch.setenv("PR", "")
     with pytest.raises(ContractError, match="schema_prefix: needs the environment variable PR"):
         sf.run(contract(), environment=settings(schema_prefix="PR_{{ env:PR }}_"))
@@ -108,6 +110,13 @@ def test_bundles_and_deployments_are_placed_once(sf, tmp_path):
         run_snowflake_contract(contract_uri=published.contract_uri, environment={}, session=sf.connection)
     commands = "\n".join(deploy_snowflake_project(tmp_path, environment_key="dev", dry_run=True).commands)
     assert ('"DEV_CF_RUNTIME"' in commands, '"DEV_CF_TASKS"' in commands, '"CF_' in commands) == (True, True, False)
+
+
+def test_names_that_a_command_is_given_are_real_ones(cli, tmp_path):
+    write_project(tmp_path, {"a": step("X")})
+    retention = ("maintenance", "ctrl-retention", "--retention-days", "30", "-e", "dev")
+    assert '"CONTRACTFORGE"."DEV_CF_EVIDENCE".' in cli(*retention).stdout
+    assert '"CONTRACTFORGE"."MINE".' in cli(*retention, "--schema", "MINE").stdout
 
 
 def test_another_account_or_connection_is_refused_before_any_statement(cli, sf, account, tmp_path):

@@ -99,7 +99,7 @@ class Trial:
 
 def _trial(bench: Bench, procedure: Table) -> Trial:
     """The real runner under a name of its own, so one that is deployed stays as it is."""
-    stage, settings = bench.name(), bench.environment.snowflake.to_mapping()
+    stage, settings = bench.name(), bench.environment.unplaced().snowflake.to_mapping()
     settings |= {"runner_procedure": str(procedure), "runtime_create_database": False, "runtime_create_schema": False}
     settings |= dict.fromkeys(("runtime_database", "runtime_schema", "runtime_wheel_uri"))
     settings |= {"task_database": quote(bench.database), "task_schema": quote(bench.schema)}
