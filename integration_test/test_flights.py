@@ -52,6 +52,24 @@ def test_a_run_with_no_new_files_writes_nothing(sf, contracts):
         assert (name, metrics["rows_written"], metrics["rows_quarantined"]) == (name, 0, 0)
 
 
+def test_the_volume_rule_passes_a_quiet_saturday_and_stops_a_halved_monday(sf):
+    query = f"SELECT * FROM {sf.database}.BRONZE.FLIGHTS WHERE month = 7 AND day = {{{{ param:day }}}}"
+    daily = {
+        "source": {"type": "sql", "name": "daily", "query": query + " AND hour < {{ param:until }}"},
+        "target": {"catalog": sf.database, "schema": "S", "table": "DAILY"},
+        "quality_rules": {"custom": {"usual": {"type": "volume"}}},
+    }
+
+    def load(day, until=24):
+        return sf.run(daily, parameters={"day": day, "until": until, "logical_date": f"2013-07-{day:02}"})
+
+    *_, saturday = (load(day)["metrics"]["quality_results"][0] for day in (1, 6, 8, 13, 20))
+    assert (saturday["status"], len(saturday["expected"])) == ("PASSED", 2)
+    with pytest.raises(QualityError, match="usual: failed"):
+        load(15, until=13)
+    assert load(15)["metrics"]["rows_written"] == 999
+
+
 def test_an_upsert_of_weather_by_local_hour_stops_where_daylight_saving_ends(sf):
     assert sf.rows("SILVER.WEATHER", "COUNT(*)") == [(26_115,)]
     by_local_hour = {

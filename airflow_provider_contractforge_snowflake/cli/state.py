@@ -69,6 +69,8 @@ _add("show", "Show the feeds of CONTRACT's target, and whether its next run woul
 _add("set", "Have CONTRACT go on from the watermark VALUE.", click.argument("value"), *_CHANGING)
 _add("reset", "Forget the progress of CONTRACT, so that its next run reads from the start.", *_CHANGING)
 _add("adopt", "Have CONTRACT go on from the rows that its target has.", *_CHANGING)
+_add("accept-volume", "Let the next load of CONTRACT pass its volume rule, whatever its size.", *_CHANGING)
+_add("reset-volume", "Forget the row counts of CONTRACT, so that its volume rule learns a new level.", *_CHANGING)
 _add(
     "move",
     "Carry the progress of a renamed table over to the target of CONTRACT.",

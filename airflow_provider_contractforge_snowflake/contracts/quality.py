@@ -47,6 +47,19 @@ class MaxRowsRule(CustomRule):
     value: Count
 
 
+class QuarantineRatioRule(CustomRule):
+    """At most this share of the batch goes to quarantine."""
+
+    value: Ratio
+
+
+class VolumeRule(CustomRule):
+    """The batch has between these multiples of the rows that earlier loads had at the same time of the week."""
+
+    min_ratio: Ratio = 0.7
+    max_ratio: float = Field(1.5, ge=1, le=1e6)
+
+
 def _reads_batch(sql: str) -> str:
     if STAGING_TABLE not in sql:
         raise ValueError(f"should read the batch: select the offending rows FROM {STAGING_TABLE}")
@@ -65,7 +78,7 @@ class ForeignRule(CustomRule):
     model_config = ConfigDict(extra="allow")
 
 
-CUSTOM_RULE_TYPES = ("freshness", "max_rows", "sql")
+CUSTOM_RULE_TYPES = ("freshness", "max_quarantine_ratio", "max_rows", "sql", "volume")
 
 
 def _rule_tag(rule: Any) -> str:
@@ -76,6 +89,8 @@ def _rule_tag(rule: Any) -> str:
 AnyCustomRule = Annotated[
     Annotated[FreshnessRule, Tag("<freshness>")]
     | Annotated[MaxRowsRule, Tag("<max_rows>")]
+    | Annotated[QuarantineRatioRule, Tag("<max_quarantine_ratio>")]
+    | Annotated[VolumeRule, Tag("<volume>")]
     | Annotated[SqlRule, Tag("<sql>")]
     | Annotated[ForeignRule, Tag("<other>")],
     Discriminator(_rule_tag),

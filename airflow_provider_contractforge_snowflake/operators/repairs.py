@@ -158,7 +158,8 @@ class ContractForgeSnowflakeQuarantineOperator(ContractOperator):
 class ContractForgeSnowflakeStateOperator(ContractOperator):
     """Shows a contract's progress, or puts it right, and returns the result. A retry changes nothing a second time.
 
-    :param action: `show`, `set`, `reset`, `adopt` or `move`. (templated, as are all below)
+    :param action: `show`, `set`, `reset`, `adopt`, `move`, `accept-volume` or `reset-volume`.
+        (templated, as are all below)
     :param contract: As for the run operator, and so are `contract_uri`, `environment_uri` and `parameters`.
     :param value: For `set`, the watermark.
     :param from_table: For `move`, the target's former name.

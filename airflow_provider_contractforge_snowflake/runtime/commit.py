@@ -9,7 +9,7 @@ from ..errors import ConcurrentRunError
 from ..evidence import EvidenceRows
 from ..modes import Writer
 from ..sql.conditions import TRUE
-from ..state import TargetState
+from ..state import Feed, TargetState
 from ..state.models import TableState
 from ..state.store import TableFacts
 from .clocks import load_times_in
@@ -21,6 +21,7 @@ from .quarantine import note_load, quarantine, settle_dropped, settle_overruled,
 from .records import Outcome, WatermarkReport, change_of, success_rows
 from .redaction import redact_quarantine
 from .starts import with_interval
+from .volume import remember_volume
 from .watermark import shown
 
 
@@ -38,7 +39,8 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
         outcome.write_started = run.now()
         yield
         rows, profile, counts = run.evidence_rows(), outcome.report.profile, outcome.counts
-        state = _record_batch(plan, writer, outcome, rows) if writer else run.state.with_feed(run.feed)
+        feed = remember_volume(run, run.feed, outcome.report.results)
+        state = _record_batch(plan, writer, outcome, rows, feed) if writer else run.state.with_feed(feed)
         if run.progress.starts_over and not run.options.full_refresh:
             settle_dropped(run, rows)
         if extract.record:
@@ -59,10 +61,10 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
         run.session.try_execute(f"DROP TABLE IF EXISTS {stale}")
 
 
-def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: EvidenceRows) -> TargetState:
+def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: EvidenceRows, feed: Feed) -> TargetState:
     """Add the rows that quarantine and the watermark keep of the batch, and give the state that refers to them."""
     run, watermark, profile = plan.run, plan.watermark, outcome.report.profile
-    state, feed = writer.remember(run.state, outcome.counts), run.feed
+    state = writer.remember(run.state, outcome.counts)
     if plan.source.relation is None:
         return state.with_feed(feed)
     if writer.replays:

@@ -19,6 +19,7 @@ from ..sql.rules import Rule, Tally, Verdict, contract_rules, not_null
 from ..sql.schema import LossCheck
 from ..sql.types import Column
 from .freshness import freshness_reference, rules_without_batch, with_earlier_runs
+from .volume import volume_rules
 
 _IMPLIED = "merge_key_not_null"
 _IN_NO_WINDOW = "window_not_null"
@@ -78,8 +79,9 @@ def check_required_columns(run: RunContext, relation: Relation, report: Report) 
 
 
 def check_without_batch(run: RunContext, report: Report) -> None:
-    """A source that has nothing to read can still have gone stale."""
-    results = [(rule, report.add(rule, rule.judge(None, Tally(0, 0)))) for rule in rules_without_batch(run)]
+    """A source that has nothing to read can still have gone stale, or have missed a delivery."""
+    rules = [*rules_without_batch(run), *volume_rules(run)]
+    results = [(rule, report.add(rule, rule.judge(None, Tally(0, 0)))) for rule in rules]
     if reasons := [_reason(one, None) for rule, one in results if one["failed_count"] and rule.effect == "stop"]:
         raise report.stop(run, reasons)
 
@@ -92,6 +94,7 @@ def rules_for(
     as_of = freshness_reference(run, now)
     declared = contract_rules(run.contract, relation, run.fill_sql, now, as_of)
     rules = [_sparing_deletes(run, with_earlier_runs(run, rule, existing, now, as_of), relation) for rule in declared]
+    rules += volume_rules(run)
     rules += run.options.more_rules(run, relation, existing) if run.options.more_rules else ()
     handled = {rule.columns[0] for rule in rules if rule.kind == "not_null" and rule.effect != "warn"}
     rescued = run.contract.on_quality_fail == "quarantine"
@@ -264,4 +267,7 @@ def _reason(result: Mapping[str, Any], counted: str | None) -> str:
         text += f"; it asks for {limit}"
     if samples := result.get("samples"):
         text += f", such as {sample_keys(samples)}"
-    return f"{result['rule_name']}: {text}" + (f" ({result['message']})" if result.get("message") else "")
+    if message := result.get("message"):
+        text += f" ({message})"
+    text += "".join(f"\n    To {effect}:\n      {command}" for effect, command in result.get("repairs", {}).items())
+    return f"{result['rule_name']}: {text}"

@@ -123,18 +123,23 @@ def _of_peer(run: RunContext, columns: Sequence[Column]) -> Start | None:
     return None
 
 
+def covers_interval(run: RunContext) -> bool:
+    """Whether the feed has loaded some of the run's interval."""
+    own = run.interval
+    return own is not None and any(first < own[1] and own[0] < last for first, last in run.feed.covered)
+
+
 def repeats_interval(run: RunContext) -> bool:
     """Whether the run's interval may hold rows that its feed has passed, so that the watermark cannot select them."""
     if run.interval is None:
         return False
-    (start, end), settings, part = run.interval, run.contract.watermark, run.options.slice
+    settings, part = run.contract.watermark, run.options.slice
     assert settings
     if part:
         on_watermark = settings.leads_with(part.column)
     else:
         on_watermark = not any(intervals_not_on(run.contract, settings.columns[0]))
-    covered = any(first < end and start < last for first, last in run.feed.covered)
-    return covered or run.is_backfill or (not on_watermark and run.feed.watermark is not None)
+    return covers_interval(run) or run.is_backfill or (not on_watermark and run.feed.watermark is not None)
 
 
 def with_interval(run: RunContext, feed: Feed) -> Feed:

@@ -8,7 +8,15 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from ..contracts import Contract
-from ..contracts.quality import CustomRule, ExpressionRule, FreshnessRule, MaxRowsRule, SqlRule
+from ..contracts.quality import (
+    CustomRule,
+    ExpressionRule,
+    FreshnessRule,
+    MaxRowsRule,
+    QuarantineRatioRule,
+    SqlRule,
+    VolumeRule,
+)
 from ..errors import SchemaError
 from .conditions import TRUE
 from .fragments import check_query, embed, is_aggregate
@@ -92,7 +100,7 @@ def effect_of(policy: str, severity: str, *, explicit: bool = False, isolates: b
 def contract_rules(
     contract: Contract, relation: Relation, fill: Fill, now: datetime, as_of: datetime
 ) -> Iterator[Rule]:
-    """The contract's rules in the format's order, but for `required_columns`, which needs no rows."""
+    """The contract's rules in the format's order, but for `required_columns` and `volume`, which need no SQL."""
     rules, policy = contract.quality_rules, contract.on_quality_fail
     on_rows, on_batch = effect_of(policy, "quarantine", isolates=True), effect_of(policy, "abort")
     for declared in rules.not_null:
@@ -118,7 +126,8 @@ def contract_rules(
     for expression in rules.expressions:
         yield _expression(expression, fill(expression.expression), contract)
     for name, custom in rules.custom.items():
-        yield _custom(name, custom, policy, relation, fill, now, as_of)
+        if not isinstance(custom, VolumeRule):
+            yield _custom(name, custom, policy, relation, fill, now, as_of)
 
 
 def not_null(declared: str, name: str, effect: Effect) -> Rule:
@@ -155,6 +164,13 @@ def null_ratio(limit: float) -> Callable[[Any, Tally], Verdict]:
     return judge
 
 
+def quarantine_ratio(limit: float) -> Callable[[Any, Tally], Verdict]:
+    def judge(_: Any, tally: Tally) -> Verdict:
+        return null_ratio(limit)(tally.judged - tally.to_write, tally)
+
+    return judge
+
+
 def age_seconds(name: str, type_: DataType, zone: str, now: datetime, as_of: datetime) -> str:
     """An aggregate: the age at `as_of` of the newest value. Both times are UTC; `zone` is that of naive values."""
     if type_.family in ZONED:
@@ -174,14 +190,14 @@ def freshness(max_age_hours: float) -> Callable[[Any, Tally], Verdict]:
     return judge
 
 
-def _weighed(name: str, kind: str, rule: ExpressionRule | CustomRule, policy: str, *, isolates: bool = False) -> Rule:
+def weighed(name: str, kind: str, rule: ExpressionRule | CustomRule, policy: str, *, isolates: bool = False) -> Rule:
     effect = effect_of(policy, rule.severity, explicit="severity" in rule.model_fields_set, isolates=isolates)
     return Rule(name, kind, rule.severity, effect, message=rule.message)
 
 
 def _expression(declared: ExpressionRule, sql: str, contract: Contract) -> Rule:
     aggregate = is_aggregate(sql)
-    rule = _weighed(declared.name, "expression", declared, contract.on_quality_fail, isolates=not aggregate)
+    rule = weighed(declared.name, "expression", declared, contract.on_quality_fail, isolates=not aggregate)
     rule = replace(rule, limit=" ".join(declared.expression.split()))
     if not aggregate:
         return replace(rule, fragment=sql, broken=f"NOT COALESCE({embed(sql)}, FALSE)")
@@ -195,19 +211,22 @@ def _expression(declared: ExpressionRule, sql: str, contract: Contract) -> Rule:
 
 def freshness_rule(name: str, declared: FreshnessRule, policy: str, column: str) -> Rule:
     """The rule without its measure, which is `age_seconds`."""
-    rule, hours = _weighed(name, declared.type, declared, policy), declared.max_age_hours
+    rule, hours = weighed(name, declared.type, declared, policy), declared.max_age_hours
     return replace(rule, columns=(column,), judge=freshness(hours), limit=f"an age of at most {hours:g} hours")
 
 
 def _custom(
     name: str, declared: CustomRule, policy: str, relation: Relation, fill: Fill, now: datetime, as_of: datetime
 ) -> Rule:
-    rule = _weighed(name, declared.type, declared, policy)
+    rule = weighed(name, declared.type, declared, policy)
     if isinstance(declared, FreshnessRule):
         column = relation.resolve(declared.column, f"quality_rules.custom.{name}.column")
         measure = age_seconds(column, relation.type_of(column), declared.timezone, now, as_of)
         return replace(freshness_rule(name, declared, policy, column), measure=measure)
     if isinstance(declared, MaxRowsRule):
         return replace(rule, judge=row_count(None, declared.value), limit=f"at most {declared.value} rows")
+    if isinstance(declared, QuarantineRatioRule):
+        wanted = f"a share of quarantined rows of at most {declared.value:g}"
+        return replace(rule, judge=quarantine_ratio(declared.value), limit=wanted)
     assert isinstance(declared, SqlRule), "the planner stops every other type"
     return replace(rule, query=check_query(fill(declared.sql)))

@@ -103,6 +103,8 @@ class Feed(Stored):
     :param newest_start: The start of the newest of them. A run for an earlier one is a backfill.
     :param quarantined_columns: The type of each column of its quarantined rows.
     :param newest: The newest value, in UTC, that it has read in each column that has a freshness rule.
+    :param counts: The time and the rows of its recent loads, if it has a volume rule. See `state.counts`.
+    :param any_volume: Its next load passes that rule whatever its size.
     :param quarantined_stamps: Those of them that tell of the run and not of the row.
     :param quarantined_partly: Those of them that some of the rows lack.
     """
@@ -129,6 +131,8 @@ class Feed(Stored):
     quarantined_partly: list[str] = []
     pipe: PipeState | None = None
     newest: dict[str, str] = {}
+    counts: list[tuple[int, int | None]] = []
+    any_volume: bool = False
 
     def restarted(self, commit: int) -> Feed:
         """The same feed with no progress, whose first commit this will be."""

@@ -10,6 +10,7 @@ from typing import Any
 from ...context import RunContext, open_run
 from ...contracts import ContractLike, EnvironmentLike
 from ...errors import ContractError, StateError
+from ...runtime import volume
 from ...runtime.preconditions import require_accounted, require_runnable
 from ...runtime.starts import given_start, ordered_by
 from ...runtime.watermark import shown
@@ -28,7 +29,7 @@ from .ledgers import adopt_files, files_loaded_until
 from .moving import move, open_for_move
 from .opening import request_of
 
-ACTIONS = ("show", "set", "reset", "adopt", "move")
+ACTIONS = ("show", "set", "reset", "adopt", "move", volume.ACCEPT, volume.RESET)
 
 
 def manage_snowflake_state(
@@ -46,7 +47,7 @@ def manage_snowflake_state(
 ) -> dict[str, Any]:
     """Show or change what is on record of a contract's progress. No row of the target changes.
 
-    :param action: `show`, `set`, `reset`, `adopt` or `move`.
+    :param action: `show`, `set`, `reset`, `adopt`, `move`, `accept-volume` or `reset-volume`.
     :param value: For `set`, the watermark, as a JSON list in text if it has several columns. For files, a time.
     :param from_table: For `move`, the target's former name.
     :param feed: The feed of a contract that has no name. `reset` also takes that of another contract of the target.
@@ -67,6 +68,8 @@ def manage_snowflake_state(
             "set": partial(_set, str(value)),
             "reset": _reset,
             "adopt": _adopt,
+            volume.ACCEPT: partial(_change_volume, any_volume=True),
+            volume.RESET: partial(_change_volume, counts=[], any_volume=False),
         }
         return commit_command(f"state {action}", partial(open_run, request), decisions[action])
 
@@ -200,6 +203,14 @@ def _reset(run: RunContext) -> Change:
             restarted = restarted.giving_up(span if feed is own else None, run.stored.next_commit)
         state = state.with_feed(restarted)
     return _change(run, state.but(table=_with(run, restarted).table), restarted)
+
+
+def _change_volume(run: RunContext, **changes: object) -> Change:
+    # The feed as it is stored, or this would accept an edit of the contract too.
+    feed = next((feed for feed in run.state.feeds if feed.id == run.progress.own_feed.id), None)
+    if feed is None:
+        raise StateError(f"This contract has not loaded {run.target.dotted}, so no volume is on record.")
+    return _change(run, run.state.with_feed(feed.but(**changes)), feed)
 
 
 def _adopt(run: RunContext) -> Change:

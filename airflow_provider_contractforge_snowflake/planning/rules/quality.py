@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...contracts import Contract, Environment
 from ...contracts.faults import suggestion
-from ...contracts.quality import CUSTOM_RULE_TYPES, ForeignRule
+from ...contracts.quality import CUSTOM_RULE_TYPES, ForeignRule, QuarantineRatioRule
 from ...sql.fragments import is_aggregate
 from ..capability import SUPPORTED, UNSUPPORTED, WARNING, Capability, Hits, no_effect
 
@@ -24,6 +24,12 @@ def _unisolable_rules(contract: Contract, _: Environment) -> Hits:
             yield f"quality_rules.expressions[{index}]", ""
     for name, rule in contract.quality_rules.custom.items():
         if rule.severity == "quarantine":
+            yield f"quality_rules.custom.{name}", ""
+
+
+def _idle_ratios(contract: Contract, _: Environment) -> Hits:
+    for name, rule in contract.quality_rules.custom.items():
+        if isinstance(rule, QuarantineRatioRule) and contract.on_quality_fail != "quarantine":
             yield f"quality_rules.custom.{name}", ""
 
 
@@ -49,8 +55,8 @@ ROWS = (
     Capability(
         "CUSTOM_RULES",
         SUPPORTED,
-        "quality_rules.custom.*.{type,severity,message,column,max_age_hours,timezone,value,sql}",
-        "The types `freshness`, `max_rows` and `sql` judge the batch as a whole.",
+        "quality_rules.custom.*.{type,severity,message,column,max_age_hours,timezone,value,sql,min_ratio,max_ratio}",
+        "The types `freshness`, `max_rows`, `max_quarantine_ratio`, `volume` and `sql` judge the batch as a whole.",
     ),
     Capability(
         "CUSTOM_RULE_UNSUPPORTED",
@@ -82,6 +88,13 @@ ROWS = (
         "A rule on the whole batch has no rows to quarantine, so its failure is only recorded. To stop the run, "
         "give it `severity: abort`.",
         find=_unisolable_rules,
+    ),
+    Capability(
+        "NOTHING_IS_QUARANTINED",
+        WARNING,
+        "quality_rules.custom",
+        "`max_quarantine_ratio` always passes, since no row is quarantined. Set `on_quality_fail: quarantine`.",
+        find=_idle_ratios,
     ),
     Capability(
         "DATA_METRIC_FUNCTIONS",
