@@ -48,7 +48,7 @@ def deploy_continuous(contract: Any, environment: Any, account: Account, as_json
 @connection_options
 @json_option
 def reconcile_pipes(environment: str | None, target_table: str | None, account: Account, as_json: bool) -> None:
-    """Record the files that pipes have loaded. Fails if a pipe is not running or has rejected a file."""
+    """Record the files that pipes have loaded. Fails if a pipe is not running, or a file was rejected or rewritten."""
     settings = load_environment(environment)
     with account.connect() as session:
         pipes = reconcile_snowflake_pipe_evidence(session=session, environment=settings, target_table=target_table)
@@ -61,7 +61,9 @@ def reconcile_pipes(environment: str | None, target_table: str | None, account: 
     else:
         say("No pipe is deployed.")
     troubles = [
-        f"{pipe.pipe} is {pipe.state}" + (f" and has rejected {', '.join(pipe.failed_files)}" if pipe.failed else "")
+        f"{pipe.pipe} is {pipe.state}"
+        + (f" and has rejected {', '.join(pipe.failed_files)}" if pipe.failed else "")
+        + "".join(f". {name} was rewritten, and its new rows were ignored or added" for name in pipe.rewritten_files)
         for pipe in pipes
         if not pipe.healthy
     ]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -16,7 +17,16 @@ from typing import Any, Literal
 
 from ..context import open_run
 from ..contracts import Contract, Environment, Source
-from ..errors import ConcurrentRunError, ContractError, ContractForgeError, SchemaError, SourceError, StateError
+from ..errors import (
+    ConcurrentRunError,
+    ContractError,
+    ContractForgeError,
+    Message,
+    SchemaError,
+    SourceError,
+    StateError,
+    option,
+)
 from ..evidence import EvidenceRows
 from ..reconciliation.pipes import HISTORY_DAYS, pipe_status, record_pipe, recorded_files, show_pipe, show_pipes
 from ..request import Request, RunOptions
@@ -26,11 +36,14 @@ from ..session import Session
 from ..sources.files.delimited import read_delimited
 from ..sources.files.landing import Landing
 from ..sources.files.ledger import new_files, record_files
+from ..sources.files.partitions import partition_fields
 from ..sources.files.places import File, find_place, list_files
 from ..sources.files.reading import settle_format
 from ..sql.file_options import FileOptions, declared_schema, options_of
-from ..sql.pipes import pipe_copy, unfit_options
+from ..sql.files import record_keys
+from ..sql.pipes import pipe_copy, refuse_rounding, unfit_options
 from ..sql.quoting import Table, literal, new_name
+from ..sql.types import Column
 from ..state import Feed
 from ..state.fingerprints import digest
 from ..state.models import PipeState
@@ -38,6 +51,7 @@ from .credentials import public_contract
 
 Unrecorded = Literal["loaded", "new"]
 _ID_LENGTH = 8
+_SAMPLED_FILES = 100
 
 
 class _Files:
@@ -75,7 +89,7 @@ class _Files:
             raise ContractError(f"The file format of {self.place.shown} sets {unfit[0]}, which a pipe cannot uphold.")
         return options
 
-    def definition(self) -> tuple[str, str]:
+    def definition(self, keys: Collection[str] = ()) -> tuple[str, str]:
         """What comes before a pipe's comment, and its COPY."""
         source, location = self.run.contract.source, f"{self.place.stage}/{self.folder}"
         head = "AUTO_INGEST = TRUE"
@@ -83,25 +97,59 @@ class _Files:
             is_topic = queue.startswith("arn:")
             head += f" AWS_SNS_TOPIC = {literal(queue)}" if is_topic else f" INTEGRATION = {literal(new_name(queue))}"
         options = self.settled_options()
-        return head, pipe_copy(self.run.target, self.columns or (), location, source.data_format or "", options)
+        return head, pipe_copy(self.run.target, self.columns or (), location, source.data_format or "", options, keys)
 
     def staged_at(self) -> dict[str, datetime]:
         listed = self.run.session.execute(f"LIST {literal(f'{self.place.stage}/{self.folder}')}").records
         return {row["name"]: parsedate_to_datetime(row["last_modified"]) for row in listed}
 
-    def require_csv_columns(self) -> None:
-        """A run loads NULL for a column that the files lack, while a pipe may reject every such file."""
-        run = self.run
-        if run.contract.source.data_format != "csv" or not (files := list_files(run, self.place, self.options)[0]):
-            return
-        times, names = self.staged_at(), [column.name for column in self.columns or ()]
-        newest = max(files, key=lambda file: (times.get(file.name, datetime.min.replace(tzinfo=UTC)), file.name))
+    def newest(self, count: int) -> Landing:
+        """The files that were staged last, which those to come will be most like."""
+        run, files, times = self.run, list_files(self.run, self.place, self.options)[0], self.staged_at()
+        files.sort(key=lambda file: (times.get(file.name, datetime.min.replace(tzinfo=UTC)), file.name))
+        return Landing(run, self.place, files[-count:], run.contract.source.data_format or "", self.settled_options())
+
+    def require_fit(self) -> None:
+        """Refuse what a run would load and a pipe would not, as far as that is known before the table exists."""
+        run, landing = self.run, self.newest(_SAMPLED_FILES)
+        declared = [Column(new_name(name), type_) for name, type_ in declared_schema(run.contract.source).items()]
+        columns = self.columns or declared
+        if folders := partition_fields(landing, {column.name.upper(): column.type for column in columns}):
+            raise SchemaError(
+                f"A pipe does not fill {folders[0].name} from the name of a partition folder. Set ",
+                option("partition_columns", False),
+                ", and keep each file's path with metadata_columns if its format allows.",
+            )
+        if landing.data_format == "csv":
+            refuse_rounding(run.target, columns, landing.options)
+
+    def keys(self) -> list[str]:
+        """How the files spell their fields. A COPY cannot look a field up in any letter case."""
+        landing = self.newest(_SAMPLED_FILES)
+        if landing.data_format == "csv" or landing.options.by_name is False or not landing.files:
+            return []
         try:
-            records = read_delimited(Landing(run, self.place, [newest], "csv", self.settled_options()), (), names)
+            landing.fill()
+            return [key for key, _ in self.run.session.execute(record_keys(landing.table)).rows]
+        finally:
+            self.run.drop_temporary()
+
+    def require_plain_csv(self) -> None:
+        """A run finds a file's dialect and header, and loads NULL for a missing column. A pipe does neither."""
+        run, landing = self.run, self.newest(1)
+        if landing.data_format != "csv" or not landing.files:
+            return
+        try:
+            present = {one.name.upper() for one in read_delimited(landing, (), ()).fields}
         finally:
             run.drop_temporary()
-        present = {one.name.upper() for one in records.fields}
-        if present and (lacking := [name for name in names if name.upper() not in present]):
+        newest = landing.files[0]
+        if found := landing.dialects.get(newest):
+            declared = (Message(" ", option(name, value), ".") for name, value in found.items())
+            raise SchemaError(f"A pipe does not find out how {newest.name} is written. Set", *declared)
+        if landing.title_rows:
+            raise SchemaError(f"{newest.name} has a title above its header, which a pipe cannot pass over.")
+        if present and (lacking := [one.name for one in self.columns or () if one.name.upper() not in present]):
             raise SchemaError(
                 f"A CSV pipe needs every column of {run.target.dotted} in each file, and {newest.name} lacks "
                 f"{', '.join(lacking)}. Stage a file that has them all, or let the pipe fill a table of its own."
@@ -157,6 +205,7 @@ class Pipe:
             return files.pipe
         if any(not file.path.startswith(files.folder) for file in files.outside_ledger()[1]):
             raise ContractError(f"{files.place.shown} is one file, and a pipe watches a folder.")
+        files.require_fit()
         self._retire(files)
         try:
             return self._start()
@@ -212,8 +261,8 @@ class Pipe:
         files = self._read()
         if files.columns is None:
             raise SourceError(f"A pipe needs {files.run.target.dotted}. Create it, or stage a file to make it from.")
-        (head, copy), pipe = files.definition(), files.pipe
-        files.require_csv_columns()
+        (head, copy), pipe = files.definition(files.keys()), files.pipe
+        files.require_plain_csv()
         self._note(files)
         try:
             self._send(f"CREATE PIPE {pipe}\n{head}\nAS {copy}")

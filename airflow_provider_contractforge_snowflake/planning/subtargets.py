@@ -51,7 +51,10 @@ def snowpipe_obstacles(contract: Contract) -> list[str]:
     unfit = []
     # Another row of the planner reports options that cannot be read.
     with suppress(ContractError):
-        unfit = unfit_options(FileOptions.of(options_of(source)), source.data_format or "")
+        options = FileOptions.of(options_of(source))
+        unfit = unfit_options(options, source.data_format or "")
+        # Only a file's own schema tells a date from a number.
+        obstacles["Avro without by_name: false"] = source.data_format == "avro" and options.by_name is not False
     return [name for name, present in obstacles.items() if present] + [f"the option {name}" for name in unfit]
 
 

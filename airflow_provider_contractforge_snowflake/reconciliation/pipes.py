@@ -15,11 +15,12 @@ from ..session import Session, query_tag
 from ..sql.quoting import Table, literal, quote
 from ..sql.types import DataType, as_text
 from ..state.fingerprints import digest
-from ..state.models import PipeState
+from ..state.models import Feed, PipeState
 from ..state.store import states_with_pipes
 from ..version import __version__
 from .history import in_utc
 from .ledger import Entry, Ledger
+from .rewritten import rewritten_files
 from .runs import plain
 
 TRIGGER = "snowpipe"
@@ -41,6 +42,7 @@ class PipeLoads:
     :param pending: The files that are queued or being loaded.
     :param recorded: The files whose evidence was new or has changed.
     :param failed_files: The first few of the `failed` files, whose rows are not all in the table.
+    :param rewritten_files: The first few files that the pipe loaded twice, or that changed after it loaded them.
     """
 
     pipe: str
@@ -53,10 +55,11 @@ class PipeLoads:
     recorded: int = 0
     failed: int = 0
     failed_files: list[str] = field(default_factory=list)
+    rewritten_files: list[str] = field(default_factory=list)
 
     @property
     def healthy(self) -> bool:
-        return self.state == RUNNING and not self.failed
+        return self.state == RUNNING and not self.failed and not self.rewritten_files
 
 
 def reconcile_snowflake_pipe_evidence(
@@ -73,14 +76,14 @@ def reconcile_snowflake_pipe_evidence(
         store = EvidenceStore.find(snowflake, settings)
         store.require_readable(snowflake)
         deployed = [
-            (Table.parse(target), feed.pipe)
+            (Table.parse(target), feed, feed.pipe)
             for target, state in states_with_pipes(snowflake, store).items()
             for feed in state.feeds
             if feed.pipe and plain(target).upper() == plain(target_table or target).upper()
         ]
         if target_table and not deployed:
             raise StateError(f"No pipe is deployed for {target_table}. Give it as database.schema.table.")
-        return [record_pipe(snowflake, store, target, pipe) for target, pipe in deployed]
+        return [record_pipe(snowflake, store, target, pipe, feed) for target, feed, pipe in deployed]
 
 
 def show_pipes(session: Session, beside: Table) -> list[dict[str, Any]]:
@@ -101,9 +104,12 @@ def pipe_status(session: Session, pipe: Table) -> tuple[str, int]:
     return status["executionState"], int(status.get("pendingFileCount") or 0)
 
 
-def record_pipe(session: Session, store: EvidenceStore, target: Table, deployed: PipeState) -> PipeLoads:
+def record_pipe(
+    session: Session, store: EvidenceStore, target: Table, deployed: PipeState, feed: Feed | None = None
+) -> PipeLoads:
+    """With the pipe's `feed`, this also looks for files that were rewritten."""
     pipe = target.sibling(deployed.name)
-    if show_pipe(session, pipe) is None:
+    if (shown := show_pipe(session, pipe)) is None:
         return PipeLoads(pipe.dotted, target.dotted, "MISSING")
     # The status takes MONITOR, without which the history would not name the pipe and so would seem empty.
     state, pending = pipe_status(session, pipe)
@@ -123,6 +129,8 @@ def record_pipe(session: Session, store: EvidenceStore, target: Table, deployed:
     for ledger, entries in ((_FILES, files), (_BYTES, billed)) if done else ():
         recorded |= _store(session, store, ledger, history[0]["now"], entries)
     failed = [row["file_name"] for row in done.values() if row["status"].lower() not in _STATUSES]
+    loads = [row for row in done.values() if row["status"].lower() == "loaded"]
+    rewritten = rewritten_files(session, store, target, feed, shown, loads) if feed else []
     return PipeLoads(
         pipe.dotted,
         target.dotted,
@@ -134,6 +142,7 @@ def record_pipe(session: Session, store: EvidenceStore, target: Table, deployed:
         recorded=len(recorded),
         failed=len(failed),
         failed_files=failed[:_SHOWN_FILES],
+        rewritten_files=rewritten[:_SHOWN_FILES],
     )
 
 

@@ -7,7 +7,7 @@ from datetime import date
 
 from .file_options import FileOptions
 from .files import FILE, head_layout, heads
-from .quoting import Table
+from .quoting import Table, literal
 from .types import DataType, as_text, from_text
 
 # GET cannot read an external stage, so the file is read as text in an encoding that has a character for each byte.
@@ -16,6 +16,7 @@ _AS_TEXT = {"record_delimiter": "0x16", "encoding": "ISO88591", "replace_invalid
 _LONGEST_SCHEMA = 2_000_000
 HEAD_LAYOUT = head_layout(8, _LONGEST_SCHEMA)
 SCHEMA_KEY = "avro.schema"
+OUT_OF_RANGE = "__CF_OUT_OF_RANGE"
 
 _EPOCH = date(1970, 1, 1)
 _FIRST_DAY, _LAST_DAY = (date.min - _EPOCH).days, (date.max - _EPOCH).days
@@ -25,10 +26,20 @@ _NTZ, _TZ = DataType.parse("TIMESTAMP_NTZ"), DataType.parse("TIMESTAMP_TZ")
 
 @dataclass(frozen=True)
 class Stored:
-    """A field's type. With a `scale`, the file holds a count: of 10 ** -scale seconds or units, or else of days."""
+    """A field's type. With a `scale`, the file holds a count: of 10 ** -scale seconds or units, or else of days.
+
+    :param members: The fields of a record that need converting.
+    :param items: The type of an array's items, if they need it.
+    """
 
     type: DataType | None
     scale: int | None = None
+    members: tuple[tuple[str, Stored], ...] = ()
+    items: Stored | None = None
+
+    @property
+    def needs_converting(self) -> bool:
+        return self.scale is not None or bool(self.members or self.items)
 
 
 def head_format(options: FileOptions) -> str:
@@ -47,6 +58,8 @@ def converted(variant: str, digits: str, stored: Stored) -> str:
 
     :param digits: `magnitude` of the same value.
     """
+    if stored.members or stored.items:
+        return _nested(variant, stored, 1)
     if stored.type is None or stored.scale is None:
         return variant
     family, scale = stored.type.family, stored.scale
@@ -63,6 +76,22 @@ def converted(variant: str, digits: str, stored: Stored) -> str:
         if family == _TZ.family:
             value = from_text(f"{as_text(value, _NTZ)} || ' +00:00'", _TZ)
     return f"COALESCE(TO_VARIANT({value}), IFF(TYPEOF({variant}) = 'INTEGER', NULL, {variant}))"
+
+
+def _nested(variant: str, stored: Stored, depth: int) -> str:
+    """A value inside a record or an array that cannot be converted becomes the text `OUT_OF_RANGE`."""
+    if stored.items:
+        item = f"__CF_E{depth}"
+        items = f"TRANSFORM(AS_ARRAY({variant}), {item} VARIANT -> {_nested(item, stored.items, depth + 1)})"
+        return f"IFF(IS_ARRAY({variant}), TO_VARIANT({items}), {variant})"
+    if stored.members:
+        record = f"AS_OBJECT({variant})"
+        for name, member in stored.members:
+            value = _nested(f"GET({variant}, {literal(name)})", member, depth)
+            record = f"OBJECT_INSERT({record}, {literal(name)}, {value}, TRUE)"
+        return f"IFF(IS_OBJECT({variant}), TO_VARIANT({record}), {variant})"
+    value = f"COALESCE({converted(variant, magnitude(variant), stored)}, TO_VARIANT('{OUT_OF_RANGE}'))"
+    return f"IFF(STRIP_NULL_VALUE({variant}) IS NULL, {variant}, {value})"
 
 
 def _count(variant: str, lowest: int, beyond: int) -> str:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 
-from ..errors import SchemaError
+from ..errors import SchemaError, option
 from .conversions import TEMPORAL
 from .file_options import FileOptions
-from .quoting import Names, Table, literal, quote, quote_all
+from .pipe_fields import field_values
+from .quoting import Names, Table, literal, quote_all
 from .types import Column
 
 _UPHELD = """
-    stage pattern partition_columns null_values by_name infer_schema type compression replace_invalid_characters
+    stage pattern partition_columns allow_rounding
+    null_values by_name infer_schema type compression replace_invalid_characters
     delimiter record_delimiter quote escape escape_unenclosed_field encoding trim_space multi_line empty_as_null
     strip_outer_array strip_null_values allow_duplicate binary_as_text use_vectorized_scanner
 """
 _PAYLOAD = "PAYLOAD"
+# Folders and files that are not hidden, as far as a pattern can tell.
+_FOLDERS, _FILE = "/?(([^._/][^/]*|_[^/]*=[^/]*)/)*", "[^./][^/]*"
 
 
 def unfit_options(options: FileOptions, data_format: str) -> list[str]:
@@ -31,42 +36,57 @@ def unfit_options(options: FileOptions, data_format: str) -> list[str]:
     return ["columns" if name == "expressions" else name for name in names]
 
 
-def pipe_copy(target: Table, columns: Sequence[Column], folder: str, data_format: str, options: FileOptions) -> str:
-    """A file with any error is left out whole, so that it can be corrected and loaded later."""
-    names = Names(column.name for column in columns)
-    metadata = {names.find(name) or name: f"METADATA${kind.upper()}" for name, kind in options.metadata_columns.items()}
-    file_format = options.format_clause(data_format, for_pipe=True)
-    payload = names.find(_PAYLOAD)
-    matching = []
-    if data_format != "csv" and not options.by_name and (payload or options.by_name is False):
-        if not payload or (options.by_name is None and len(columns) > 1 + len(metadata)):
-            raise SchemaError(
-                f"Say how a record meets the columns of {target.dotted}: source.options.by_name: true matches its "
-                f"fields by name, and false puts it whole into the column {_PAYLOAD}, which must exist."
-            )
-        values = {payload: "$1", **metadata}
-        lines = [
-            f"COPY INTO {target} ({quote_all(values)})",
-            f"FROM (SELECT {', '.join(values.values())} FROM {literal(folder)})",
-        ]
+def pipe_copy(
+    target: Table,
+    columns: Sequence[Column],
+    folder: str,
+    data_format: str,
+    options: FileOptions,
+    keys: Collection[str] = (),
+) -> str:
+    """A file with any error is left out whole, so that it can be corrected and loaded later.
+
+    :param keys: How the files spell their fields.
+    """
+    file_format = f"FILE_FORMAT = ({options.format_clause(data_format, for_pipe=True)})"
+    # The pattern may be shown the pipe's own folder too, whose name may be a hidden one.
+    own = re.sub(r"[^\w/]", ".", folder.partition("/")[2])
+    chosen = f"{f'((.*/)?{own})?' if own else ''}{_FOLDERS}({options.pattern or _FILE})"
+    pattern = f"PATTERN = {literal(chosen)}"
+    if data_format == "csv":
+        refuse_rounding(target, columns, options)
+        lines = [f"COPY INTO {target}", f"FROM {literal(folder)}", pattern, file_format]
+        lines.append("MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE")
     else:
-        if data_format == "avro":
-            _refuse_logical_types(target, [column for column in columns if column.name not in metadata])
-        included = ", ".join(f"{quote(name)} = {value}" for name, value in metadata.items())
-        lines = [f"COPY INTO {target}", f"FROM {literal(folder)}"]
-        matching = ["MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"]
-        if included:
-            matching.append(f"INCLUDE_METADATA = ({included})")
-    lines += [f"PATTERN = {literal(f'(.*/)?({options.pattern})')}"] if options.pattern else []
-    lines += [f"FILE_FORMAT = ({file_format})", *matching]
+        values = _values(target, columns, options, keys)
+        select = f"FROM (SELECT {', '.join(values.values())} FROM {literal(folder)})"
+        lines = [f"COPY INTO {target} ({quote_all(values)})", select, pattern, file_format]
     return "\n".join([*lines, "ON_ERROR = SKIP_FILE TRUNCATECOLUMNS = FALSE"])
 
 
-def _refuse_logical_types(target: Table, columns: Sequence[Column]) -> None:
-    for column in columns:
-        if column.type.family in TEMPORAL or (column.type.family == "NUMBER" and column.type.scale):
-            raise SchemaError(
-                f"Avro stores dates, times and decimals as counts and bytes, which a pipe cannot convert for the "
-                f"column {column.name} of {target.dotted}. Load these files by runs, or keep each record whole with "
-                "source.options.by_name: false."
-            )
+def _values(target: Table, columns: Sequence[Column], options: FileOptions, keys: Collection[str]) -> dict[str, str]:
+    names = Names(column.name for column in columns)
+    metadata = {names.find(name) or name: f"METADATA${kind.upper()}" for name, kind in options.metadata_columns.items()}
+    payload = names.find(_PAYLOAD)
+    fields = [column for column in columns if column.name not in metadata and not column.generated]
+    if fields and (options.by_name or (options.by_name is None and not payload)):
+        return field_values(fields, keys, options.null_values) | metadata
+    if not payload or (options.by_name is None and len(columns) > 1 + len(metadata)):
+        raise SchemaError(
+            f"Say how a record meets the columns of {target.dotted}: source.options.by_name: true matches its "
+            f"fields by name, and false puts it whole into the column {_PAYLOAD}, which must exist."
+        )
+    return {payload: "$1", **metadata}
+
+
+def refuse_rounding(target: Table, columns: Sequence[Column], options: FileOptions) -> None:
+    """A COPY that matches a header takes no SQL that could check a value."""
+    rounding = [column for column in columns if column.type.family in ("NUMBER", "FLOAT", *TEMPORAL)]
+    if rounding and not options.allow_rounding:
+        raise SchemaError(
+            f"A CSV pipe would round values to the {rounding[0].type} of {rounding[0].name} in {target.dotted} "
+            "unnoticed. Let it fill text columns, and convert them in a contract that reads a stream on that table. "
+            "If the files never hold more than their columns do, set ",
+            option("allow_rounding", True),
+            ".",
+        )

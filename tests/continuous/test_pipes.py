@@ -1,6 +1,9 @@
 import io
 import json
-from datetime import timedelta
+import os
+import time
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 import yaml
@@ -31,7 +34,10 @@ SOURCE = {"type": "incremental_files", "path": "@LAB.S.ST/in/", "format": "csv",
 
 def by_run(source=None, **fields):
     reviewed = {"reviewed": ["INCREMENTAL_FILES", "SNOWPIPE", "PREFERRED_EXECUTION"]}
-    return contract(source={**SOURCE, "name": "feed", **(source or {})}, extensions={"snowflake": reviewed}, **fields)
+    source = {**SOURCE, "name": "feed", **(source or {})}
+    if source["format"] == "csv":
+        source["options"] = {"allow_rounding": True, **source.get("options", {})}
+    return contract(source=source, extensions={"snowflake": reviewed}, **fields)
 
 
 def piped(source=None, **fields):
@@ -215,6 +221,7 @@ def test_json_from_a_bucket(sf, tmp_path, by_name, value):
         ({"path": "s3://lake/in/"}, {}, "named stage"),
         ({"path": "@~/in/"}, {}, "named stage"),
         ({"path": "@LAB.S.ST/{{ param:day }}/"}, {}, "parameters"),
+        ({"format": "avro", "read": {}}, {}, "Avro without by_name: false"),
         ({"options": {"skip_rows": 2}}, {}, "the option skip_rows"),
         ({"options": {"header": False}}, {}, "the option header"),
         ({"options": {"on_changed_file": "reload"}}, {}, "the option on_changed_file"),
@@ -239,8 +246,64 @@ def test_a_csv_pipe_needs_files_with_every_column_of_its_table(lab):
     assert lab.sf.sql("SHOW TABLES LIKE 'CF_LANDING%' IN ACCOUNT") == []
 
 
-def test_a_pipe_does_not_take_avro_counts_for_times(sf):
-    sf.sql("CREATE STAGE ST", "CREATE TABLE T (ID INT, TS TIMESTAMP_NTZ)")
-    with pytest.raises(SchemaError, match=r"Avro.*TS"):
-        deploy_snowflake_continuous(piped({"format": "avro", "read": {}}), session=sf.connection)
-    assert sf.sql("SHOW PIPES") == []
+def test_a_csv_pipe_that_would_load_other_values_than_a_run_is_refused(lab):
+    with pytest.raises(SchemaError, match=r"round values to the NUMBER\(38,0\) of ID.*allow_rounding"):
+        lab.deploy(piped({"options": {"allow_rounding": False}}))
+    lab.put("2.csv", "id;v\n2;x\n")
+    with pytest.raises(SchemaError, match=r"2\.csv is written. Set source.options.delimiter: ';'"):
+        lab.deploy()
+    lab.put("day=1/3.csv", "id,v\n3,x\n")
+    with pytest.raises(SchemaError, match=r"does not fill DAY.*partition_columns"):
+        lab.deploy()
+    assert lab.sf.sql("SHOW PIPES") == []
+
+
+def test_a_pipe_rejects_a_record_that_it_would_change(sf):
+    lab = Lab(sf)
+    sf.sql(
+        "CREATE TABLE T (ORDERID INT, AMOUNT NUMBER(5,1), RATIO FLOAT, DAY DATE, TS TIMESTAMP_NTZ(0), Z TIMESTAMP_TZ)"
+    )
+    lab.put("first.json", '{"orderId": 1}')
+    lab.deploy(piped({"format": "json", "read": {}, "options": {"null_values": ["NA"]}}))
+    bad = [{"amount": 1.55}, {"amount": "1.55e0"}, {"orderId": "007"}, {"ratio": 2**53 + 1}, {"note": None}]
+    bad += [{"day": "2024-01-02 03:04"}, {"day": "01/02/2024"}, {"ts": "2024-01-02T03:04:05Z"}]
+    bad += [{"ts": "2024-01-02 03:04:05.6"}, {"z": "2024-01-02 03:04:05"}]
+    for number, record in enumerate(bad):
+        lab.put(f"{number}.json", json.dumps(record))
+    lab.put("_temporary/a.json", '{"orderId": 9}')
+    good = {"orderId": 2, "AMOUNT": "1.50", "ratio": 0.1 + 0.2, "day": "2024-01-02", "ts": "2024-01-02 03:04:05"}
+    records = [{**good, "z": "2024-01-02T03:04:05Z"}, {"orderId": 3, "amount": "NA", "z": None}]
+    lab.put("good.json", json.dumps(records))
+    eventually(lambda: lab.reconcile().files == len(bad) + 1)
+    moment = datetime(2024, 1, 2, 3, 4, 5)
+    typed = (2, Decimal("1.5"), 0.1 + 0.2, date(2024, 1, 2), moment, moment.replace(tzinfo=UTC))
+    assert sf.rows() == [(1, *[None] * 5), typed, (3, *[None] * 5)]
+    errors = str(sf.evidence("streams", "error_message"))
+    assert ("AMOUNT does not fit NUMBER(5,1)" in errors, "a field that the table lacks" in errors) == (True, True)
+
+
+def test_rewritten_files_are_reported(sf, tmp_path):
+    sf.server.buckets["s3://lake"] = tmp_path
+    (tmp_path / "in").mkdir()
+    lab = Lab(sf)
+    sf.sql("CREATE OR REPLACE STAGE ST URL = 's3://lake/'")
+
+    def write(name, number):
+        (tmp_path / "in" / name).write_text(f"id,v\n{number},x\n")
+
+    write("a.csv", 1)
+    lab.deploy()
+    write("b.csv", 2)
+    write("c.csv", 3)
+    eventually(lambda: lab.reconcile().files == 2)
+    assert lab.reconcile().healthy
+    write("a.csv", 10)
+    write("b.csv", 20)
+    os.utime(tmp_path / "in/b.csv", (time.time() + 60,) * 2)
+    eventually(lambda: 10 in lab.ids)
+    found = lab.reconcile()
+    assert (found.rewritten_files, found.healthy) == (["a.csv", "b.csv"], False)
+    sf.server.advance_clock(timedelta(days=15))
+    write("c.csv", 30)
+    eventually(lambda: 30 in lab.ids)
+    assert lab.reconcile().rewritten_files == ["c.csv"]

@@ -58,7 +58,7 @@ def test_logical_types_arrive_whether_or_not_snowflake_converts_them(sf, stage, 
         ("DATE" if snowflake_converts else "INTEGER",)
     ]
     for _ in range(2):
-        assert "AVRO_NOT_CONVERTED" not in str(stage.load("avro", mode="overwrite")["warnings"])
+        stage.load("avro", mode="overwrite")
         assert sf.rows() == [values, (None, *values[1:])]
     assert all(found.startswith(wanted) for found, wanted in zip(sf.types().values(), expected, strict=True))
 
@@ -97,6 +97,7 @@ def test_a_schema_whose_length_is_written_with_the_byte_that_precedes_its_key(sf
         (logical("int", "date"), 2**31 - 1),
         (logical("int", "time-millis"), 86_400_000),
         (logical("long", "timestamp-millis"), 2**62),
+        ({"type": "array", "items": logical("int", "date")}, [1, 2**31 - 1]),
         (decimal(38, 0), (10**38).to_bytes(16)),
         (decimal(40, 0), (2**128 + 1).to_bytes(17)),
     ],
@@ -107,12 +108,31 @@ def test_a_value_outside_its_type_is_rejected(stage, type_, stored):
         stage.load("avro")
 
 
-def test_what_is_left_as_it_was_stored_is_reported(sf, stage):
-    days = {"type": "array", "items": logical("int", "date")}
-    stage.put(avro({"days": days, "wide": decimal(77, 38)}, ([date(1970, 1, 3)], b"\x01")), "a.avro")
-    warnings = {warning["code"]: warning["message"] for warning in stage.load("avro")["warnings"]}
-    assert "days, wide" in warnings["AVRO_NOT_CONVERTED"]
-    assert [(json.loads(days), wide) for days, wide in sf.rows()] == [([2], b"\x01")]
+def test_values_inside_records_and_arrays_are_converted(sf, stage):
+    types = {"due": ["null", logical("int", "date")], "price": decimal(6, 2), "n": "int"}
+    line = {"type": "record", "name": "line", "fields": [{"name": name, "type": one} for name, one in types.items()]}
+    lines = [{"due": date(2024, 1, 2), "price": Decimal("-1.25"), "n": 3}, {"due": None, "price": Decimal(2), "n": 4}]
+    stage.put(avro({"lines": {"type": "array", "items": line}, "top": ["null", "line"]}, (lines, lines[0]), ([], None)))
+    stage.load("avro")
+    first, second = ({"due": "2024-01-02", "price": -1.25, "n": 3}, {"due": None, "price": 2, "n": 4})
+    found = sf.sql("SELECT LINES, TOP FROM T ORDER BY ARRAY_SIZE(LINES)")
+    assert [[value and json.loads(value) for value in row] for row in found] == [[[], None], [[first, second], first]]
+
+
+def test_what_would_stay_a_count_is_rejected(sf, stage):
+    day = logical("int", "date")
+    chain = {
+        "type": "record",
+        "name": "c",
+        "fields": [{"name": "d", "type": day}, {"name": "c", "type": ["null", "c"]}],
+    }
+    stage.put(avro({"id": "int", "v": {"type": "map", "values": day}}, (1, {"a": 2})), "a")
+    stage.put(avro({"id": "int", "v": decimal(77, 38)}, (2, b"\x01")), "b")
+    stage.put(avro({"id": "int", "v": chain}, (3, {"d": 2, "c": None})), "c")
+    with pytest.raises(SourceError, match=r"3 of 3 files.*\n.*its field v has dates.*options\.columns"):
+        stage.load("avro")
+    stage.load("avro", {"columns": ["id"], "by_name": True})
+    assert sf.rows() == [(1,), (2,), (3,)]
 
 
 def test_a_file_whose_schema_cannot_be_read_is_not_guessed_at(stage, monkeypatch):

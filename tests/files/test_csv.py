@@ -119,6 +119,8 @@ def test_quotes_and_backslashes_keep_their_text(sf, stage):
         ("id,name\n1,a,\n", r"line 2 .*more fields"),
         ('id,name\n1,"cut o', r"line 2 .*never closed"),
         ("id,name\n1,a\nid,name\n2,b\n", r"line 3 .*repeats the header"),
+        ("id,weight\n1,2\n2,3\nTotal,5\n", "line 4 .*units or totals"),
+        ("name,weight\n,kg\na,2\nb,3\n", "line 2 .*units or totals"),
         ("id,ID\n1,2\n", "has ID twice"),
         ("1,a\n2,b\n", "options.header"),
         (CLEAN.encode("cp1252"), r"line 2 .*options.encoding"),

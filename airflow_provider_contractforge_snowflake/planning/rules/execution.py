@@ -71,10 +71,9 @@ ROWS = (
         "SNOWPIPE",
         REVIEW,
         "extensions.snowflake.subtarget execution.preferred",
-        "`deploy-continuous` makes a pipe, and runs of the contract are refused. A pipe has no gate and no schema "
-        "check: it adds no column, leaves out fields that the table lacks, rounds values to their columns, ignores "
-        "or doubles a rewritten file, and skips a file with an error, which only `reconcile-pipes` reports. "
-        "Check that this is acceptable.",
+        "`deploy-continuous` makes a pipe, and runs of the contract are refused. A pipe has no gate and adds no "
+        "column. It skips a file with an error or a new field, and ignores or doubles a rewritten one, which only "
+        "`reconcile-pipes` reports. Check that this is acceptable.",
         uses_pipe,
     ),
     Capability(

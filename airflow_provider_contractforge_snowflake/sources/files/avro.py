@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...errors import Message, option
 from ...sql import avro
 from ...sql import files as sql
 from ...sql.avro import Stored
+from ...sql.quoting import unquote
 from ...sql.types import DataType
 from .landing import Landing
 from .places import File
@@ -25,19 +27,40 @@ _COUNTS = {"date": Stored(DataType("DATE"), 0)} | {
     for unit, scale in _SCALES.items()
 }
 _MAX_PRECISION, _MAX_SCALE = 38, 37
+_MAX_NESTED = 30
+
+
+class _UnconvertibleError(Exception):
+    pass
 
 
 class Schema:
-    """The top-level fields of an Avro schema. `unconverted` are those with a logical type that stays as stored."""
+    """The top-level fields of an Avro schema. `unconverted` are those with a logical type that SQL cannot convert."""
 
     def __init__(self, document: Any) -> None:
         self._named = {node["name"].rpartition(".")[2]: node for node in _nodes(document) if "name" in node}
         self.fields: dict[str, Stored] = {}
         self.unconverted: list[str] = []
         for one in self._resolved(document).get("fields", ()):
-            stored = self.fields[one["name"]] = _stored(self._resolved(one["type"]))
-            if stored.scale is None and self._has_logical_type(one["type"], set()):
+            self._nested = 0
+            try:
+                self.fields[one["name"]] = self._converting(one["type"])
+            except _UnconvertibleError:
+                self.fields[one["name"]] = Stored(DataType("VARIANT"))
                 self.unconverted.append(one["name"])
+
+    def _converting(self, type_: Any) -> Stored:
+        node = self._resolved(type_)
+        if (stored := _stored(node)).scale is not None or not self._has_logical_type(type_, set()):
+            return stored
+        self._nested += 1
+        # A type that holds itself ends here too.
+        if node["type"] not in ("array", "record") or self._nested > _MAX_NESTED:
+            raise _UnconvertibleError
+        if node["type"] == "array":
+            return replace(stored, items=self._converting(node["items"]))
+        members = ((one["name"], self._converting(one["type"])) for one in node["fields"])
+        return replace(stored, members=tuple((name, member) for name, member in members if member.needs_converting))
 
     def _resolved(self, type_: Any) -> Mapping[str, Any]:
         """A type's definition. One that may be null is that type."""
@@ -120,13 +143,17 @@ class AvroFiles:
         for file in (file for file in files if file not in known and landing.parsed[file]):
             advice = Message("Convert its values yourself, with expressions in ", option("columns"), ".")
             landing.reject(file, None, Message("its Avro schema cannot be read, so its types are unknown. ", advice))
-        if left := dict.fromkeys(name for schema in self._schemas for name in schema.unconverted):
-            which = f"{len(left)} fields" if landing.run.journal.private else ", ".join(left)
-            landing.run.warn(
-                "AVRO_NOT_CONVERTED",
-                f"In {which}, dates, times or decimals are nested, in a union or too fine for a NUMBER. They are "
-                "loaded as Snowflake reads them: as counts since 1970, and as bytes.",
-            )
+        wanted = {unquote(name).upper() for name in landing.options.columns}
+        for schema, names in self._schemas.items():
+            if left := [name for name in schema.unconverted if name.upper() in wanted or not wanted]:
+                reason = Message(
+                    f"its field {left[0]} has dates, times or decimals in a map, a union or a recursive type, or too "
+                    "fine for a NUMBER, which Snowflake reads as counts and bytes. List the other fields in ",
+                    option("columns"),
+                    ", or give expressions there that convert or keep these.",
+                )
+                for name in sorted(names):
+                    landing.reject(landing.file(name), None, reason)
 
     def declarations(self) -> Iterator[tuple[str, DataType | None, set[File]]]:
         """Each field with a type that files give it, and those files."""
@@ -141,7 +168,7 @@ class AvroFiles:
         for schema, names in self._schemas.items():
             if stored := next((schema.fields[one] for one in spellings if one in schema.fields), None):
                 holders.setdefault(stored, []).extend(names)
-        if all(stored.scale is None for stored in holders):
+        if not any(stored.needs_converting for stored in holders):
             return sql.member(spellings)
         members, magnitudes, values = self._layers
         raw, digits, value = (f"__CF_{letter}{len(members)}" for letter in "RDA")
@@ -151,7 +178,10 @@ class AvroFiles:
         ordered = sorted(holders.items(), key=lambda item: len(item[1]))
         cases = [(sql.among(names), avro.converted(raw, digits, stored)) for stored, names in ordered]
         values.append(f"{sql.choice(cases)} AS {value}")
-        self.faults[f"{raw} IS NOT NULL AND {value} IS NULL"] = Message(
+        fault = f"{raw} IS NOT NULL AND {value} IS NULL"
+        if any(stored.members or stored.items for stored in holders):
+            fault += f" OR CONTAINS(TO_JSON({value}), '{avro.OUT_OF_RANGE}')"
+        self.faults[fault] = Message(
             f"the value of {name} is outside the range of its type in Snowflake, or was not read as Avro stores it."
         )
         return value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...contracts import Contract
 from ...errors import Message, SourceError, option
@@ -13,7 +13,7 @@ from ...sql import files as sql
 from ...sql.conditions import FALSE, all_of, any_of
 from ...sql.file_options import FileOptions, declared_schema
 from ...sql.quoting import literal, new_name, unquote
-from .dialect import Cells, count_titles, is_data, is_spaced, name_key, rival_separator
+from .dialect import TOTAL, Cells, count_titles, has_units, is_data, is_numbered, is_spaced, name_key, rival_separator
 from .heads import Head, land
 from .landing import Field, Landing, Records
 from .places import File
@@ -30,11 +30,17 @@ class _Unusable(SourceError):
 
 @dataclass(frozen=True)
 class _Layout:
-    """What files have in common: a name or None for each field, and the header with its row number."""
+    """What files have in common: a name or None for each field, and the header with its row number.
+
+    :param units_row: The number of a row that seems to give the columns' units.
+    :param numbered: Rows start with a number or a date, so one that starts with `Total` is no data.
+    """
 
     names: tuple[str | None, ...]
     header: tuple[str, ...]
     header_row: int
+    units_row: int | None = None
+    numbered: bool = False
 
     @property
     def needed(self) -> int:
@@ -78,6 +84,7 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
                     _names(landing, _reworded(cells, wordings), header, listed, target), cells, head.rows[0]
                 )
                 wordings |= {name.upper(): name for name in layout.names if name and name.upper() not in wordings}
+            layout = layout if typed or header is False else _with_annotations(layout, head, options)
             if len(cells) == sql.MAX_FIELDS or max(positions, default=0) > len(cells):
                 raise _Unusable(f"it has {len(cells)} fields, which is too many or fewer than the columns need.")
             layouts.setdefault(layout, []).append(head.name)
@@ -120,6 +127,13 @@ def _drop_titles(landing: Landing, head: Head, known: Set[str]) -> None:
         )
     del head.rows[:titles], head.records[:titles]
     landing.title_rows += titles
+
+
+def _with_annotations(layout: _Layout, head: Head, options: FileOptions) -> _Layout:
+    """No declared type would keep a row of units or totals out."""
+    below = head.records[1:]
+    units = has_units(below) and not set(below[0]) & set(options.null_values)
+    return replace(layout, units_row=head.rows[1] if units else None, numbered=is_numbered(below[units:]))
 
 
 def _names(
@@ -225,12 +239,14 @@ def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, ty
         Field(name, each([place.get(folded, "NULL::VARCHAR") for place in places]))
         for folded, name in sorted(spellings.items(), key=lambda item: order.get(item[1], 0))
     ]
-    unnamed, repeated = [], []
+    unnamed, repeated, annotations = [], [], []
     for layout in layouts:
         cells = list(enumerate(layout.names, 1)) if not landing.options.expressions else []
         unnamed.append(any_of(f"TRIM({sql.field(position)}) <> ''" for position, name in cells if name == ""))
         same = (f"{sql.field(position)} = {literal(cell)}" for position, cell in enumerate(layout.header, 1))
         repeated.append(all_of(*same) if len(layout.header) > 1 else FALSE)
+        total = f"REGEXP_LIKE(LOWER(TRIM({sql.field(1)})), {literal(TOTAL)})" if layout.numbered else FALSE
+        annotations.append(any_of([total, f"{sql.LINE} = {layout.units_row}" if layout.units_row else FALSE]))
     expected = "its header" if next(iter(layouts)).header else "expected"
     faults = {
         each([f"{sql.field(layout.needed)} IS NULL" for layout in layouts]): Message(
@@ -241,6 +257,9 @@ def _records(landing: Landing, layouts: dict[_Layout, list[str]], width: int, ty
         ),
         each(unnamed): Message("the row has a value under an empty name in the header. Name that column.", _TITLE),
         each(repeated): Message("the row repeats the header. Stage the files one by one instead of joining them."),
+        each(annotations): Message(
+            "the row seems to hold units or totals. If it is data, declare its columns in source.read.schema."
+        ),
     }
     faults.pop(FALSE, None)
     source = (

@@ -15,6 +15,7 @@ from ...sql.file_options import FileOptions
 HEAD_RECORDS = 20
 HEAD_BYTES = 1 << 15
 SEPARATORS = ",;\t|"
+TOTAL = "(grand |sub-?)?(totals?|sum):?"
 _DATA = re.compile(r"\s*[+-]?[0-9][0-9.,:/ -]*")
 
 Cells = tuple[str, ...]
@@ -79,6 +80,22 @@ def is_spaced(cells: Cells) -> bool:
     return len(cells) > 1 and cells[1].startswith(" ") and all(cell[:1] in " " for cell in cells[2:])
 
 
+def has_units(records: Sequence[Cells]) -> bool:
+    """Whether the first of these records has no digit, and text only where all the others have numbers."""
+    columns = [column for column in zip(*records, strict=False) if column[0].strip()]
+    return (
+        len(records) > 2
+        and bool(columns)
+        and all(not re.search("[0-9]", first) and all(map(is_data, others)) for first, *others in columns)
+    )
+
+
+def is_numbered(records: Sequence[Cells]) -> bool:
+    """Whether these records, but for any totals, start with a number or a date."""
+    firsts = [cells[0] for cells in records if not re.fullmatch(TOTAL, cells[0].strip().lower())]
+    return bool(firsts) and all(map(is_data, firsts))
+
+
 def looks_misread(records: Sequence[Cells], options: FileOptions, separator: str, known: Set[str]) -> bool:
     """Whether a file's first records, as they were split at `separator`, call for a look at its bytes."""
     header = records[count_titles(records, known) or 0]
@@ -115,7 +132,8 @@ def sniff(head: bytes, options: FileOptions, known: Set[str]) -> Dialect:
     if titles is not None and len(records[titles]) > 1:
         found |= {"delimiter": separator} if separator != "," else {}
         found |= {"quote": "'"} if _is_single_quoted(records[titles]) else {}
-        if is_spaced(records[titles]) and all(is_spaced(cells) or not any(cells[1:]) for cells in records[titles:]):
+        rests = [cells[1:] for cells in records[titles:] if any(cells[1:])]
+        if is_spaced(records[titles]) and all(any(cell.startswith(" ") for cell in rest) for rest in rests):
             found["trim_space"] = True
     return {name: value for name, value in found.items() if getattr(options, name) is None}
 
