@@ -90,8 +90,11 @@ def _nested(variant: str, stored: Stored, depth: int) -> str:
             value = _nested(f"GET({variant}, {literal(name)})", member, depth)
             record = f"OBJECT_INSERT({record}, {literal(name)}, {value}, TRUE)"
         return f"IFF(IS_OBJECT({variant}), TO_VARIANT({record}), {variant})"
-    value = f"COALESCE({converted(variant, magnitude(variant), stored)}, TO_VARIANT('{OUT_OF_RANGE}'))"
-    return f"IFF(STRIP_NULL_VALUE({variant}) IS NULL, {variant}, {value})"
+    value = converted(variant, "__CF_DIGITS", stored)
+    if stored.type and stored.type.family == "NUMBER":
+        # Only a lambda can name a value here, and the digits are used four times.
+        value = f"GET(TRANSFORM([{magnitude(variant)}], __CF_DIGITS VARCHAR -> {value}), 0)"
+    return f"IFF(STRIP_NULL_VALUE({variant}) IS NULL, {variant}, COALESCE({value}, TO_VARIANT('{OUT_OF_RANGE}')))"
 
 
 def _count(variant: str, lowest: int, beyond: int) -> str:

@@ -15,6 +15,7 @@ from ...errors import ContractError, SourceError, option
 from ...sql.file_options import FileOptions
 
 MAX_UNPACKED_BYTES = 1 << 30
+MAX_CELLS = 100_000_000
 # openpyxl lets through the errors of the libraries below it.
 _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, SyntaxError, TypeError, ValueError)
 
@@ -31,7 +32,11 @@ def write_sheet(content: IO[bytes], out: IO[str], options: FileOptions) -> None:
             blanks |= {one.coordinate for one in cells if one.value is None and one.data_type == "n" and _is_set(one)}
     if blanks:
         _require_results(content, sheet.title, blanks)
+    while rows and not rows[-1]:
+        rows.pop()
     width = max([1, *map(len, rows)])
+    if width * len(rows) > MAX_CELLS:
+        raise SourceError(f"its values span {len(rows)} rows of {width} cells, more than {MAX_CELLS:,} in all.")
     csv.writer(out).writerows(row + [""] * (width - len(row)) for row in rows)
 
 
