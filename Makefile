@@ -10,7 +10,7 @@ PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=worksteal
 # What `make check` runs. A folder that does not exist is left out.
 QUICK := $(wildcard $(addprefix tests/,contracts planning runtime state local test_package.py))
 
-.PHONY: demo check test test-lowest test-installs lint format bench
+.PHONY: demo check test test-lowest test-installs servers lint format bench
 
 demo: .venv/installed
 	$(BIN)/contractforge-snowflake demo
@@ -18,14 +18,18 @@ demo: .venv/installed
 check: lint
 	$(BIN)/pytest $(PARALLEL) --no-sqlfluff -m 'not airflow' $(QUICK)
 
-test: lint test-lowest
+test: lint servers test-lowest
 	$(BIN)/pytest $(PARALLEL)
 
-test-lowest: .venv-lowest/installed
+test-lowest: .venv-lowest/installed servers
 	.venv-lowest/bin/pytest $(PARALLEL) --no-sqlfluff -m 'airflow or lowest'
 
 test-installs: .venv/installed
 	$(BIN)/pytest -m installs integration_test
+
+# Installs PostgreSQL and MariaDB if they are missing. The tests start and stop their own servers.
+servers: .venv/installed
+	$(BIN)/python -m tests.databases.servers
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -38,7 +42,7 @@ format: .venv/installed
 	$(BIN)/ruff format .
 
 # `make bench ONLY="10k 1m"` runs just those.
-bench: .venv/installed .venv-peer/installed
+bench: .venv/installed .venv-peer/installed .venv-dlt/installed servers
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/uv:
@@ -65,4 +69,9 @@ AIRFLOW2_PYTHON ?= $(PYTHON)
 	@# The gate operator's metadata stops Airflow from starting, so only its code is kept.
 	$(INSTALL) --no-deps --target $(@D)/gate snowflake-data-quality-gate-operator==0.1.1
 	rm -r $(@D)/gate/*.dist-info
+	touch $@
+
+.venv-dlt/installed: | $(BIN)/uv
+	test -d $(@D) || $(PYTHON) -m venv --without-pip $(@D)
+	$(INSTALL) 'dlt[parquet,snowflake,sql_database]==1.31.*' connectorx numpy pandas 'psycopg[binary]'
 	touch $@

@@ -119,6 +119,8 @@ class RunContext(Request):
     def _source_tables(self) -> list[list[str]]:
         if self.contract.source.traits.names_table:
             return [self.source_parts()]
+        if not self.contract.source.traits.in_warehouse:
+            return []
         query = query_of(self.contract)
         references = [name for kind, name in fragments.PLACEHOLDER.findall(query) if kind == "table_ref"]
         tables = [self.qualify(quote(*parts)) for parts in fragments.table_parts_in(query)] if query else []
@@ -146,7 +148,8 @@ class RunContext(Request):
 
     @property
     def feed(self) -> Feed:
-        return self.progress.feed
+        feed = self.progress.feed
+        return feed.but(watermark=None) if self.options.from_start else feed
 
     @property
     def load_times(self) -> list[str]:
@@ -210,7 +213,8 @@ class RunContext(Request):
 
     def create_temporary(self, name: Table, statement: str, kind: str = "TABLE") -> None:
         """The object is dropped when the attempt ends."""
-        self.journal.temporary.append((kind, name))
+        if (kind, name) not in self.journal.temporary:
+            self.journal.temporary.append((kind, name))
         self.session.execute(statement)
 
 

@@ -105,6 +105,10 @@ class ProgressError(StateError):
     repairs: Sequence[str] = ()
 
 
+class RowsBehindWatermark(StateError):
+    """The source has rows that its watermark has passed over. The run reads all of it instead."""
+
+
 class GovernanceError(TerminalError):
     """Declared comments, tags, grants or policies cannot be upheld."""
 

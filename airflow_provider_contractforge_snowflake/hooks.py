@@ -8,6 +8,7 @@ from datetime import timedelta
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.common.compat.sdk import AirflowException, AirflowNotFoundException, BaseHook
 from airflow.providers.snowflake.hooks.snowflake import SnowflakeHook
 
 from .errors import ContractError
@@ -59,6 +60,24 @@ class ContractForgeSnowflakeHook(SnowflakeHook):
         """One login for the whole block. Leaving it logs out and commits nothing."""
         with closing(self.get_conn()) as connection:
             yield Session(connection, tag)
+
+
+def database_hook(conn_id: str) -> tuple[Any, str | None]:
+    """The hook of the connection that a database source names, and the connection's password."""
+    try:
+        connection: Any = BaseHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        raise ContractError(
+            f"source.connection names the Airflow connection {conn_id!r}, which was not found."
+        ) from None
+    try:
+        return connection.get_hook(), connection.password
+    except (AirflowException, ImportError):
+        provider = {"mssql": "microsoft-mssql", "redshift": "amazon"}.get(connection.conn_type, connection.conn_type)
+        raise ContractError(
+            f"Airflow has no hook for {conn_id!r}, a connection of type {connection.conn_type}. Install it on the "
+            f"worker with: pip install apache-airflow-providers-{provider}"
+        ) from None
 
 
 def _seconds(limit: float | timedelta) -> int:

@@ -78,6 +78,8 @@ class RunOptions:
     :param spell_field: Writes a contract's field in a message, for a caller whose users set it in another way.
     :param slice: The window of a child run.
     :param on_repeat: Called when the run id turns out to have committed already.
+    :param plans_only: Only the source's columns are wanted, so a source that can tell them need give no rows.
+    :param from_start: Read all of the source, as if the feed had no watermark yet.
     :param logs_out: The caller ends the session right after the run, and with it the run's temporary objects.
     """
 
@@ -96,6 +98,8 @@ class RunOptions:
     spell_field: Callable[[Field], str] = str
     slice: Slice | None = None
     on_repeat: Callable[[], None] | None = None
+    plans_only: bool = False
+    from_start: bool = False
     logs_out: bool = False
 
 

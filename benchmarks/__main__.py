@@ -33,7 +33,7 @@ def main(names):
         "10k": partial(comparison.measure, 10_000),
         "1m": partial(comparison.measure, 1_000_000),
         "tpch": on_tpch,
-        **{name: partial(alone, name) for name in sorted(modules - {"__main__", "client", "comparison"})},
+        **{name: partial(alone, name) for name in sorted(modules - {"__main__", "client", "comparison", "dlt_client"})},
         "10m": partial(comparison.measure, 10_000_000),
     }
     if unknown := set(names) - benchmarks.keys():

@@ -34,8 +34,14 @@ def main():
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     import snowflake.connector
 
-    with snowflake.connector.connect(**json.loads(input())) as connection:
-        run = {"ours": ours, "peer": peer, "bare": bare}[sys.argv[1]](connection)
+    options = json.loads(input())
+    with snowflake.connector.connect(**options) as connection:
+        if sys.argv[1] == "dlt":
+            from dlt_client import runner
+
+            run = runner(options)
+        else:
+            run = {"ours": ours, "peer": peer, "bare": bare}[sys.argv[1]](connection)
         for line in sys.stdin:
             start = time.perf_counter()
             run(json.loads(line))

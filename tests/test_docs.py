@@ -100,10 +100,8 @@ def test_yaml(text, tmp_path, request, monkeypatch):
         check_project(document, file)
     elif "source" not in document:
         assert load_environment(file).adapter == "snowflake"
-    elif (plan := plan_snowflake_contract(file)).subtarget != "snowflake_sql_warehouse" or "request" in document[
-        "source"
-    ]:
-        # tests/continuous and tests/http bring the pipes and the servers that these need.
+    elif (plan := plan_snowflake_contract(file)).subtarget != "snowflake_sql_warehouse" or is_outside(document):
+        # tests/continuous, tests/http and tests/databases bring the pipes and the servers that these need.
         assert plan.runnable
     else:
         sf = request.getfixturevalue("sf")
@@ -113,6 +111,10 @@ def test_yaml(text, tmp_path, request, monkeypatch):
         sf.sql("USE SCHEMA LAB.S")
         result = sf.run(file, parameters=PARAMETERS)
         assert len(sf.rows(result["target"])) == 1
+
+
+def is_outside(document):
+    return any(key in document["source"] for key in ("request", "url", "connection"))
 
 
 def check_project(document, file):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator, PrivateAttr, model_validator
 
-from .base import AnyCase, Count, Model, Names, OpenMap, Sql, Text, require_distinct
+from .base import AnyCase, Count, Model, Names, OpenMap, Sql, Text, flag, require_distinct
 from .execution import Execution
 from .extensions import Extensions, SnowflakeExtension
 from .faults import FieldError, FieldPath, suggestion
@@ -19,7 +19,7 @@ from .shape import Shape
 from .source import Source
 from .target import Target
 from .transform import Transform
-from .vocabulary import DEFAULT_LAYER, LAYER_NAME, RESERVED_COLUMNS, Mode, Reference, spelled_out
+from .vocabulary import DEFAULT_LAYER, LAYER_NAME, RESERVED_COLUMNS, Mode, ModeTraits, Reference, spelled_out
 from .watermark import Watermark, read_watermark
 
 SchemaPolicy = Literal["permissive", "additive_only", "strict"]
@@ -188,7 +188,20 @@ class Contract(Model):
     @property
     def replaces_table(self) -> bool:
         """Whether each ordinary run stands for the whole table."""
-        return self.mode.traits.replaces and not (self.execution.slicing or self.snowflake.overwrite_interval)
+        return self.mode_traits.replaces and not (self.execution.slicing or self.snowflake.overwrite_interval)
+
+    @property
+    def finds_deletes(self) -> bool:
+        """Whether each run compares the source's keys with the target's. A snapshot of all rows has no need to."""
+        asked = self.source.traits.reader == "database" and flag(self.source.read.get("apply_deletes"))
+        return asked and self.mode.keyed and (self.watermark is not None or not self.mode.traits.replaces)
+
+    @property
+    def mode_traits(self) -> ModeTraits:
+        """A snapshot that finds its deleted keys in that way needs only the rows that have changed."""
+        if self.mode.traits.replaces and self.finds_deletes:
+            return self.mode.traits._replace(writer="SoftDelete", replaces=False)
+        return self.mode.traits
 
     @property
     def effective_shape(self) -> Shape | None:

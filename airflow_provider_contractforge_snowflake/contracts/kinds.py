@@ -42,8 +42,11 @@ class SourceKind(NamedTuple):
         return self.names_table or self.reader == "query"
 
 
-_DATABASES = ("postgres", "sqlserver", "mysql", "mariadb", "oracle", "redshift", "db2")
-_DATABASE_FIELDS = (("url", "options.url", "host"), ("table", "query", "options.dbtable", "options.query"))
+_DATABASES = ("postgres", "postgresql", "sqlserver", "mssql", "mysql", "mariadb", "oracle", "redshift", "sqlite")
+_DATABASE_FIELDS = (
+    ("connection", "url", "options.url", "host"),
+    ("table", "query", "options.dbtable", "options.query"),
+)
 SOURCE_KINDS = (
     SourceKind("table", "table", needs=(TABLE_FIELDS,)),
     SourceKind("view", "table", needs=(TABLE_FIELDS,)),
@@ -60,7 +63,8 @@ SOURCE_KINDS = (
     SourceKind("delta", needs=(("path",),)),
     SourceKind("delta_table"),
     SourceKind("custom_transform", needs=(("inputs",),)),
-    SourceKind("jdbc", None, (*_DATABASES, "snowflake_jdbc", "bigquery_jdbc"), _DATABASE_FIELDS, external=True),
+    SourceKind("jdbc", "database", _DATABASES, _DATABASE_FIELDS, external=True),
+    SourceKind("db2", None, ("snowflake_jdbc", "bigquery_jdbc"), _DATABASE_FIELDS, external=True),
     SourceKind("kafka", aliases=("kafka_available_now", "kafka_bounded"), external=True),
     SourceKind("eventhubs", aliases=("eventhubs_available_now", "eventhubs_bounded"), external=True),
 )

@@ -175,6 +175,11 @@ class Runner:
 
     def require_reach(self, contract: Contract) -> None:
         """Refuse a contract that needs a secret or a network that the procedure would not have."""
+        if contract.source.traits.reader == "database":
+            raise ContractError(
+                f"{contract.locate('source')}: a database is read by the Airflow worker, and a procedure has no "
+                "driver for it. Run this contract on the worker."
+            )
         for reference in SECRET_REF.findall(to_json(contract.source.to_mapping())):
             scope, _, alias = reference.partition("/")
             if scope != SECRET_SCOPE or alias not in self._settings.secrets:

@@ -103,6 +103,11 @@ class Writer(ABC):
         return TRUE
 
     @property
+    def live_rows(self) -> str:
+        """True on the target's rows that stand for a key which the source was last known to have."""
+        return self.current_rows
+
+    @property
     def replays(self) -> bool:
         """Whether the rows come out of quarantine. They then say nothing of the rows that are not among them."""
         return self.run.options.replay_quarantine
@@ -141,6 +146,16 @@ class Writer(ABC):
         if self.run.contract.snowflake.allow_empty_overwrite:
             return None
         return "the batch is empty; if that can be right, set extensions.snowflake.allow_empty_overwrite"
+
+    def objection_to_deleting(self, present: int, missing: int, active: int) -> str | None:
+        """For a source with `present` rows, which lacks `missing` of the target's `active` keys."""
+        settings = self.run.contract.snowflake
+        if not present and not settings.allow_empty_snapshot:
+            return "the snapshot is empty; if that can be right, set extensions.snowflake.allow_empty_snapshot"
+        limit = settings.max_delete_ratio
+        if limit is not None and missing and missing / active > limit:
+            return f"{missing} of {active} active keys are missing, above max_delete_ratio {limit}"
+        return None
 
     @property
     def rows_before(self) -> int:

@@ -120,8 +120,8 @@ class Historical(Writer):
         keys, sequences = self._named(self.layout.keys), self._named([sequence] if sequence else [])
         self._require_windows([*keys, *sequences])
         mirror = None
-        if effective and self.applies_deletes and not self.replays:
-            mirror = self._named([effective])[0], self.run_time(self._controls["VALID_FROM"].type)
+        if self.applies_deletes and not self.replays:
+            mirror = effective and self._named([effective])[0], self.run_time(self._controls["VALID_FROM"].type)
         # Under `apply`, an old event that now fills a newer column corrects its version. It is not late for that.
         events = self.run.state.events
         added = events.added if events and self._policy == "reject" else {}

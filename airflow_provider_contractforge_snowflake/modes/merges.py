@@ -16,7 +16,7 @@ from ..sql.batch import Batch, Profile
 from ..sql.conditions import TRUE, all_of
 from ..sql.history import COMMIT
 from ..sql.quoting import quote
-from ..sql.relation import BOOLEAN, TEXT, Relation, same_keys
+from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation, same_keys
 from ..sql.schema import Pair
 from ..sql.types import TIMESTAMPS, Column, DataType, row_hash
 from ..sql.watermarks import bound
@@ -108,7 +108,7 @@ class Upsert(Writer):
             self.require_arrived(result.count("inserted"), profile.to_write)
             return Counts(profile.to_write, profile.to_write, deleted=self.rows_before, query_id=result.query_id)
         if (profile.deleted or profile.replaced) and self.applies_deletes:
-            deleted = session.execute(writes.delete_gone(self.run.target, self.batch, self.key_pairs)).count("deleted")
+            deleted = self.delete_gone()
         if profile.to_write == profile.held:
             return Counts(deleted=deleted)
         result = session.execute(self.statement())
@@ -117,6 +117,11 @@ class Upsert(Writer):
         if rewrites_every_match and len(self.diff.pairs) > len(self.layout.keys):
             self.require_arrived(inserted + updated, profile.to_write)
         return Counts(min(inserted + updated, profile.to_write), inserted, updated, deleted, query_id=result.query_id)
+
+    def delete_gone(self) -> int:
+        return self.run.session.execute(writes.delete_gone(self.run.target, self.batch, self.key_pairs)).count(
+            "deleted"
+        )
 
     def written(self, profile: Profile, counts: Counts) -> Written:
         consulted = [pair.target for pair in (*self.compared_pairs, *self.diff.pairs_of(self.version))]
@@ -158,8 +163,8 @@ class HashDiff(Upsert):
         return writes.differs(self.compared_pairs)
 
 
-class Snapshot(Upsert):
-    """The batch is the whole source: keys that it lacks are marked deleted, and revived when they return."""
+class SoftDelete(Upsert):
+    """A deleted key keeps its row, which is marked, and revived when the key returns."""
 
     @classmethod
     def layout_of(cls, run: RunContext, relation: Relation) -> Layout:
@@ -179,13 +184,31 @@ class Snapshot(Upsert):
         values = [(pair.value(), pair.target.type) for pair in (*self.key_pairs, *self.compared_pairs)]
         return {active.name: TRUE, deleted_at.name: f"CAST(NULL AS {deleted_at.type})", hashed.name: row_hash(values)}
 
-    def _active(self) -> str:
+    @property
+    def live_rows(self) -> str:
         known = self.diff.controls["IS_ACTIVE"] in (self.existing or ())
         return f"COALESCE({self._control('IS_ACTIVE')}, TRUE)" if known else TRUE
 
+    def _in_batch(self, among: str = TRUE) -> str:
+        return writes.in_batch(self.batch, self.key_pairs, quote(self.run.target.name), among)
+
+    def _deactivate(self, condition: str) -> int:
+        now = self.run_time(self.diff.controls["DELETED_AT"].type)
+        return self.run.session.execute(
+            f"UPDATE {self.run.target} SET {self._control('IS_ACTIVE')} = FALSE, "
+            f"{self._control('DELETED_AT')} = {now} WHERE {condition}"
+        ).count("updated")
+
+    def delete_gone(self) -> int:
+        return self._deactivate(self._in_batch(f"{SKIP} = 'delete'"))
+
+
+class Snapshot(SoftDelete):
+    """The batch is the whole source, so a key that it lacks has been deleted."""
+
     def _absent(self) -> str:
         """Every staged key counts as present, a quarantined one too."""
-        return all_of(self._active(), f"NOT {writes.in_batch(self.batch, self.key_pairs, quote(self.run.target.name))}")
+        return all_of(self.live_rows, f"NOT {self._in_batch()}")
 
     def questions(self) -> Mapping[str, str]:
         if (
@@ -195,35 +218,25 @@ class Snapshot(Upsert):
         ):
             return {}
         count = f"SELECT COUNT(*) FROM {self.run.target} WHERE "
-        return {"active": count + self._active(), "missing": count + self._absent()}
+        return {"active": count + self.live_rows, "missing": count + self._absent()}
 
     def objection(self, profile: Profile) -> str | None:
         if self.replays:
             return None
-        settings, missing = self.run.contract.snowflake, profile.answers.get("missing", 0)
+        missing = profile.answers.get("missing", 0)
         if profile.quarantined and not profile.to_write:
             return f"all {profile.quarantined} rows of the snapshot were quarantined"
-        if not profile.read and not settings.allow_empty_snapshot:
-            return "the snapshot is empty; if that can be right, set extensions.snowflake.allow_empty_snapshot"
         if missing and (unread := self.run.journal.unread):
             self.run.warn(
                 "MISSING_KEYS_KEPT",
                 f"{missing} keys are missing and stay active, since {unread}. If they are deleted, repair or remove "
                 "these files, or set extensions.snowflake.allow_incomplete_input.",
             )
-            return None
-        limit, active = settings.max_delete_ratio, profile.answers.get("active", 0)
-        if limit is not None and missing and missing / active > limit:
-            return f"{missing} of {active} active keys are missing, above max_delete_ratio {limit}"
-        return None
+            missing = 0
+        return self.objection_to_deleting(profile.read, missing, profile.answers.get("active", 0))
 
     def write(self, profile: Profile) -> Counts:
         counts = super().write(profile)
         if not profile.answers.get("missing") or self.run.journal.unread:
             return counts
-        now = self.run_time(self.diff.controls["DELETED_AT"].type)
-        deactivated = self.run.session.execute(
-            f"UPDATE {self.run.target} SET {self._control('IS_ACTIVE')} = FALSE, "
-            f"{self._control('DELETED_AT')} = {now} WHERE {self._absent()}"
-        )
-        return replace(counts, deleted=deactivated.count("updated"))
+        return replace(counts, deleted=self._deactivate(self._absent()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_incrementing, wait_random_exponential
@@ -14,6 +15,7 @@ from ..errors import (
     ContractForgeError,
     MissingObjectError,
     ProgressError,
+    RowsBehindWatermark,
     SnowflakeError,
     StateError,
     TransientError,
@@ -112,6 +114,10 @@ class Attempts:
             plan = read_and_plan(run, outcome)
             execute(plan, outcome)
         except PlanAgain:
+            return self._attempt()
+        except RowsBehindWatermark as error:
+            run.warn("ROWS_BEHIND_WATERMARK", f"{error} So the whole source is read. A lookback covers late commits.")
+            self._request = replace(self._request, options=replace(run.options, from_start=True))
             return self._attempt()
         except ProgressError:
             # The state and the table are not read at one instant, so a commit in between can look like a fault.

@@ -52,6 +52,7 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
             governor.note_redacted(redact_quarantine(run, governor.sensitive, quarantines=bool(profile.quarantined)))
         success_rows(run, outcome, rows)
         stale, state = state.stale_events, _completed(plan, state, table, outcome)
+        state = state.but(last_change=change_of(run, outcome) or state.last_change)
         if not run.stored.store(run.session, state, rows, read_back.condition if read_back else TRUE):
             if read_back:
                 read_back.require_passed(run.session)
@@ -59,6 +60,22 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
         outcome.committing = True
     if stale:
         run.session.try_execute(f"DROP TABLE IF EXISTS {stale}")
+
+
+def commit_nothing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> None:
+    """A run with nothing to read, which leaves the state as it is, records itself and takes no lock."""
+    run, extract, stored = plan.run, plan.source.extract, plan.run.stored
+    if (watermark := run.feed.watermark) and not run.options.replay_quarantine:
+        outcome.watermark = WatermarkReport(watermark.columns, shown(watermark), shown(watermark), None)
+    state = _completed(plan, run.state.with_feed(run.feed), table, outcome)
+    same_state = state.but(feeds=[]) == stored.state.but(feeds=[]) and run.feed in stored.state.feeds
+    redacts = plan.governor and not plan.governor.sensitive <= set(state.governance.redacted)
+    if not same_state or stored.in_format_1 or extract.record or redacts or plan.changes_target:
+        with committing(plan, outcome, table):
+            return
+    rows, outcome.idle, outcome.committing = run.evidence_rows(), True, True
+    success_rows(run, outcome, rows)
+    run.session.execute_committed(rows.insert())
 
 
 def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: EvidenceRows, feed: Feed) -> TargetState:
@@ -81,7 +98,7 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
         reached, previous = outcome.reached, feed.watermark or watermark.start
         if reached:
             watermark.list_rows(rows, writer.batch, reached)
-            feed = feed.but(watermark=reached)
+            feed = feed.but(watermark=reached.but(tail=plan.source.extract.tail))
         outcome.watermark = WatermarkReport(watermark.names, shown(previous), shown(feed.watermark), shown(reached))
         if watermark.from_peer:
             state = state.but(peer_feed=feed.id)
@@ -108,7 +125,6 @@ def _completed(plan: LoadPlan, state: TargetState, table: TableFacts | None, out
     return state.but(
         table=written and written.but(iceberg=bool(table and table.iceberg)),
         stale_events=None,
-        last_change=change_of(run, outcome) or state.last_change,
         governance=plan.governor.state if plan.governor else state.governance,
         flattened={**state.flattened, **plan.source.flattened},
         downloaded={**state.downloaded, **plan.source.extract.downloaded},

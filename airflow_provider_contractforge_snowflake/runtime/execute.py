@@ -15,7 +15,7 @@ from ..sql.conditions import FALSE
 from ..sql.quoting import Names
 from ..state.store import TableFacts, read_table
 from . import clocks
-from .commit import committing, sensitive_columns
+from .commit import commit_nothing, committing, sensitive_columns
 from .drift import report_vanished
 from .gate import Gate
 from .plan import LoadPlan
@@ -40,8 +40,8 @@ def execute(plan: LoadPlan, outcome: Outcome) -> None:
     """What happens gathers in `outcome`, for the evidence of success or failure."""
     if plan.writer is None:
         if not plan.run.dry_run:
-            with committing(plan, outcome, _change_target(plan, outcome)):
-                log.info("There is nothing new to read.")
+            log.info("There is nothing new to read.")
+            commit_nothing(plan, outcome, _change_target(plan, outcome))
     elif plan.run.source_kind.consumed:
         _consume(plan, plan.writer, outcome)
     elif plan.router:
@@ -54,7 +54,8 @@ def _stage(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
     run, changes_target = plan.run, plan.changes_target
     with outcome.timed("stage"):
         for table in plan.temporary_tables:
-            run.create_temporary(table.table, table.create_filled())
+            if not table.is_filled:
+                run.create_temporary(table.table, table.create_filled())
     if changes_target or run.dry_run:
         _judge(plan, writer, outcome)
     else:
@@ -133,7 +134,13 @@ def questions_of(plan: LoadPlan, writer: Writer) -> tuple[dict[str, str], dict[s
     of_governance = (
         plan.governor.questions(shows_rows=shows_rows, copies_rows=bool(writer.copy)) if plan.governor else {}
     )
-    return aggregates | clocks.questions(plan.clock_flags), {**queries, **writer.questions(), **of_governance}
+    of_deletions = plan.deletions.questions(writer) if plan.deletions else {}
+    return aggregates | clocks.questions(plan.clock_flags), {
+        **queries,
+        **writer.questions(),
+        **of_governance,
+        **of_deletions,
+    }
 
 
 def _ask(plan: LoadPlan, writer: Writer, outcome: Outcome, more: dict[str, str]) -> dict[str, Any]:
@@ -169,7 +176,12 @@ def _decide(plan: LoadPlan, writer: Writer, outcome: Outcome, answers: dict[str,
         plan.repeat.require_told_apart(profile)
     if plan.watermark:
         outcome.reached = plan.watermark.reached(writer.batch, profile)
-    if reason := writer.objection(profile) or stream_objection(plan.run, profile, sensitive_columns(plan)):
+    against_deleting = plan.deletions and plan.deletions.objection(profile)
+    if (
+        reason := against_deleting
+        or writer.objection(profile)
+        or stream_objection(plan.run, profile, sensitive_columns(plan))
+    ):
         raise outcome.report.stop(plan.run, [reason])
     report_vanished(writer)
     if profile.deleted and not writer.applies_deletes:

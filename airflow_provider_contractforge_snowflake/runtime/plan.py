@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..context import RunContext
 from ..governance import Governor
 from ..modes import Append, Historical, Overwrite, Writer, writer_of
-from ..sources.preparing import Prepared
+from ..sources.preparing import Prepared, prepared_keys
 from ..sql import watermarks
 from ..sql.batch import Batch, TemporaryTable
 from ..sql.preparation import deduplicate, with_keys_of
@@ -18,6 +18,7 @@ from ..sql.schema import SchemaDiff, compare_schemas
 from ..sql.selection import interval_column
 from ..sql.types import Column
 from .clocks import clock_flags, with_flags, with_load_times
+from .deletions import Deletions
 from .gate import check_required_columns, check_without_batch, rules_for
 from .preconditions import require_accounted, require_keys_served
 from .properties import with_properties
@@ -35,6 +36,7 @@ class LoadPlan:
     :param writer: None if there is nothing to read.
     :param repeat: Set if an append without a watermark reads rows that the target may hold.
     :param governor: None if there is no target, and this run makes none.
+    :param deletions: Set if the source's keys are compared with the target's.
     """
 
     run: RunContext
@@ -45,6 +47,7 @@ class LoadPlan:
     repeat: Repeat | None
     temporary_tables: Sequence[TemporaryTable]
     governor: Governor | None
+    deletions: Deletions | None
 
     @property
     def diff(self) -> SchemaDiff:
@@ -93,11 +96,11 @@ class LoadPlan:
 
 def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | None, outcome: Outcome) -> LoadPlan:
     """Raises if the run must stop. What it has learned by then is in `outcome`, for the evidence."""
-    writer = watermark = repeat = governor = None
+    writer = watermark = repeat = deletions = governor = None
     outcome.extract = source.extract
     if source.relation is not None:
         check_required_columns(run, source.relation, outcome.report)
-        writer, watermark, repeat = _plan_write(run, source.relation, existing)
+        writer, watermark, repeat, deletions = _plan_write(run, source, existing)
     else:
         check_without_batch(run, outcome.report)
         writer = Historical.following_target(run, existing)
@@ -112,7 +115,7 @@ def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | No
     received = writer.diff.target_columns if writer else []
     columns = list({column.name: column for column in (*(existing or ()), *received)}.values())
     outcome.columns = columns if writer else []
-    plan = LoadPlan(run, source, existing, writer, watermark, repeat, temporary_tables, None)
+    plan = LoadPlan(run, source, existing, writer, watermark, repeat, temporary_tables, None, deletions)
     if columns:
         given = run.session, run.contract, run.target, run.account.get("role"), run.state
         reads_target = bool(writer and writer.reads_target) or plan.looks_up_rows
@@ -122,9 +125,10 @@ def plan_load(run: RunContext, source: Prepared, existing: Sequence[Column] | No
 
 
 def _plan_write(
-    run: RunContext, relation: Relation, existing: Sequence[Column] | None
-) -> tuple[Writer, WatermarkRead | None, Repeat | None]:
-    contract, options = run.contract, run.options
+    run: RunContext, source: Prepared, existing: Sequence[Column] | None
+) -> tuple[Writer, WatermarkRead | None, Repeat | None, Deletions | None]:
+    contract, options, relation = run.contract, run.options, source.relation
+    assert relation
     mode = (
         Overwrite if contract.mode.traits.appends and (options.full_refresh or options.restate) else writer_of(contract)
     )
@@ -142,7 +146,7 @@ def _plan_write(
         batch = replayed_batch(
             run, mode.annotate(run, skip_held(run, relation, shared)), rules, layout.identity, version
         )
-        return mode(run, layout, batch, diff, existing, version), None, None
+        return mode(run, layout, batch, diff, existing, version), None, None, None
     step = contract.transform.deduplicate
     if step and options.restate and mode is Overwrite and contract.watermark and not contract.execution.slicing:
         # The row that wins may lie outside the range, where the table keeps it.
@@ -161,8 +165,14 @@ def _plan_write(
     if watermark:
         rows = watermark.drop_seen(rows, compares=bool(layout.compared))
     may_be_older = watermark.may_bring_older_rows if watermark else run.reads_the_past
-    batch = Batch.of(run.temporary_name("BATCH"), mode.annotate(run, rows), rules)
-    return mode(run, layout, batch, diff, existing, version if may_be_older else []), watermark, repeat
+    # Rows that may go straight to the target, and a window's rule on the source, still need what has landed.
+    landed = source.extract.table if (watermark or layout.keys) and not options.slice else None
+    table = landed or run.temporary_name("BATCH")
+    batch = Batch.of(table, mode.annotate(run, rows), rules)
+    writer = mode(run, layout, batch, diff, existing, version if may_be_older else [])
+    if deletions := Deletions.of(writer, prepared_keys(run, source)):
+        writer = replace(writer, rows=Batch.of(table, mode.annotate(run, deletions.added_to(rows)), rules))
+    return writer, watermark, repeat, deletions
 
 
 def _within_bounds(run: RunContext, relation: Relation) -> Relation:

@@ -56,7 +56,7 @@ def _changes(
     from .attempts import read_and_plan
     from .records import Outcome
 
-    options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets, label=feed)
+    options = RunOptions(dry_run=True, parameters=parameters, secrets=secrets, label=feed, plans_only=True)
     request = Request.of(session, contract, environment, f"plan-{uuid.uuid4()}", options)
     with request.using():
         try:

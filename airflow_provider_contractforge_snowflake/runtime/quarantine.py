@@ -46,7 +46,7 @@ def quarantine(run: RunContext, feed: Feed, rows: EvidenceRows, batch: Batch, se
 
 def note_load(run: RunContext, state: TargetState, profile: Profile) -> TargetState:
     """Remember which commits' quarantined rows no later load has made obsolete."""
-    commit, replaces, part = run.stored.next_commit, run.contract.mode.traits.replaces, run.bounds
+    commit, replaces, part = run.stored.next_commit, run.contract.mode_traits.replaces, run.bounds
     if profile.read or replaces or state.last_load is None:
         state = state.but(last_load=commit)
     if not replaces:

@@ -57,6 +57,7 @@ class Outcome:
     write_started: datetime | None = None
     # COMMIT has been sent, so an error from here on does not mean that nothing was written.
     committing: bool = False
+    idle: bool = False
     result: dict[str, Any] = field(default_factory=dict)
 
     @contextmanager
@@ -220,6 +221,9 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
     """The rows that every recorded run has, whatever its status."""
     contract, metrics, source = run.contract, result["metrics"], public_source(run.contract.source)
     operations, committed = contract.operations, result["status"] == "SUCCESS"
+    receipt = committed and run.progress.receipt
+    if receipt and outcome.idle:
+        receipt = receipt.but(commit=run.stored.commit, idle=True)
     rows.add(
         "runs",
         run_ts_utc=run.started,
@@ -239,7 +243,7 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
         write_engine_selected="snowflake_library_runner",
         write_engine_status=result["status"],
         write_committed=committed,
-        table_version_after=run.progress.receipt.model_dump_json() if committed else None,
+        table_version_after=receipt.model_dump_json(exclude_defaults=True) if receipt else None,
         **{name: result.get(name) for name in ("status", "error_message", "skip_reason", "skipped_by_run_id")},
         **{name: metrics.get(name) for name in _COPIED_METRICS},
         schema_policy=contract.schema_policy,

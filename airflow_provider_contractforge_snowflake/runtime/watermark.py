@@ -68,7 +68,7 @@ class WatermarkRead:
     def __init__(
         self, run: RunContext, relation: Relation, existing: Sequence[Column] | None, pairs: Sequence[Pair]
     ) -> None:
-        contract, settings, traits = run.contract, run.contract.watermark, run.contract.mode.traits
+        contract, settings, traits = run.contract, run.contract.watermark, run.contract.mode_traits
         assert settings
         self._run, self._settings, self._relation, self._appends = run, settings, relation, traits.appends
         self.names = relation.resolve_all(settings.columns, "The watermark")
@@ -161,7 +161,7 @@ class WatermarkRead:
     def _select(self) -> tuple[list[TemporaryTable], Relation]:
         """Keep the rows from the floor on, and skip those that were loaded. NULLs stay, to be refused."""
         start, rows, tables = self.start, with_flags(self._relation, self._clock_flags), []
-        if self._override.watermark and not self._run.contract.mode.traits.replaces:
+        if self._override.watermark and not self._run.contract.mode_traits.replaces:
             lower = beyond(self._override.cursors, self._override.watermark.values)
         elif start and (self.loaded is Loaded.WATERMARK or not self._is_whole):
             lower = beyond(self._cursors, self._floor(start, self._cursors[0]), or_equal=True)
@@ -226,8 +226,11 @@ class WatermarkRead:
     def questions(self, batch: Batch) -> tuple[dict[str, str], dict[str, str]]:
         """The aggregates and queries that the profile must answer."""
         aggregates, queries = self._highs(batch, self._cursors)
-        aggregates["watermark unordered"] = f"COUNT_IF({self._unordered})"
-        aggregates["watermark nulls"] = f"COUNT_IF({any_of(f'{quote(name)} IS NULL' for name in self.names)})"
+        # A key that was found to be deleted has no other value.
+        read = f"{SKIP} IS DISTINCT FROM 'delete'" if SKIP in batch.relation.types else TRUE
+        nulls = any_of(f"{quote(name)} IS NULL" for name in self.names)
+        aggregates["watermark unordered"] = f"COUNT_IF({all_of(read, f'({self._unordered})')})"
+        aggregates["watermark nulls"] = f"COUNT_IF({all_of(read, f'({nulls})')})"
         return aggregates, queries
 
     def _highs(self, batch: Batch, cursors: Sequence[Cursor]) -> tuple[dict[str, str], dict[str, str]]:

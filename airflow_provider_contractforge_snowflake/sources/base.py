@@ -9,6 +9,7 @@ from typing import Any
 
 from ..context import RunContext
 from ..evidence import EvidenceRows
+from ..sql.quoting import Table, quote
 from ..sql.relation import Relation, relation_of
 from ..sql.types import Column, DataType
 
@@ -26,6 +27,9 @@ class Extract:
     :param record: Adds rows that must commit with the write, such as the files that were loaded. It is also
         given the numbers of rows written and quarantined.
     :param downloaded: What to add to `TargetState.downloaded`.
+    :param table: The temporary table that it reads, if nothing needs that once the batch has been staged.
+    :param keys: A query with the same columns, and a row for each that the source has. Only the keys need be filled.
+    :param tail: What to store as `WatermarkState.tail`.
     :param prepared: The rows, if they have been through the contract's preparation before.
     """
 
@@ -37,7 +41,16 @@ class Extract:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     record: Callable[[EvidenceRows, int, int], None] | None = None
     downloaded: Mapping[str, dict[str, str]] = field(default_factory=dict)
+    table: Table | None = None
+    keys: str | None = None
+    tail: str = ""
     prepared: Relation | None = None
+
+    @classmethod
+    def empty(cls, columns: list[Column], inputs: list[str]) -> Extract:
+        """A batch without rows, which rules and an overwrite still act on."""
+        nulls = ", ".join(f"CAST(NULL AS {column.type}) AS {quote(column.name)}" for column in columns)
+        return cls(f"SELECT {nulls} WHERE FALSE", inputs, columns)
 
 
 @dataclass(frozen=True)
@@ -46,9 +59,14 @@ class Reader(ABC):
 
     run: RunContext
 
+    @property
+    def needs_target(self) -> bool:
+        """Whether `read` is given the target's columns. If not, they are asked for meanwhile."""
+        return not self.run.source_kind.in_warehouse
+
     @abstractmethod
     def read(self, existing: Sequence[Column] | None) -> Extract:
-        """`existing` are the target's columns, or None if there is no target. A source in the warehouse gets none."""
+        """`existing` are the target's columns, or None if there is no target."""
 
     def relation(self, extract: Extract, columns: Sequence[Column]) -> Relation:
         """The rows as the contract's preparation is to see them."""

@@ -10,7 +10,7 @@ from ..context import RunContext
 from ..errors import MissingObjectError, TerminalError
 from ..sql.preparation import add_composite_keys, as_described, select_and_rename, transform
 from ..sql.quoting import quote
-from ..sql.relation import Relation
+from ..sql.relation import Relation, relation_of
 from ..sql.types import Column
 from ..state.fingerprints import digest
 from . import reader_for
@@ -35,13 +35,13 @@ class Prepared:
 def read_source(run: RunContext) -> tuple[Prepared, list[Column] | None]:
     """The prepared rows and the target's columns. The two are asked for at once where the source needs no target."""
     reader = reader_for(run)
-    if run.source_kind.in_warehouse:
-        return run.session.concurrently(lambda: _read_in_place(reader), run.target_columns)
+    if not reader.needs_target:
+        return run.session.concurrently(lambda: _read_alone(reader), run.target_columns)
     existing = run.target_columns()
     return _prepare(reader, reader.read(existing)), existing
 
 
-def _read_in_place(reader: Reader) -> Prepared:
+def _read_alone(reader: Reader) -> Prepared:
     names = reader.run.stored.cache.names
     remembered = [key for key, name in names.items() if name != str(reader.run.target)]
     try:
@@ -101,3 +101,13 @@ def build(reader: Reader, extract: Extract, columns: Sequence[Column]) -> tuple[
 
         relation, flattened = apply_shape(run, relation)
     return transform(relation, run.contract, run.fill_sql), flattened
+
+
+def prepared_keys(run: RunContext, source: Prepared) -> Relation | None:
+    """The source's keys, made as those of its rows are. A row that the filter leaves out has not been deleted."""
+    extract, rows = source.extract, source.relation
+    if not (extract.keys and extract.columns and rows):
+        return None
+    contract = run.contract.model_copy(update={"filter_expression": None})
+    keys = transform(select_and_rename(relation_of(extract.keys, extract.columns), contract), contract, run.fill_sql)
+    return add_composite_keys(keys.typed(column for column in rows.columns if column.name in keys.types), contract)

@@ -80,7 +80,7 @@ class QuarantineReader(Reader):
         newest, last_load = state.last_overwrite, state.last_load or 0
         if contract.mode.traits.versioned and unordered:
             newest = last_load
-        elif contract.mode.traits.replaces:
+        elif contract.mode_traits.replaces:
             # Format 1 did not record which loads were overwrites.
             newest = max(newest, min(last_load, state.format_1_commit))
         standing = ", ".join(str(commit) for *_, commit in state.quarantining_windows) or "0"

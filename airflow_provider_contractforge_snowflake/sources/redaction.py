@@ -23,6 +23,10 @@ def public_url(url: str) -> str:
 
 def public_source(source: Source) -> dict[str, Any]:
     shown: dict[str, Any] = _public(source.to_mapping(), opaque=False)
+    # A database's URL has many ways to hold a password. The run's inputs say which database it was.
+    for section in (shown, shown.get("options", {})) if source.kind == "jdbc" else ():
+        if "url" in section:
+            section["url"] = HIDDEN
     return shown
 
 

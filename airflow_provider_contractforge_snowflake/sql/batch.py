@@ -54,8 +54,15 @@ class TemporaryTable:
     table: Table
     relation: Relation
 
+    @property
+    def is_filled(self) -> bool:
+        """Whether a source has landed its rows in this very table, and they need no preparation."""
+        return self.relation.sql == f"SELECT * FROM {self.table}"
+
     def create_filled(self) -> str:
-        return f"CREATE TEMPORARY TABLE {self.table} {NO_COLLATION} AS\n{self.relation.sql}"
+        """The table may take the place of the one that it is made from, which saves dropping that."""
+        create = "CREATE OR REPLACE" if str(self.table) in self.relation.sql else "CREATE"
+        return f"{create} TEMPORARY TABLE {self.table} {NO_COLLATION} AS\n{self.relation.sql}"
 
     def create_empty(self) -> str:
         """Declared column by column, since even an empty CTAS would move a stream's offset."""

@@ -28,7 +28,7 @@ class History:
     :param dated: Events carry their own time. Otherwise it is the time of the run that read them.
     :param added: For a column, the commit before which an event is the same one whatever it now holds there.
     :param replayed: The incoming events come out of quarantine, and have `READ`.
-    :param mirror: Where a stream's deletes close keys in a dated history: the effective column and the run's time.
+    :param mirror: Where the source's deletes close keys: the effective column, if there is one, and the run's time.
     """
 
     target: Table
@@ -40,7 +40,7 @@ class History:
     dated: bool
     added: Mapping[str, int]
     replayed: bool
-    mirror: tuple[str, str] | None = None
+    mirror: tuple[str | None, str] | None = None
 
     @cached_property
     def _types(self) -> dict[str, DataType]:
@@ -222,13 +222,15 @@ FROM CF_EDGES"""
   LEFT JOIN (SELECT {keys}, {position} AS __CF_LAST FROM {self._ranked("CF_PRIOR")}
     QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {newest_first}) = 1) AS L
     ON {same_keys(self.keys, "I", "L")}
-  WHERE {all_of(*unknown)}"""
+  WHERE {f"I.{GONE} OR " if self.mirror else ""}{all_of(*unknown)}"""
 
     def _retimed(self) -> str:
         """A key that a stream closed at a run's time comes back, and changes, after that, whatever date its row has."""
         if not self.mirror:
             return "CF_INCOMING"
         (effective, now), keys = self.mirror, quote_all(self.keys)
+        if not effective:
+            return self._returning()
         own_time = f"CAST({quote(effective)} AS {self.controls['VALID_FROM'].type})"
         newest = f"MAX(I.{AT}) OVER (PARTITION BY {', '.join(f'I.{quote(key)}' for key in self.keys)})"
         return f"""(
@@ -237,6 +239,19 @@ FROM CF_EDGES"""
       FROM CF_INCOMING AS I LEFT JOIN (
         SELECT {keys}, MAX({AT}) AS __CF_CLOSED FROM CF_PRIOR WHERE {AT} <> {own_time} GROUP BY {keys}) AS C
       ON {same_keys(self.keys, "I", "C")}))"""
+
+    def _returning(self) -> str:
+        """Without dates, a key comes back with the sequence at which it was closed, or with a higher one."""
+        assert self.sequence
+        keys, sequence = quote_all(self.keys), quote(self.sequence)
+        newest_first = ", ".join(f"{name} DESC NULLS LAST" for name in (*self._sequence_order, AT))
+        back = compare(f"I.{sequence}", ">=", f"C.{sequence}", self._types[self.sequence])
+        return f"""(
+    SELECT {quote_all(self._types, "I.")}, I.{AT}, I.{DELETE}, I.{GONE} OR COALESCE({back}, FALSE) AS {GONE}
+    FROM CF_INCOMING AS I LEFT JOIN (
+      SELECT {keys}, {sequence} FROM {self._ranked("CF_PRIOR")}
+      QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {newest_first}) = 1 AND {DELETE}) AS C
+    ON {same_keys(self.keys, "I", "C")})"""
 
     def _same_version(self, table: str, event: str) -> str:
         sequence = (

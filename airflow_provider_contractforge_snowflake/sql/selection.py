@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..contracts import Contract
+from ..contracts import Contract, database
 from ..contracts.transform import Standardize
 from . import fragments, wording
 from .file_options import FileOptions, options_of
@@ -23,7 +24,11 @@ _TOLERANCES = ("records_optional", "allow_errors")
 
 
 def query_of(contract: Contract) -> str:
-    return contract.source.query or "" if contract.source.traits.reader == "query" else ""
+    """The source's query, to be inspected as if it were Snowflake's, where a backslash escapes a quote."""
+    source = contract.source
+    if source.traits.reader == "database":
+        return re.sub(r"(?<=')\\(?=')", r"\\\\", database.query_of(source) or "")
+    return source.query or "" if source.traits.reader == "query" else ""
 
 
 def _places(contract: Contract) -> dict[str, Any]:
@@ -31,6 +36,9 @@ def _places(contract: Contract) -> dict[str, Any]:
     source = contract.source
     if source.traits.in_warehouse:
         return {}
+    if source.traits.reader == "database":
+        table = (database.table_of(source) or "").lower()
+        return {"database": source.connection or database.bare_url(database.url_of(source) or ""), "table": table}
     if source.traits.reader == "files":
         options = FileOptions.of(options_of(source))
         path = source.path or ""
@@ -62,7 +70,21 @@ def selecting_fields(contract: Contract) -> dict[str, Any]:
     consulted |= {unquote(name).upper() for name in (contract.watermark.columns if contract.watermark else ())}
     events = change_fields(contract)
     consulted |= wording.names_among(" ".join(events))
-    steps, shape, computed = contract.transform, contract.effective_shape, []
+    computed, shape = _made_of(contract, consulted), contract.effective_shape
+    fields = {
+        "query": query_of(contract) and wording.row_selection(query_of(contract), consulted),
+        "filter": condition,
+        "events": events,
+        "computed": computed,
+        "arrays": [step.path for step in shape.arrays] if shape else [],
+        **_places(contract),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _made_of(contract: Contract, consulted: set[str]) -> list[list[str]]:
+    """The steps that make the consulted columns. All that those read is added to `consulted`."""
+    steps, computed = contract.transform, []
     # From the last step back, since a column that is consulted depends on those that it was made of.
     for step, entries in (
         ("composite_keys", {name: " ".join(parts) for name, parts in steps.composite_keys.items()}),
@@ -75,15 +97,16 @@ def selecting_fields(contract: Contract) -> dict[str, Any]:
             if unquote(name).upper() in consulted:
                 computed.append([step, unquote(name).upper(), made_of])
                 consulted |= wording.names_among(made_of)
-    fields = {
-        "query": query_of(contract) and wording.row_selection(query_of(contract), consulted),
-        "filter": condition,
-        "events": events,
-        "computed": computed,
-        "arrays": [step.path for step in shape.arrays] if shape else [],
-        **_places(contract),
+    return computed
+
+
+def source_columns_of(contract: Contract, prepared: Sequence[str]) -> set[str]:
+    """In upper case, the names that go into these prepared columns."""
+    consulted = {unquote(name).upper() for name in prepared}
+    _made_of(contract, consulted)
+    return consulted | {
+        unquote(old).upper() for old, new in contract.column_mapping.items() if new.upper() in consulted
     }
-    return {name: value for name, value in fields.items() if value}
 
 
 def _switched_on(flags: Standardize) -> str:
@@ -97,7 +120,7 @@ def selecting_parameters(contract: Contract) -> set[str]:
 def parameters_of_places(contract: Contract) -> set[str]:
     """The parameters in a source's path or request."""
     source = contract.source
-    return fragments.parameters_in(str([source.path, source.options, source.url, source.request]))
+    return fragments.parameters_in(str([source.path, source.options, source.url, source.request, source.table]))
 
 
 def interval_can_widen(contract: Contract) -> bool:

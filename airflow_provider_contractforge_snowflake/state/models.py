@@ -38,6 +38,7 @@ class WatermarkState(Stored):
     :param group: For an append, the columns of a second hash of each row: the watermark's, and any unique key.
     :param group_inputs: The same as `hash_inputs`, of those.
     :param in_target: No list is kept of the rows from the watermark on, so the target tells which were loaded.
+    :param tail: A digest of a database's rows from the floor on, by which the next run sees that nothing is new.
     """
 
     columns: list[str]
@@ -51,6 +52,7 @@ class WatermarkState(Stored):
     group: list[str] = []
     group_inputs: str = ""
     in_target: bool = False
+    tail: str = ""
 
     @property
     def lowest(self) -> str | None:
@@ -254,7 +256,7 @@ class TargetState(Stored):
     :param last_change: The last run that changed rows, for a later task to announce if its own could not.
     :param absent_columns: By the name of a feed, the target's columns that its last batch lacked.
     :param flattened: For each flatten, the type and then the path of every key seen so far.
-    :param downloaded: For each HTTP source, the type of every column seen so far.
+    :param downloaded: For each HTTP source or database, the types that its values have shown so far.
     """
 
     version: Literal[2] = 2
@@ -354,8 +356,10 @@ class RunReceipt(Stored):
     """What a successful run's record holds so that a retry can tell whether that run was its own.
 
     :param contract: The name of its feed, and a fingerprint of what it read. Either identifies the contract.
+    :param idle: It found nothing new and made no commit of its own. `commit` is then the last that it saw.
     """
 
     commit: int
     contract: tuple[str | None, str]
     loading: Loading | None = None
+    idle: bool = False

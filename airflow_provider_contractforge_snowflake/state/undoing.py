@@ -56,6 +56,7 @@ def _records(evidence: EvidenceStore) -> str:
         f'(SELECT "target_table" AS TARGET, "run_id" AS RUN_ID, {parent} AS PARENT, NULL AS COMMAND, '
         'TRY_PARSE_JSON("table_version_after"):commit::NUMBER AS COMMIT_NUMBER, "metrics_json" AS DETAILS '
         f"""FROM {evidence.table("runs")} WHERE "status" = 'SUCCESS' """
+        'AND TRY_PARSE_JSON("table_version_after"):idle::BOOLEAN IS DISTINCT FROM TRUE '
         f'UNION ALL SELECT "target_table", "run_id", NULL, {command}:command::VARCHAR, {command}:commit::NUMBER, '
         f'"source_metadata_json" FROM {evidence.table("metadata")} WHERE {OF_COMMAND})'
     )

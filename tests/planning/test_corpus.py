@@ -34,12 +34,12 @@ def test_the_supabase_medallion_project_has_exact_findings():
         plan = plan_contract(load_contract(path), Environment())
         found[path.parent.name] = (plan.status, {finding.code for finding in plan.findings})
     common = {"ADDITIVE_SCHEMA", "QUALITY_EXPRESSIONS", "TAGS"}
-    bronze = common | {"JDBC_SOURCE", "ACCEPTED_VALUES", "QUARANTINE", "CAST", "DERIVE"}
+    bronze = common | {"FIELD_HAS_NO_EFFECT", "ACCEPTED_VALUES", "QUARANTINE", "CAST", "DERIVE"}
     shaped = {"NESTED_SHAPE", "SHAPE_COLUMNS", "OVERWRITE", "ACCEPTED_VALUES", "DERIVE", "DEDUPLICATE"}
     queried = common | {"SQL_SOURCE", "OVERWRITE"}
     assert found == {
-        "bronze_supabase_movements": ("UNSUPPORTED", bronze | {"DEDUPLICATE"}),
-        "bronze_supabase_products": ("UNSUPPORTED", bronze | {"HASH_DIFF_UPSERT"}),
+        "bronze_supabase_movements": ("SUPPORTED_WITH_WARNINGS", bronze | {"DEDUPLICATE"}),
+        "bronze_supabase_products": ("SUPPORTED_WITH_WARNINGS", bronze | {"HASH_DIFF_UPSERT"}),
         "silver_supabase_product_tags": ("REVIEW_REQUIRED", common | shaped),
         "silver_supabase_movements_current": ("SUPPORTED_WITH_WARNINGS", queried | {"DERIVE"}),
         "gold_supabase_brand_inventory": ("SUPPORTED_WITH_WARNINGS", queried),

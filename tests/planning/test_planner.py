@@ -73,7 +73,7 @@ def test_a_plain_contract_has_steps_and_no_findings():
         ({"source": NEW_FILES | {"path": "/Volumes/x"}}, "FILE_PATH_UNSUPPORTED", "source.path"),
         ({"source": NEW_FILES | {"state": {"storage": "job_local"}}}, "FILE_STATE_UNSUPPORTED", "source.state.storage"),
         ({"source": {"type": "delta", "path": "s3://b/t"}}, "DELTA_SOURCE", "source"),
-        ({"source": {"type": "mysql", "url": "jdbc:x", "table": "t"}}, "JDBC_SOURCE", "source"),
+        ({"source": {"type": "db2", "url": "jdbc:x", "table": "t"}}, "JDBC_SOURCE", "source"),
         ({"source": {"type": "kafka_bounded", "topic": "t"}}, "KAFKA_SOURCE", "source"),
         ({"source": {"type": "eventhubs_bounded"}}, "EVENTHUBS_SOURCE", "source"),
         ({"source": {"type": "tabel", "table": "t"}}, "UNKNOWN_SOURCE", "source"),

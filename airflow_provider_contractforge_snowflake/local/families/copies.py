@@ -149,7 +149,7 @@ class Copies(Family):
         self, statement: Statement, copy: Copy, files: Sequence[StagedFile], *, remember: bool = False
     ) -> list[Loaded]:
         """Load these files, whatever was loaded before. With ``remember``, a later COPY skips them."""
-        scans = {file: read(file, copy.file_format) for file in files}
+        scans = _by_columns(copy, files) or {file: read(file, copy.file_format) for file in files}
         misshapen = {file: _misshapen(copy, scan) for file, scan in scans.items()}
         if copy.by_name and copy.file_format["TYPE"] == "CSV":
             scans = {file: _in_table_order(copy, scan) for file, scan in scans.items()}
@@ -157,7 +157,7 @@ class Copies(Family):
         relation = self.account.family(Staged).relation_over(statement, scans, copy.file_format)
         alias = copy.transform and copy.transform.args["from_"].this.args.get("alias")
         source = compiler.source_of(relation, [name_of(alias.this)] if alias else ())
-        values = _values(statement, copy, source)
+        values = _values(statement, copy, source, typed=any(scan.kinds for scan in scans.values()))
         row = Row(compiler, copy.table, copy.columns, values).sql
         assigned = {c.name: compiler.assign(v, copy.table, c) for c, v in zip(copy.columns, values, strict=True)}
         results, left_out = [], ["false"]
@@ -229,6 +229,17 @@ def _folded(copy: Copy, name: str) -> str:
     return name.upper() if "INSENSITIVE" in copy.options["MATCH_BY_COLUMN_NAME"].upper() else name
 
 
+def _by_columns(copy: Copy, files: Sequence[StagedFile]) -> dict[StagedFile, Scan] | None:
+    if not (copy.by_name and copy.file_format["TYPE"] == "PARQUET"):
+        return None
+    from ..staging.columnar import read_columns
+
+    found = {file: read_columns(file, copy.file_format, copy.columns, partial(_folded, copy)) for file in files}
+    scans = {file: scan for file, scan in found.items() if scan}
+    layouts = {tuple(array.type for array in scan.columns) for scan in scans.values()}
+    return scans if len(scans) == len(files) and len(layouts) == 1 else None
+
+
 def _in_table_order(copy: Copy, scan: Scan) -> Scan:
     import pyarrow as pa
 
@@ -251,14 +262,14 @@ def _misshapen(copy: Copy, scan: Scan) -> dict[int, Any]:
     }
 
 
-def _values(statement: Statement, copy: Copy, source: Source) -> list[Expr]:
+def _values(statement: Statement, copy: Copy, source: Source, *, typed: bool) -> list[Expr]:
     compiler, scope, options = statement.compiler, Scope(), copy.file_format
     scope.add(source)
     if copy.transform:
         values = [value for node in copy.transform.expressions for _, value in compiler.expand(node, scope)]
         if len(values) != len(copy.columns):
             return values
-    elif copy.by_name and options["TYPE"] != "CSV":
+    elif copy.by_name and options["TYPE"] != "CSV" and not typed:
         get = "GET_IGNORE_CASE" if _folded(copy, "a") == "A" else "GET"
         record = scope.column("$1")
         values = [

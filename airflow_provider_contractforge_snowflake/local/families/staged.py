@@ -65,9 +65,9 @@ class Staged(Family):
         from pyarrow import parquet
 
         width = max([1, *(len(scan.columns) for scan in scans.values())])
-        schema = pa.schema(
-            [("i", pa.int64()), ("n", pa.int64()), *((f"f{n}", pa.string()) for n in range(1, width + 1))]
-        )
+        typed = next((scan for scan in scans.values() if scan.kinds), None)
+        stored = [array.type for array in typed.columns] if typed else [pa.string()] * width
+        schema = pa.schema([("i", pa.int64()), ("n", pa.int64()), *((f"f{n}", one) for n, one in enumerate(stored, 1))])
         parts = [
             pa.record_batch(
                 [
@@ -91,7 +91,8 @@ class Staged(Family):
         parquet.write_table(pa.Table.from_batches(parts, schema), rows, compression="none", write_statistics=False)
         parquet.write_table(pa.table(facts), files)
         is_csv = options["TYPE"] == "CSV"
-        columns = [Column(f"${n}", t.TEXT if is_csv else t.VARIANT, slot=f"f{n}") for n in range(1, width + 1)]
+        kinds = (typed and typed.kinds) or [t.TEXT if is_csv else t.VARIANT] * width
+        columns = [Column(f"${n}", kind, slot=f"f{n}") for n, kind in enumerate(kinds, 1)]
         beyond = {int(n) for n in re.findall(r"\$(\d+)", statement.tokens.sql) if is_csv and width < int(n) <= 4096}
         hidden = {f"${n}": (t.TEXT, "absent") for n in beyond} | {
             "METADATA$FILENAME": (t.TEXT, "name"),

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from .. import errors
+from ..datatypes import Type
 from .formats import Format, codec
 
 _MAGIC = {b"\x1f\x8b": "GZIP", b"BZh91AY": "BZ2", b"\x28\xb5\x2f\xfd": "ZSTD", b"\x78\x9c": "DEFLATE"}
@@ -54,6 +55,8 @@ class Scan:
     faults: list[Fault] = field(default_factory=list)
     header: list[str] | None = None
     types: dict[str, str] | None = None
+    # The type of each array, if they are not text.
+    kinds: list[Type] | None = None
 
     @property
     def rows(self) -> int:

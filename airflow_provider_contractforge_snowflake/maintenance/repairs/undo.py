@@ -77,7 +77,7 @@ def _target_of(run_id: str, made: Sequence[Made], wanted: str | None, evidence: 
     if not tables:
         raise StateError(
             f"No run {run_id!r} has committed in {evidence.database}.{evidence.schema}. Check the id and the "
-            "environment. A failed run or a dry run has changed nothing."
+            "environment. A failed run, a dry run or one that found nothing new has changed nothing."
         )
     chosen = [one for one in tables if wanted is None or str(one) == quote(*map(new_name, split_name(wanted)))]
     if len(chosen) != 1:

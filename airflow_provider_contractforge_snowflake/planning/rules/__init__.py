@@ -3,7 +3,19 @@
 from __future__ import annotations
 
 from ..capability import SUPPORTED, UNSUPPORTED, WARNING, Capability
-from . import environment, execution, files, governance, http, modes, placeholders, preparation, quality, sources
+from . import (
+    databases,
+    environment,
+    execution,
+    files,
+    governance,
+    http,
+    modes,
+    placeholders,
+    preparation,
+    quality,
+    sources,
+)
 
 
 def _from_planner(*_: object) -> tuple[()]:
@@ -51,6 +63,7 @@ AREAS: dict[str, tuple[Capability, ...]] = {
     "Sources": sources.ROWS,
     "Files": files.ROWS,
     "HTTP": http.ROWS,
+    "Databases": databases.ROWS,
     "Target, modes and schema": modes.ROWS,
     "Quality": quality.ROWS,
     "Preparation": preparation.ROWS,

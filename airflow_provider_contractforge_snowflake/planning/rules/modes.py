@@ -29,7 +29,7 @@ def _partial_overwrite(contract: Contract, _: Environment) -> Hits:
 
 
 def _partial_snapshot(contract: Contract, _: Environment) -> Hits:
-    if contract.mode is Mode.SNAPSHOT:
+    if contract.mode is Mode.SNAPSHOT and not contract.finds_deletes:
         yield from _incremental_reads(contract)
         if contract.filter_expression:
             yield "filter_expression", "A filter leaves rows out."
@@ -209,7 +209,7 @@ ROWS = (
         UNSUPPORTED,
         "mode",
         "A snapshot needs the whole source on every run. If that is so, set `source.read.source_complete: true`.",
-        lambda contract: contract.mode is Mode.SNAPSHOT and not contract.source.complete,
+        lambda contract: contract.mode is Mode.SNAPSHOT and not (contract.source.complete or contract.finds_deletes),
     ),
     Capability(
         "SNAPSHOT_OF_PARTIAL_SOURCE",
@@ -254,7 +254,7 @@ ROWS = (
     ),
     no_effect(
         "extensions.snowflake.{allow_empty_snapshot,max_delete_ratio}",
-        "Only `snapshot_reconcile_soft_delete` uses the field. Remove it.",
+        "Only a snapshot uses the field, or a database source with `apply_deletes`. Remove it.",
     ),
     no_effect("extensions.snowflake.history_columns", "Only `historical` uses the field. Remove it."),
     no_effect("extensions.snowflake.allow_incomplete_input", "This mode deletes no row for being absent. Remove it."),

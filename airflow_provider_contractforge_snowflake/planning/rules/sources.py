@@ -131,9 +131,8 @@ ROWS = (
         "JDBC_SOURCE",
         UNSUPPORTED,
         "source",
-        "Snowflake does not pull from other databases (`jdbc`, `postgres`, `mysql` and the like). Extract with an "
-        f"Airflow transfer operator or a Snowflake connector, {_LAND_FIRST}",
-        kind("jdbc"),
+        f"There is no reader for `db2`, `snowflake_jdbc` or `bigquery_jdbc`. Use a transfer operator, {_LAND_FIRST}",
+        kind("db2"),
     ),
     Capability(
         "KAFKA_SOURCE",
@@ -182,7 +181,7 @@ ROWS = (
     ),
     no_effect(
         "source.{request,auth,pagination,response}",
-        "Only HTTP sources use the field; others are read with the Snowflake connection's role. Remove it.",
+        "This type of source does not use the field. Remove it.",
         lambda contract: contract.source.traits.reader != "http",
     ),
     no_effect(

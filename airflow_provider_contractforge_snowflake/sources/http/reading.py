@@ -12,7 +12,7 @@ from ...contracts.http import HttpSettings
 from ...errors import SourceError
 from ...sql.file_options import FileOptions, declared_schema
 from ...sql.http_options import allowed_options, download_options
-from ...sql.quoting import new_name, quote, unquote
+from ...sql.quoting import new_name, unquote
 from ...sql.types import Column, DataType
 from ...state.fingerprints import digest
 from ..base import Extract, Reader
@@ -109,8 +109,7 @@ def _without_records(run: RunContext, existing: Sequence[Column] | None, known: 
     types = {new_name(name): type_ for name, type_ in declared_schema(contract.source).items()}
     types = {name: DataType.parse(type_) for name, type_ in known.items()} or types
     if types:
-        nulls = ", ".join(f"CAST(NULL AS {type_}) AS {quote(name)}" for name, type_ in types.items())
-        return Extract(f"SELECT {nulls} WHERE FALSE", inputs, [Column(*column) for column in types.items()])
+        return Extract.empty([Column(*column) for column in types.items()], inputs)
     replaces = existing is not None and contract.mode.traits.replaces
     if replaces or contract.quality_rules.min_rows:
         raise SourceError(

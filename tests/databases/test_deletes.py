@@ -1,0 +1,109 @@
+"""Keys that are deleted at the source."""
+
+import pytest
+
+from airflow_provider_contractforge_snowflake import plan_snowflake_contract
+from airflow_provider_contractforge_snowflake.errors import ProgressError, QualityError
+
+MIRROR = {"watermark": {"column": "version"}, "read": {"apply_deletes": True}}
+UPSERT = {"mode": "upsert", "merge_keys": ["id"]}
+HISTORY = {"extensions": {"snowflake": {"reviewed": "HISTORICAL_POLICIES_UNDECLARED"}}}
+DATED = {"scd2_effective_from_column": "day", "transform": {"derive": {"day": "TO_TIMESTAMP_NTZ(version)"}}}
+# Each mode's fields, which of its rows are live, and how many it has in the end.
+MODES = {
+    "upsert": ({}, "TRUE", 4),
+    "hash_diff_upsert": ({"hash_keys": ["status"]}, "TRUE", 4),
+    "snapshot_reconcile_soft_delete": ({}, "IS_ACTIVE", 4),
+    "historical": (HISTORY, "IS_CURRENT", 6),
+    "historical by sequence": (HISTORY | {"scd2_sequence_by": "version"}, "IS_CURRENT", 6),
+    "historical by date": (HISTORY | DATED, "IS_CURRENT", 6),
+}
+
+
+def orders(shop):
+    shop.sql(
+        "CREATE TABLE orders (id INT, status VARCHAR(9), version INT)",
+        "INSERT INTO orders VALUES (1, 'a', 1), (2, 'a', 2), (3, 'a', 3), (4, 'a', 4)",
+    )
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_mode_deletes_deactivates_or_closes_and_takes_a_restored_row_back(sqlite, mode):
+    orders(sqlite)
+    fields, live, total = MODES[mode]
+    contract = sqlite.contract(MIRROR, mode=mode.split()[0], merge_keys=["id"], **fields)
+    sqlite.run(contract)
+    sqlite.sql("DELETE FROM orders WHERE id = 1", "UPDATE orders SET status = 'b', version = 5 WHERE id = 2")
+    read = sqlite.run(contract)["metrics"]["source"]
+    assert (read["rows_fetched"], read["keys_fetched"]) == (2, 3)
+    assert sqlite.sf.rows(f"T WHERE {live}", "ID, STATUS") == [(2, "b"), (3, "a"), (4, "a")]
+    with sqlite.sf.watching() as sent:
+        sqlite.run(contract)
+    assert len(sent) == 4
+    sqlite.sql("INSERT INTO orders VALUES (1, 'a', 1)")
+    assert [one["code"] for one in sqlite.run(contract)["warnings"]] == ["ROWS_BEHIND_WATERMARK"]
+    assert sqlite.sf.rows(f"T WHERE {live}", "ID, STATUS") == [(1, "a"), (2, "b"), (3, "a"), (4, "a")]
+    assert len(sqlite.sf.rows()) == total
+    sqlite.sql("DELETE FROM orders WHERE id = 1")
+    assert not sqlite.run(contract)["warnings"]
+    assert sqlite.sf.rows(f"T WHERE {live}", "ID") == [(2,), (3,), (4,)]
+
+
+def test_a_delete_alone_is_found_with_a_watermark_or_without(shop):
+    orders(shop)
+    whole = shop.contract({"read": {"apply_deletes": True}}, **UPSERT, target={"table": "WHOLE"})
+    for gone in (0, 2, 4):
+        shop.sql(f"DELETE FROM orders WHERE id = {gone}")
+        results = shop.load(MIRROR, **UPSERT), shop.run(whole)
+        assert [one["metrics"]["rows_deleted"] for one in results] == [min(gone, 1)] * 2
+    assert shop.sf.rows("T", "ID") == shop.sf.rows("WHOLE", "ID") == [(1,), (3,)]
+
+
+def test_keys_are_prepared_as_rows_are_and_a_row_that_is_left_out_is_not_deleted(sqlite):
+    orders(sqlite)
+    contract = sqlite.contract(
+        MIRROR,
+        mode="upsert",
+        merge_keys=["k"],
+        column_mapping={"id": "number"},
+        transform={"derive": {"twice": "number * 2"}, "composite_keys": {"k": ["twice", "number"]}},
+        filter_expression="status IS DISTINCT FROM 'hidden' AND version > 0",
+        on_quality_fail="quarantine",
+        quality_rules={"not_null": ["status"]},
+    )
+    sqlite.run(contract)
+    sqlite.sql(
+        "UPDATE orders SET status = 'hidden', version = 5 WHERE id = 1",
+        "UPDATE orders SET status = NULL, version = 6 WHERE id = 2",
+        "DELETE FROM orders WHERE id = 3",
+    )
+    assert sqlite.run(contract)["metrics"]["rows_quarantined"] == 1
+    assert sqlite.sf.rows("T", "K") == [("2|1",), ("4|2",), ("8|4",)]
+    sqlite.sql("DELETE FROM orders WHERE id = 2")
+    sqlite.run(contract)
+    sqlite.run(contract | {"quality_rules": {}}, replay_quarantine=True)
+    assert sqlite.sf.rows("T", "K") == [("2|1",), ("8|4",)]
+
+
+def test_an_empty_or_mostly_deleted_source_stops_the_run(sqlite):
+    orders(sqlite)
+    sqlite.load(MIRROR, **UPSERT)
+    sqlite.sql("DELETE FROM orders WHERE id < 4")
+    with pytest.raises(QualityError, match=r"3 of 4 active keys are missing, above max_delete_ratio 0\.5"):
+        sqlite.load(MIRROR, **UPSERT, extensions={"snowflake": {"max_delete_ratio": 0.5}})
+    sqlite.sql("DELETE FROM orders")
+    with pytest.raises(QualityError, match="allow_empty_snapshot"):
+        sqlite.load(MIRROR, **UPSERT)
+    assert len(sqlite.sf.rows()) == 4
+    sqlite.load(MIRROR, **UPSERT, extensions={"snowflake": {"allow_empty_snapshot": True}})
+    assert sqlite.sf.rows() == []
+
+
+def test_keys_that_another_feed_or_interval_loaded_are_not_taken_for_deleted(sqlite):
+    orders(sqlite)
+    sqlite.load({"name": "other", "query": "SELECT 9 AS id, 'z' AS status, 1 AS version"}, **UPSERT)
+    with pytest.raises(ProgressError, match="state reset"):
+        sqlite.load(MIRROR, **UPSERT)
+    daily = sqlite.contract(MIRROR | {"query": "SELECT * FROM orders WHERE day = {{ param:ds }}"}, **UPSERT)
+    assert [one.code for one in plan_snowflake_contract(daily).blockers] == ["DATABASE_DELETES_UNSUPPORTED"]
+    assert plan_snowflake_contract(sqlite.contract(MIRROR)).blockers
