@@ -166,13 +166,16 @@ def _parse_yaml(content: bytes, name: str) -> Any:
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
-    line = b"".join(content.split(b"\n", number + 1)[number : number + 1])
+    lines = content.split(b"\n", number + 1)[: number + 1]
+    line = b"".join(lines[number:])
     message = error.problem if isinstance(error, _RefusedError) else f"is not valid YAML: {error.problem}"
     if "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
         message = _TOO_DEEP
     elif re.match(rb" *\t", line):
         message = "is indented with a tab; YAML needs spaces"
-    elif b"\xc2\xa0" in line:
+    elif (indented := re.search(rb"(?m)^ *\xc2\xa0", b"\n".join(lines))) or b"\xc2\xa0" in line:
+        # Where one stands in for indentation, YAML notices only on a later line.
+        number = content.count(b"\n", 0, indented.start()) if indented else number
         message = "holds a no-break space, as text copied from a web page does; type a plain space"
     elif re.search(rb"[:\-\[,]\s*\{\{", line):
         message = 'a value that starts with {{ must be quoted, as in "{{ table_ref:bronze.orders }}"'

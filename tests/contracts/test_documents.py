@@ -56,6 +56,7 @@ def test_aliases_and_merges(write):
     [
         ("a.yaml", "a: 1\nb: 2\na: 3", "a.yaml:3: the key 'a' is given twice"),
         ("a.yaml", "a:\n\tb: 1", "a.yaml:2: is indented with a tab"),
+        ("a.yaml", "a:\n\u00a0 b: 1\n  c: 2", "a.yaml:2: holds a no-break space"),
         (
             "a.yaml",
             "a: 1\nquery: {{ table_ref:bronze.orders }}",

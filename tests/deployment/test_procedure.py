@@ -43,8 +43,8 @@ def installed(lab, **settings):
     return runner
 
 
-def request(lab, runner, content, **options):
-    text = runner.request_text(load_contract(content), "run-1", RunOptions(**options))
+def request(lab, runner, content, run_id="run-1", **options):
+    text = runner.request_text(load_contract(content), run_id, RunOptions(**options))
     return read_answer(lab.sql(runner.call(text, None))[0][0])
 
 
@@ -167,12 +167,17 @@ def test_what_the_procedure_could_not_reach_is_refused(auth, message):
         runner_of().request_text(load_contract(content), "run-1", RunOptions())
 
 
-def test_avro_is_converted_inside_the_procedure(lab):
+def test_files_are_converted_inside_the_procedure(lab):
     fields = [{"name": "day", "type": {"type": "int", "logicalType": "date"}}]
     fastavro.writer(buffer := io.BytesIO(), {"type": "record", "name": "r", "fields": fields}, [{"day": 19724}])
     Session(lab.connection).put(io.BytesIO(buffer.getvalue()), "@ART/in/a.avro")
-    request(lab, installed(lab), contract(source={"type": "staged_files", "path": "@LAB.S.ART/in/", "format": "avro"}))
-    assert lab.rows() == [(date(2024, 1, 2),)]
+    Session(lab.connection).put(io.BytesIO(b"<r><o day='2024-01-03'/></r>"), "@ART/in/a.xml")
+    Session(lab.connection).put(io.BytesIO(b"day;\n2024/01/04;\n"), "@ART/in/a.csv")
+    runner = installed(lab)
+    for kind in ("avro", "xml", "csv"):
+        source = {"type": "staged_files", "path": f"@LAB.S.ART/in/a.{kind}", "format": kind}
+        request(lab, runner, contract(source=source), run_id=kind)
+    assert lab.rows() == [(date(2024, 1, day),) for day in (2, 3, 4)]
 
 
 def test_a_task_whose_configuration_cannot_be_read_keeps_its_run_id_on_a_retry(lab):
