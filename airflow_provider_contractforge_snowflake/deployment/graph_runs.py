@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import ContractForgeError, StateError
-from ..runtime.procedure import CONFIG_KEY
+from ..errors import ContractForgeError, SnowflakeError, StateError
+from ..runtime.procedure import CONFIG_KEY, record_stopped_task
 from ..session import Session
 from ..sql.quoting import literal, quote
 from . import calls
@@ -20,6 +21,7 @@ _ACTIVE = ("SCHEDULED", "EXECUTING")
 # Covers the difference between two machines' clocks, and the time that a request takes to show in the history.
 _SLACK_SECONDS = 300
 _HISTORY_SECONDS = 7 * 24 * 3600 - _SLACK_SECONDS
+_STAGED_ARGUMENT = re.compile(r"'(@(?:[^']|'')+)'")
 
 
 def execute_statement(graph: TaskGraph, **config: str | None) -> str:
@@ -76,7 +78,7 @@ class GraphRun:
     def _rows(self, session: Session) -> dict[str, dict[str, Any]]:
         """Each task's latest attempt in this run."""
         found = session.execute(
-            "SELECT NAME, STATE, QUERY_ID, ERROR_MESSAGE, GRAPH_RUN_GROUP_ID "
+            "SELECT NAME, STATE, QUERY_ID, ERROR_MESSAGE, GRAPH_RUN_GROUP_ID, SCHEMA_NAME, QUERY_TEXT, ERROR_CODE, CONFIG "
             f"FROM {self._history(time.time() - self.requested_at + _SLACK_SECONDS)} "
             f"QUALIFY MAX(IFF(CONTAINS(CONFIG, {literal(self.token)}), 1, 0)) "
             "OVER (PARTITION BY GRAPH_RUN_GROUP_ID) = 1 ORDER BY ATTEMPT_NUMBER, SCHEDULED_TIME"
@@ -100,7 +102,18 @@ class GraphRun:
             if name in self.steps or state not in (SUCCEEDED, "PENDING", NOT_RUN)
         ]
         status = RUNNING if running else SUCCEEDED if set(states.values()) == {SUCCEEDED} else FAILED
+        for row in rows.values() if status == FAILED else ():
+            if row["state"] in (FAILED, "CANCELLED"):
+                errno = int(row["error_code"]) if row["error_code"] else None
+                self._record(session, row, SnowflakeError(row["error_message"] or row["state"], errno=errno))
         return {"status": status, "graph_run_group_id": _group(rows), "steps": tasks}
+
+    def _record(self, session: Session, row: dict[str, Any], error: SnowflakeError) -> None:
+        """A step that is cancelled or times out cannot write its own run record."""
+        if uris := _STAGED_ARGUMENT.findall(row["query_text"] or ""):
+            task, root = (f"{self.database}.{row['schema_name']}.{name}" for name in (row["name"], self.root))
+            uris = [uri.replace("''", "'") for uri in uris]
+            record_stopped_task(session, uris, (task, root, row["graph_run_group_id"], row["config"]), error)
 
     def _states(self, rows: dict[str, dict[str, Any]]) -> dict[str, str]:
         """A task below one that failed or was skipped never gets a row."""
@@ -131,9 +144,15 @@ class GraphRun:
 
     def cancel(self, session: Session) -> None:
         """Stop this run's executing steps, and so those below them. Other runs of the graph go on."""
-        for row in self._rows(session).values():
-            if row["state"] == "EXECUTING" and row["query_id"]:
-                calls.cancel(session, row["query_id"])
+        executing = [row for row in self._rows(session).values() if row["state"] == "EXECUTING" and row["query_id"]]
+        for row in executing:
+            calls.cancel(session, row["query_id"])
+        for row in executing:
+            try:
+                # This waits for the step to end, which it may yet do well.
+                calls.answer_of(session, row["query_id"], None)
+            except SnowflakeError as error:
+                self._record(session, row, error)
 
 
 def _group(rows: dict[str, dict[str, Any]]) -> str | None:

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.common.compat.sdk import AssetAlias
+
+from ..assets import TableAssets
 from ..errors import ContractError
+from ..sql.quoting import split_name
 from .base import ContractForgeSnowflakeBaseOperator, rendered_flag, terminal_errors
 from .inputs import ContractOperator
+from .run import LATE_TARGETS
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
@@ -24,6 +29,8 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
     :param discard_changes: Also drop what anyone else has written to the table since.
     :param exempt_role: Confirms that the table's masking and row access policies show this role everything.
     :param target: The table's full name, if the run id has loaded several.
+    :param assets: Update the table's Asset if rows changed.
+    :param account: The Asset's account, as for the run operator.
     """
 
     template_fields: Sequence[str] = (
@@ -40,6 +47,8 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
         discard_changes: bool | str = False,
         exempt_role: bool | str = False,
         target: str | None = None,
+        assets: bool = True,
+        account: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -49,6 +58,10 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
         self.discard_changes = discard_changes
         self.exempt_role = exempt_role
         self.target = target
+        self._alias = AssetAlias(LATE_TARGETS) if assets else None
+        self._assets = account, self.snowflake_conn_id
+        if self._alias:
+            self.outlets = [*self.outlets, self._alias]
 
     def execute(self, context: Context) -> dict[str, Any]:
         from ..maintenance.repairs.undo import undo_snowflake_run
@@ -72,6 +85,10 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
         self.log.info("%s: undo of %s in %s.", result["status"], self.run_id, result["target"])
         for one in result.get("downstream", ()):
             self.log.info("Downstream: %s%s", one["table"], ", loaded since the run" if one["loaded_since"] else "")
+        if self._alias and result["status"] == "SUCCESS" and (changed := result["rows_restored"] + result["rows_removed"]):
+            extra = {"run_id": result["run_id"], "rows_written": result["rows_restored"], "rows_affected": changed}
+            asset = TableAssets(*self._assets).of(split_name(result["target"]))
+            context["outlet_events"][self._alias].add(asset, extra=extra)
         return result
 
 

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
@@ -14,11 +14,13 @@ from importlib import import_module
 from typing import Any
 
 from .. import errors
+from ..context import open_run
 from ..contracts import Contract
 from ..errors import ContractError, ContractForgeError, SnowflakeError, StatementError
 from ..planning import plan_contract
 from ..request import Request, RunOptions
 from ..session import Session
+from ..sql.quoting import literal
 from ..state.fingerprints import digest
 from .api import repeats_safely, run_contract
 from .attempts import Attempts
@@ -130,6 +132,30 @@ def _record_interruption(session: Session, request: Mapping[str, Any], error: Ba
         Attempts(run, str(plan_contract(contract, environment).status)).record_interruption(error)
     except ContractForgeError as unrecorded:
         log.warning("The end of the CALL could not be recorded in the evidence: %s", unrecorded)
+
+
+def record_stopped_task(
+    session: Session, uris: Sequence[str], task: tuple[str, str, str, str | None], error: SnowflakeError
+) -> None:
+    """Record the run of a task's CALL that Snowflake cut short, unless it has a record.
+
+    :param task: The task's name, its root's, the graph run group and the configuration.
+    """
+    if error.errno == _PYTHON_ERROR:
+        return
+    try:
+        contract, environment = load_inputs(session, uris[0], next(iter(uris[1:]), None) or None)
+        run_id, options = _task_run(contract, *task)
+        run = Request.of(session, contract, environment, run_id, RunOptions(entrypoint=HANDLER, **options))
+        recorded = (
+            f'SELECT 1 FROM {open_run(run).store.table("runs")} WHERE "master_run_id" = {literal(task[2])} '
+            f"""AND SPLIT_PART("master_job_id", '.', -1) = {literal(task[0].rpartition(".")[2])} """
+            """AND ("status" <> 'SUCCESS' OR "parent_run_id" IS NULL)"""
+        )
+        if not session.execute(recorded).rows:
+            Attempts(run, str(plan_contract(contract, environment).status)).record_interruption(error)
+    except ContractForgeError as unrecorded:
+        log.warning("The end of the task %s could not be recorded in the evidence: %s", task[0], unrecorded)
 
 
 def _answer(session: Session, text: str) -> str:

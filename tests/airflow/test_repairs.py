@@ -20,6 +20,9 @@ def test_an_undone_append_loads_again_when_it_is_cleared(airflow, sf, source):
         load >> Undo(task_id="undo", run_id="{{ ti.xcom_pull(task_ids='load')['run_id'] }}", dry_run="{{ 1 > 2 }}")
     run = airflow.run(dag)
     assert (run["undo"].result["rows_removed"], sf.rows()) == (len(source), [])
+    uri, extra = airflow.asset_events(dag)[-1]
+    assert uri == "snowflake://snowflake_default/LAB/S/T"
+    assert extra == {"run_id": run["undo"].result["run_id"], "rows_written": 0, "rows_affected": len(source)}
     airflow.clear(run, "load")
     assert sf.rows() == source
 

@@ -66,6 +66,8 @@ FAULTS = [
     ("subqueries", " AND U.M < T.N", "", 1),
     ("table_identity", "^TRUNCATE TABLE", "SELECT * FROM", 1),
     ("table_identity", "^CREATE OR REPLACE TABLE", "CREATE TABLE IF NOT EXISTS", 1),
+    ("last_altered", "LAST_ALTERED", "CREATED", 2),
+    ("time_travel", r" AT\(", " BEFORE(", 1),
     ("missing_objects", r"SELECT 1 FROM \S+", "SELECT 1 FROM ANOTHER", 1),
     ("collation", "'en-ci'", "'en'", 1),
     ("error_logging", r"SELECT COUNT\(\*\)", "SELECT 0", 2),

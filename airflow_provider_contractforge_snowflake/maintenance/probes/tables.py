@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...errors import MissingObjectError, StateError, StatementError
+from ...sql.quoting import literal, quote
 from ...sql.schema import NO_COLLATION
 from ...sql.types import collate
 from ...state.store import read_table, require_nothing_diverted
@@ -21,6 +22,36 @@ def _identity(bench: Bench) -> None:
     bench.sql(f"CREATE OR REPLACE TABLE {table} (N NUMBER)")
     found = read_table(session, table)
     expect("CREATED is new after OR REPLACE", bool(found and first and found.created != first.created), True)
+
+
+def _last_altered(bench: Bench) -> None:
+    target, guard = bench.table(1), bench.table(1)
+
+    def target_is_later() -> bool:
+        ((later,),) = bench.sql(
+            f"SELECT MAX(IFF(TABLE_NAME = {literal(target.name)}, LAST_ALTERED, NULL)) > "
+            f"MAX(IFF(TABLE_NAME = {literal(guard.name)}, LAST_ALTERED, NULL)) "
+            f"FROM {quote(bench.database)}.INFORMATION_SCHEMA.TABLES WHERE TABLE_SCHEMA = {literal(bench.schema)}"
+        )
+        return bool(later)
+
+    with bench.session.transaction():
+        bench.sql(f"INSERT INTO {target} VALUES (2)", f"UPDATE {guard} SET N = 2")
+    expect("A table is altered later than the last one of its transaction", target_is_later(), False)
+    bench.session.execute_committed(f"UPDATE {target} SET N = N + 1")
+    expect("It is after an UPDATE of its own", target_is_later(), True)
+
+
+def _time_travel(bench: Bench) -> None:
+    table = bench.table(1)
+    with bench.session.transaction():
+        bench.sql(f"INSERT INTO {table} VALUES (2)")
+        middle = literal(bench.session.execute(f"DELETE FROM {table} WHERE N = 1").query_id)
+        bench.sql(f"INSERT INTO {table} VALUES (3)")
+    bench.session.execute_committed(f"INSERT INTO {table} VALUES (4)")
+    for side, rows in (("BEFORE", [(1,)]), ("AT", [(2,), (3,)])):
+        found = bench.sql(f"SELECT N FROM {table} {side}(STATEMENT => {middle}) ORDER BY N")
+        expect(f"The rows {side} a statement in the middle of a transaction", found, rows)
 
 
 def _missing_objects(bench: Bench) -> None:
@@ -71,6 +102,8 @@ def _error_logging(bench: Bench) -> None:
 
 PROBES = (
     Probe("table_identity", "CREATED tells a table from its replacement, and ROW_COUNT is up to date.", _identity),
+    Probe("last_altered", "LAST_ALTERED shows DML that follows a commit.", _last_altered, "histories edited by hand"),
+    Probe("time_travel", "BEFORE and AT a statement lie on either side of its transaction.", _time_travel, "undo"),
     Probe("missing_objects", "A missing object gives the known error, with its name.", _missing_objects),
     Probe("collation", "A staged batch has the collations that it is given, and no others.", _collation),
     Probe(
