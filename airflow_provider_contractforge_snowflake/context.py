@@ -17,6 +17,7 @@ from .contracts import Reference
 from .errors import ContractError, ContractForgeError, MissingObjectError, StateError
 from .evidence import EvidenceRows, EvidenceStore, to_json
 from .evidence.store import OPEN_TRANSACTION
+from .governance import may_be_protected
 from .request import Request
 from .session import Session
 from .sql import fragments
@@ -201,6 +202,11 @@ class RunContext(Request):
             self.journal.private |= known.filtered or known.masked or any(column.policy for column in columns)
             return columns
         return None
+
+    @cached_property
+    def hides_values(self) -> bool:
+        """Whether a message must not quote the data. It may ask Snowflake, so it is for a run that has one to write."""
+        return self.journal.private or (self.stored.table is not None and may_be_protected(self.session, self.target))
 
     def temporary_name(self, purpose: str) -> Table:
         """A dry run before any evidence exists has no evidence schema to put it in."""

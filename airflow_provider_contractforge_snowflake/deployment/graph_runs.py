@@ -78,7 +78,8 @@ class GraphRun:
     def _rows(self, session: Session) -> dict[str, dict[str, Any]]:
         """Each task's latest attempt in this run."""
         found = session.execute(
-            "SELECT NAME, STATE, QUERY_ID, ERROR_MESSAGE, GRAPH_RUN_GROUP_ID, SCHEMA_NAME, QUERY_TEXT, ERROR_CODE, CONFIG "
+            "SELECT NAME, STATE, QUERY_ID, ERROR_MESSAGE, GRAPH_RUN_GROUP_ID, SCHEMA_NAME, QUERY_TEXT, "
+            "ERROR_CODE, CONFIG "
             f"FROM {self._history(time.time() - self.requested_at + _SLACK_SECONDS)} "
             f"QUALIFY MAX(IFF(CONTAINS(CONFIG, {literal(self.token)}), 1, 0)) "
             "OVER (PARTITION BY GRAPH_RUN_GROUP_ID) = 1 ORDER BY ATTEMPT_NUMBER, SCHEDULED_TIME"

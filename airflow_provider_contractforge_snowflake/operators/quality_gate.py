@@ -46,7 +46,7 @@ class SnowflakeDataQualityGateOperator(ContractForgeSnowflakeRunOperator):
     :param on_failure: `fail` fails the task, and `warn` lets it succeed. Neither promotes any row.
     :param storage_integration: The integration through which Snowflake reads a URL.
     :param copy_options: Options as COPY INTO spells them, such as `FILE_FORMAT = (FIELD_DELIMITER = ';')`.
-    :param allow_incomplete_input: Let `replace` go on when a file or all of them are empty, or files or rows were rejected.
+    :param allow_incomplete_input: Let `replace` go on when files are empty, or files or rows were rejected.
     :param assets: Add the target to the task's outlets.
     """
 

@@ -85,7 +85,11 @@ class ContractForgeSnowflakeUndoOperator(ContractForgeSnowflakeBaseOperator):
         self.log.info("%s: undo of %s in %s.", result["status"], self.run_id, result["target"])
         for one in result.get("downstream", ()):
             self.log.info("Downstream: %s%s", one["table"], ", loaded since the run" if one["loaded_since"] else "")
-        if self._alias and result["status"] == "SUCCESS" and (changed := result["rows_restored"] + result["rows_removed"]):
+        if (
+            self._alias
+            and result["status"] == "SUCCESS"
+            and (changed := result["rows_restored"] + result["rows_removed"])
+        ):
             extra = {"run_id": result["run_id"], "rows_written": result["rows_restored"], "rows_affected": changed}
             asset = TableAssets(*self._assets).of(split_name(result["target"]))
             context["outlet_events"][self._alias].add(asset, extra=extra)

@@ -153,7 +153,8 @@ def require_accounted(run: RunContext, *, has_start: bool) -> None:
     if not overwritten and any(not feed.lost for feed in others):
         return
     repairs = ADOPTING | REFRESHING
-    if former := former_name(run.session, run.store, run.target, table.created):
+    former = former_name(run.session, run.store, run.target, table.created)
+    if former and not progress.loaded_under_this_name:
         repairs = {f"state move --from {shlex.quote(str(former))}": f"go on from its progress as {former.dotted}"}
     problem = f"{run.target.dotted} has rows that no progress accounts for, so an append could double them."
     raise progress.stop(problem, repairs)

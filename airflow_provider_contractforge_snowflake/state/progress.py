@@ -253,6 +253,13 @@ class Progress:
         return [feed for feed in others if feed.has_rows and feed.lost != "emptied"]
 
     @property
+    def loaded_under_this_name(self) -> bool:
+        """Whether runs have changed the table's rows, so that progress under a former name is out of date."""
+        state = self.state
+        changed = state.last_load is not None and state.last_change is not None
+        return not self.replaced and (changed or any(feed.has_rows for feed in state.feeds))
+
+    @property
     def shares_table(self) -> bool:
         """Whether the table has rows that this feed, with these parameter values, has not written."""
         return bool(self.other_feeds or self.own_feed.varies or self.state.unclaimed_rows)

@@ -1,3 +1,4 @@
+import threading
 from collections import Counter
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from airflow_provider_contractforge_snowflake.deployment.tasks import snowflake_
 from airflow_provider_contractforge_snowflake.errors import ContractError, ContractForgeError, PlanError, StateError
 from airflow_provider_contractforge_snowflake.session import Session
 from tests.deployment.projects import ROWS, TASKS, eventually, rewrite_tasks, shown, step_contract, write_project
-from tests.helpers import contract
+from tests.helpers import EVIDENCE, contract
 
 DIAMOND = {"a": [], "x": [], "b": ["a"], "c": ["a"], "d": ["b", "c"]}
 DAILY = {"cron": "0 6 * * *", "timezone": "America/Sao_Paulo"}
@@ -205,6 +206,29 @@ def test_a_suspended_step_is_no_success(lab, chain):
 def test_a_project_must_be_deployed_as_it_is(lab, chain, tmp_path):
     with pytest.raises(StateError, match="no task for new"):
         run(lab, write_project(tmp_path, {"a": [], "new": []}))
+
+
+def test_a_cancelled_step_is_recorded_once(lab, tmp_path):
+    upsert = step_contract("a", mode="upsert", merge_keys=["ID"])
+    project = write_project(tmp_path, {"a": []}, {"a": upsert})
+    deploy(lab, project)
+    # The step's write waits for this lock.
+    lab.sql("CREATE TABLE A AS SELECT * FROM SRC", "BEGIN", "UPDATE A SET ID = ID")
+    session, writing = Session(lab.server.connect()), threading.Event()
+    lab.server.before("^MERGE INTO", lambda _: writing.set())
+    started = GraphRun.start(session, Deployment(project).tasks, "nightly", None)
+    assert writing.wait(60)
+
+    started.cancel(session)
+    lab.sql("ROLLBACK")
+    recorded = lab.evidence("runs", "status", "run_group_id", "master_job_id")
+    assert recorded == [("FAILED", "nightly", f"{TASKS}.SHOP__A")]
+    assert started.wait(session, 0.05, 60)["status"] == "FAILED"
+    assert len(lab.evidence("runs", "status")) == 1
+
+    lab.sql(f'DELETE FROM {EVIDENCE}."ctrl_ingestion_runs"')
+    started.poll(session)
+    assert lab.evidence("runs", "status", "run_group_id", "master_job_id") == recorded
 
 
 def test_waiting_ends_at_the_limit_and_notices_a_replaced_request(lab, chain):

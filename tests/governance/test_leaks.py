@@ -61,8 +61,9 @@ def test_no_side_door(gov, caplog, door):
     assert SECRET in everything_shown(gov, contract(**DOORS[door]), caplog)
 
 
-def test_a_file_that_fails_before_the_target_is_inspected(gov, caplog):
-    gov.sql("CREATE STAGE FILES", "CREATE TABLE T LIKE SRC", PROTECTIONS["found mask"][1])
+@pytest.mark.parametrize("protection", ["found mask", "mask through a tag", "found row filter"])
+def test_a_file_that_fails_before_the_target_is_inspected(gov, caplog, protection):
+    gov.sql("CREATE STAGE FILES", "CREATE TABLE T LIKE SRC", PROTECTIONS[protection][1])
     content = io.BytesIO(f"id,email\n1,a\n{SECRET},b\n".encode())
     gov.connection.cursor().execute("PUT file://a.csv @FILES AUTO_COMPRESS = FALSE", file_stream=content)
     source = {"type": "staged_files", "path": "@FILES/a.csv", "format": "csv", "options": {"header": True}}

@@ -44,6 +44,7 @@ COMMANDS = st.one_of(
     step("discard", FEEDS),
     step("undo", st.integers(0, 2)),
 )
+FIRST_FEEDS = st.tuples(FILES, MODES, st.booleans(), st.sampled_from(["stop", "continue", "refresh", "stop"]))
 DAYS = st.tuples(ARRIVALS, UPSETS, UPSETS | COMMANDS, RUNS | COMMANDS)
 
 
@@ -51,9 +52,9 @@ DAYS = st.tuples(ARRIVALS, UPSETS, UPSETS | COMMANDS, RUNS | COMMANDS)
 @settings(
     derandomize=True, max_examples=10, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )
-@given(files=FILES, mode=MODES, text=st.booleans(), days=st.lists(DAYS, min_size=3, max_size=4), choice=CHOICES)
-def test_a_run_gives_the_right_rows_or_names_its_repair(sf, cli, account, tmp_path, files, mode, text, days, choice):  # noqa: F811
-    world = World(sf, cli, account, tmp_path, files, mode, text)
+@given(first=FIRST_FEEDS, days=st.lists(DAYS, min_size=3, max_size=4), choice=CHOICES)
+def test_a_run_gives_the_right_rows_or_names_its_repair(sf, cli, account, tmp_path, first, days, choice):  # noqa: F811
+    world = World(sf, cli, account, tmp_path, *first)
     world.run(0, choice)
     for name, *arguments in (one for day in days for one in day):
         getattr(world, name)(*arguments)

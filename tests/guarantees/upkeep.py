@@ -40,6 +40,7 @@ class Feed:
     files: bool
     mode: str
     text: bool
+    on_change: str
     key: str = "K"
     watermark: str = "TS"
     region: str | None = None
@@ -57,7 +58,7 @@ class Feed:
             kind = "staged_files" if self.mode == "overwrite" else "incremental_files"
             path, read = f"@LAB.{schema}.FILES/{self.name}/", {"schema": COLUMNS}
             declared["source"] = {"type": kind, "path": path, "format": "csv", "read": read}
-            declared["extensions"] = {"snowflake": {"reviewed": ["INCREMENTAL_FILES"]}}
+        declared["extensions"] = {"snowflake": {"reviewed": ["INCREMENTAL_FILES"], "on_change": self.on_change}}
         if self.has_watermark:
             declared["source"]["watermark"] = {"column": self.watermark}
             if self.lookback:
@@ -109,11 +110,12 @@ class Commit(NamedTuple):
 class World:
     """Each public method is a step. `which` picks a feed, and `choice` one of the repairs that a stop names."""
 
-    def __init__(self, sf, cli, account, folder, files, mode, text=False):
+    def __init__(self, sf, cli, account, folder, files, mode, text=False, on_change="stop"):
         self.sf, self.cli, self.account, self.folder = sf, cli, account, folder
         self.schema, self.table = f"W{next(NUMBERS)}", "T"
         self.feeds, self.owner, self.versions, self.clock = [], {}, {}, 7
-        self.text = text
+        # The rows that an edit under `on_change: continue` may have left behind the progress.
+        self.text, self.on_change, self.passed_over = text, on_change, set()
         self.rows, self.excused, self.commits, self.backups, self.outside_changes = set(), set(), [], [], 0
         # The references of the quarantined rows that an overwrite has made obsolete.
         self.superseded, self.exists = set(), False
@@ -124,7 +126,7 @@ class World:
 
     def add_feed(self, files, mode):
         if len(self.feeds) < 2:
-            self.feeds.append(Feed("AB"[len(self.feeds)], files, mode, self.text))
+            self.feeds.append(Feed("AB"[len(self.feeds)], files, mode, self.text, self.on_change))
             self.sf.sql(f"CREATE TABLE {self.feeds[-1].name} ({COLUMNS})")
             self.arrive(-1, [(None, "EU", "v", 0), (None, "US", "v", 1)])
 
@@ -151,6 +153,8 @@ class World:
 
     def edit(self, which, setting, value):
         setattr(self._feed(which), setting, value)
+        if self.on_change == "continue" and setting in ("region", "watermark", "mode"):
+            self.passed_over |= set(self._feed(which).source)
 
     # What happens to the target
 
@@ -234,7 +238,7 @@ class World:
             assert self._read() == self.rows
             return False
         self.commits.append(commit)
-        self.rows = self._read()
+        self.rows, self.metrics = self._read(), result["metrics"]
         if self.exists:
             backup = f"BACKUP_{len(self.backups)}"
             self.sf.sql(f"CREATE TABLE {backup} CLONE {self.table}")
@@ -247,10 +251,14 @@ class World:
         if feed.mode == "overwrite":
             return self._replace(feed)
         before, would_stop = self.rows, self._state("show", feed)["stop"]
-        self._run(feed)
+        may_refresh = self.on_change == "refresh"
+        if not self._run(feed, feed.passing(feed.picked) if may_refresh else None):
+            return None
         assert not would_stop
+        if may_refresh and self.metrics["rows_deleted"]:
+            return self._replaced(feed)
         self._require_written(feed, before, feed.passing(feed.picked))
-        return self._require_accounted_for(feed, feed.picked - self.excused)
+        return self._require_accounted_for(feed, feed.picked - self.excused - self.passed_over)
 
     def _refresh(self, feed):
         ran = self._replace(feed, full_refresh=True)
@@ -260,6 +268,9 @@ class World:
     def _replace(self, feed, **options):
         if not self._run(feed, feed.passing(feed.picked), **options):
             return False
+        return self._replaced(feed)
+
+    def _replaced(self, feed):
         assert self.rows == feed.passing(feed.picked)
         self._owe_all(feed)
         self.superseded |= {reference for (reference,) in self.commits[-1].quarantined}

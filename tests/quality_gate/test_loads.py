@@ -144,6 +144,12 @@ def test_copy_options_declare_the_rest_and_a_new_target_gets_types(sf, gate):
     assert sf.types("FRESH")["DAY"] == "DATE"
 
 
+def test_a_header_alone_empties_the_target_only_on_request(sf, gate):
+    gate.put("id,name\n")
+    assert (gate.run(load_strategy="replace").state, sf.rows()) == ("failed", gate.old)
+    assert (gate.run(load_strategy="replace", allow_incomplete_input=True).state, sf.rows()) == ("success", [])
+
+
 def test_a_named_format_without_a_header(sf, gate):
     sf.sql("CREATE FILE FORMAT F TYPE = CSV FIELD_DELIMITER = '|'")
     gate.put("1|a\n2|b\n")

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_provider_contractforge_snowflake import manage_snowflake_state
-from airflow_provider_contractforge_snowflake.errors import ProgressError
+from airflow_provider_contractforge_snowflake.errors import ProgressError, StateError
 from tests.helpers import contract
 
 
@@ -39,6 +39,17 @@ def test_an_append_names_its_repair_once_an_upsert_has_loaded_the_renamed_table(
     manage_snowflake_state("adopt", feed("B", "U"), session=lab.connection)
     lab.run(feed("B", "U"))
     assert lab.rows("U") == [(1,), (5,), (6,)]
+
+
+def test_progress_from_before_a_refresh_under_the_new_name_is_not_moved(lab):
+    lab.run(feed("A"))
+    lab.sql("ALTER TABLE T RENAME TO U")
+    lab.run(feed("B", "U"), full_refresh=True)
+    manage_snowflake_state("reset", feed("B", "U"), session=lab.connection)
+    with pytest.raises(StateError, match="progress of its own"):
+        manage_snowflake_state("move", feed("A", "U"), from_table="T", session=lab.connection)
+    with pytest.raises(ProgressError, match="state adopt"):
+        lab.run(feed("A", "U"))
 
 
 @pytest.mark.parametrize("mode", [{}, {"mode": "hash_diff_upsert", "merge_keys": ["ID"], "hash_keys": ["V"]}])

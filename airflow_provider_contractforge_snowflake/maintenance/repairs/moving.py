@@ -50,7 +50,7 @@ def move(run: Move) -> Change:
         raise StateError(f"{names[1]} is not the table that was loaded as {names[0]}. Rename it, or use state adopt.")
     if any(feed.pipe for feed in former.state.feeds):
         raise StateError(f"A pipe loads {names[0]}. Remove it with deploy-continuous --remove first.")
-    if not run.progress.replaced and any(feed.has_rows for feed in run.state.feeds):
+    if run.progress.loaded_under_this_name:
         raise StateError(f"Runs have loaded {names[1]} under that name, so it has progress of its own.")
     feeds = [
         feed.but(watermark=feed.watermark and feed.watermark.but(in_target=True, commits=[]))

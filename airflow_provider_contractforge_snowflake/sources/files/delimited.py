@@ -145,7 +145,7 @@ def _names(
     if header is None and (expected.isdisjoint(folded) if expected else any(map(is_data, found))):
         raise _Unusable("its first row may be data or a header. Say which with ", option("header"), ".", _TITLE)
     if twice := [name for name, count in Counter(filter(None, folded)).items() if count > 1]:
-        which = "a name" if landing.run.journal.private else twice[0]
+        which = "a name" if landing.run.hides_values else twice[0]
         raise _Unusable(f"its header has {which} twice, ignoring case. Rename one, or use skip_header and columns.")
     if wanted.keys() & folded and wanted.keys() <= set(folded):
         return tuple(new_name(wanted[name]) if name in wanted else None for name in folded)

@@ -175,7 +175,7 @@ class Landing:
                 (lacking if usual else extra).setdefault(file, []).append(name)
         for file in (file for file in self.files if file in lacking or file in extra):
             names = lacking.get(file) or extra[file]
-            which = "columns" if self.run.journal.private else ", ".join(names[:10])
+            which = "columns" if self.run.hides_values else ", ".join(names[:10])
             found = (
                 f"lacks {which}, which other files or read.schema have"
                 if file in lacking
@@ -248,5 +248,5 @@ class Landing:
 
     def _explained(self, error: str) -> Message:
         hint = next((hint for sign, hint in _HINTS.items() if sign in error), "")
-        told = "" if self.run.journal.private else f": {' '.join(error.split())[:300].rstrip('.')}"
+        told = "" if self.run.hides_values else f": {' '.join(error.split())[:300].rstrip('.')}"
         return Message(f"it is not valid {self.data_format}{told}.", self.advice(hint))

@@ -235,7 +235,8 @@ def _count_rows(landing: Landing, typed: Typed, checked: str) -> tuple[Counter[F
         elif file in readable:
             reason = typed.checks[fault][1]
             if typed.checks[fault][2]:
-                reason = Message("the value" if sample is None else f"the value {sample!r}", reason)
+                hidden = sample is None or landing.run.hides_values
+                reason = Message("the value" if hidden else f"the value {sample!r}", reason)
             landing.rejections.append(Rejection(file, first + landing.offsets.get(file, 0), count, reason))
     return good, blank, landed_as
 
