@@ -7,10 +7,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ..contracts.folders import find_project_file
+from ..contracts.project import load_project
 from ..environments.placement import Placement
 from ..errors import ContractError
 
@@ -25,12 +28,14 @@ class Account:
     :param name: A connection in the connector's `connections.toml`.
     :param conn_id: An Airflow connection.
     :param environment: The command's. It may name the only account and connection that it is for.
+    :param by_default: Nobody chose that environment.
     """
 
     options_file: str | None = None
     name: str | None = None
     conn_id: str | None = None
     environment: Any = None
+    by_default: bool = False
 
     @property
     def given(self) -> bool:
@@ -46,7 +51,26 @@ class Account:
             connection = self._through_airflow(placement) if self.conn_id else self._through_connector(placement)
         with closing(connection):
             placement.require_account(connection.account)
+            if self.by_default and not (placement.accounts or placement.connection):
+                self._require_unclaimed(connection.account)
             yield connection
+
+    def _require_unclaimed(self, account: str) -> None:
+        """A project's default environment must not slip into what another of its environments names as its own."""
+        place = getattr(self.environment, "place", self.environment)
+        if not (found := place and find_project_file(str(Path(place).absolute().parent))):
+            return
+        project = load_project(found)
+        for key, file in project.environments.items():
+            try:
+                other = Placement.of(project.root / file)
+            except ContractError:  # Such as a pull request's, without its number.
+                continue
+            if other.claims(account, self.conn_id or self.name):
+                raise ContractError(
+                    f"This connection belongs to the environment {key!r}, which is not the default one. Nothing was "
+                    "run. Choose an environment with --environment-key."
+                )
 
     def _through_connector(self, placement: Placement) -> Any:
         import snowflake.connector
@@ -143,6 +167,8 @@ def connection_options(command: Callable[..., Any]) -> Callable[..., Any]:
             # An unset shell variable must not send the command to the default account.
             raise click.UsageError(f"The value of {_WAYS} is empty.")
         environment = others["choice"].home.environment if "choice" in others else others.get("environment")
-        return command(account=Account(connect_options, connection, conn_id, environment), **others)
+        typed = click.get_current_context().params
+        by_default = not (typed.get("environment") or typed.get("environment_key"))
+        return command(account=Account(connect_options, connection, conn_id, environment, by_default), **others)
 
     return with_account

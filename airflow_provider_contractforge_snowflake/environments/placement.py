@@ -76,6 +76,9 @@ class Placement:
         """An object that the environment writes or consumes."""
         return self.foreign(name)._replace(schema=name.schema and self._prefixed(name.schema))
 
+    def claims(self, account: str, connection: str | None) -> bool:
+        return _account(account) in map(_account, self.accounts) or bool(connection and connection == self.connection)
+
     def require_connection(self, name: str | None) -> None:
         """`name` is None for a connection that has none, which only its account can vouch for."""
         if self.connection and name != self.connection and (name or not self.accounts):

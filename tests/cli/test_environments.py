@@ -136,6 +136,12 @@ def test_another_account_or_connection_is_refused_before_any_statement(cli, sf, 
     cli("build", "-e", "pr", *account)
     assert sf.rows("A") == [(1,)]
 
+    write_project(tmp_path, {"a": step("SELECT 2 AS ID")}, dev={"account": "local"})
+    for command in (["run", "a.ingestion.json"], ["build"], ["report"]):
+        assert "belongs to the environment 'dev'" in cli(*command, *account, code=2).stderr
+    cli("build", "-e", "prod", *account)
+    assert sf.rows("A") == [(2,)]
+
 
 def test_a_pull_request_has_the_right_rows_whichever_table_it_reads(cli, sf, account, tmp_path):
     sf.sql("CREATE TABLE SRC AS SELECT * FROM VALUES (1, 5), (2, 9) V(ID, AT)")
