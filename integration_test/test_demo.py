@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
+import requests
 
 from integration_test.building import PACKAGE, call
 
@@ -24,10 +27,24 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
-def demo(installed, folder, **variables):
-    command = [sys.executable, installed / "bin/contractforge-snowflake", "demo"]
+def demo(installed, folder, *words, **variables):
+    command = [sys.executable, installed / "bin/contractforge-snowflake", "demo", *words]
     environment = {**os.environ, "PYTHONPATH": str(installed), **variables}
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes)
+
+
+def visit(url, username, password):
+    """Log in to the demo's Airflow, and give the states of its DAG runs and the log of the load that was stopped."""
+    runs = f"{url}/api/v2/dags/flights/dagRuns"
+    with requests.Session() as browser:
+        browser.trust_env = False
+        assert browser.get(runs).status_code == 401
+        token = browser.post(f"{url}/auth/token", json={"username": username, "password": password}).json()
+        browser.headers["Authorization"] = f"Bearer {token['access_token']}"
+        found = browser.get(runs).json()["dag_runs"]
+        log = browser.get(f"{runs}/{found[2]['dag_run_id']}/taskInstances/bronze_flights/logs/1").text
+    return [run["state"] for run in found], log
 
 
 @pytest.fixture(scope="module")
@@ -47,27 +64,39 @@ def test_a_git_url_installs_the_same_files_as_the_wheel(source, installed, tmp_p
 
 def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed, tmp_path):
     mine = {"AIRFLOW_HOME": f"{tmp_path}/home", "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/mine.db"}
-    ran = demo(installed, tmp_path, **mine)
-    assert ran.returncode == 0, ran.stderr
+    with demo(installed, tmp_path, "--ui", **mine) as process:
+        try:
+            shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+            login = re.search(r"(http://127.0.0.1:\d+)\. Log in as (\w+) with the password (\w+)", shown)
+            states, log = visit(*login.groups()) if login else ([], "")
+        finally:
+            process.terminate()
+            progress = process.communicate()[1]
+    assert process.returncode == 0, progress
+    with pytest.raises(requests.ConnectionError):
+        visit(*login.groups())
+    assert states == ["success", "success", "failed", "success", "success"]
+    stop = "30384 rows of 86326 would be quarantined, for origin_not_null"
+    assert (stop in shown, stop in log, "have the file sent again" in shown) == (True, True, True)
     assert sorted(os.listdir(tmp_path)) == ["contractforge-report.airflow.log", "contractforge-report.html"]  # noqa: PTH208
 
-    rows = [line.replace(",", "").split() for line in ran.stdout.splitlines()]
+    rows = [line.replace(",", "").split() for line in shown.splitlines()]
 
     def counts(task):
-        """Read, written, unchanged and quarantined, each as a tuple over the four DAG runs."""
-        return list(zip(*(map(int, row[-4:]) for row in rows if task in row), strict=True))
+        """Read, written, unchanged and quarantined, each as a tuple over the task's successful runs."""
+        return list(zip(*(map(int, row[-4:]) for row in rows if {task, "SUCCESS"} <= {*row}), strict=True))
 
     assert sum(counts("bronze_flights")[1]) == 336_776
     assert counts("silver_flights")[0] == counts("bronze_flights")[1]
     assert list(map(sum, counts("silver_flights"))) == [336_776, 328_521, 0, 8_255]
     assert sum(counts("silver_weather")[1]) == 26_115
-    assert counts("bronze_airlines")[1] == (16, 0, 0, 0)
+    assert counts("bronze_airlines")[1] == (16, 0, 0, 0, 0)
     for sensor in ("lineage", "cost"):
-        waits = [row for row in rows if sensor in row]
-        assert [(row[2], row[-1]) for row in waits] == [("PENDING", "RECORDED")] * 4
+        waits = [row[row.index(sensor) + 1 :] for row in rows if sensor in row and "bad" not in row]
+        assert [(row[0], row[-1]) for row in waits] == [("PENDING", "RECORDED")] * 4
 
-    assert "Quarter 4 of 4: silver_flights" in ran.stderr
-    assert len(ran.stderr.splitlines()) < 100
+    assert "Q4: silver_flights" in progress
+    assert len(progress.splitlines()) < 100
     page = (tmp_path / "contractforge-report.html").read_text(encoding="utf-8")
     figures = json.loads(page.partition('id="figures">')[2].partition("</script>")[0])
     assert figures.keys() == {"rows", "runs", "reasons", "costs"}
@@ -78,7 +107,8 @@ def test_a_failed_dag_run_fails_the_demo(installed, tmp_path):
     broken = shutil.copytree(installed, tmp_path / "site")
     for file in (broken / PACKAGE / "dags_examples/flights/contracts").glob("bronze_*"):
         file.write_text(file.read_text() + "no_such_field: 1\n")
-    ran = demo(broken, tmp_path)
-    assert (ran.returncode, ran.stdout) == (1, "")
-    assert "The DAG run failed, in bronze_airlines" in ran.stderr
+    with demo(broken, tmp_path) as process:
+        shown, errors = process.communicate()
+    assert (process.returncode, shown) == (1, "")
+    assert "The DAG run failed, in bronze_airlines" in errors
     assert "no_such_field" in (tmp_path / "contractforge-report.airflow.log").read_text()

@@ -233,6 +233,10 @@ class Gate:
             result["samples"] = self._samples(self.identity, all_of(self.batch.whole, rule.broken), above=0)
         if rule.kind in ("not_null", _IMPLIED):
             return _reason(result, f"rows have NULL in {quote_all(rule.columns)}")
+        if rule.kind == "max_quarantine_ratio":
+            causes = (one for one in self.report.results if one["row_level"] and one["severity"] == "quarantine")
+            names = ", ".join(one["rule_name"] for one in causes if one["failed_count"])
+            return _reason(result, f"rows of {tally.judged} would be quarantined" + (names and f", for {names}"))
         return _reason(result, "rows fail" if rule.broken or rule.query else None)
 
     def _without_values(self, rule: Rule, verdict: Verdict) -> Verdict:

@@ -197,7 +197,7 @@ def test_max_quarantine_ratio(sf, mode):
     add(sf, 0)
     assert sf.run(capped(0))["metrics"]["quality_status"] == "PASSED"
     add(sf, 50)
-    with pytest.raises(QualityError, match=r"aside: failed, observing 0.2; .* quarantined rows of at most 0.19"):
+    with pytest.raises(QualityError, match=r"aside: 10 rows of 50 would be quarantined, for low; .* at most 0.19"):
         sf.run(capped(0.19))
     assert (sf.rows(), sf.evidence("quarantine", "rule_name")) == ([], [])
     for passing in (capped(0.2), capped(0.1, severity="warn")):

@@ -34,6 +34,11 @@ def quarterly_files() -> list[dict[str, bytes]]:
     return quarters
 
 
+def without_newark(flights: bytes) -> bytes:
+    """A bad export of a file of flights: one of the three airports has lost its code."""
+    return flights.replace(b",EWR,", b",NA,")
+
+
 def deliver(session: Session, stage: str, files: Mapping[str, bytes]) -> None:
     for path, content in files.items():
         session.put(io.BytesIO(content), f"@{stage}/{path}")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,12 +18,18 @@ from typing import IO
 from .. import Failure
 from . import worker
 
+_TURN = re.compile(r"\[DAG TEST\] (starting|end task) task_id=(\w+)")
+
 
 @dataclass(frozen=True)
 class DagRun:
     run_id: str
     state: str
     tasks: dict[str, str | None]
+
+    @property
+    def failed(self) -> list[str]:
+        return [task for task, state in self.tasks.items() if state == "failed"]
 
     @property
     def succeeded(self) -> bool:
@@ -33,6 +41,7 @@ class DagRun:
 class ScratchAirflow:
     process: subprocess.Popen[str]
     log: IO[str]
+    environment: Mapping[str, str]
 
     def _log_lines(self, line: str) -> None:
         assert self.process.stdin
@@ -43,15 +52,30 @@ class ScratchAirflow:
         """Run a DAG to its end. `on_poll` gets each message of a sensor's poll, before the sensor goes on."""
         assert self.process.stdout
         self._log_lines(dag_id)
+        task, logs = None, defaultdict[str, list[str]](list)
         for line in self.process.stdout:
             if not line.startswith(worker.MARK):
                 self.log.write(line)
+                if turn := _TURN.search(line):
+                    task = turn[2] if turn[1] == "starting" else None
+                elif task:
+                    logs[task].append(line)
             elif "poll" in (event := json.loads(line.removeprefix(worker.MARK))):
                 on_poll(event["poll"])
                 self._log_lines("")
             else:
+                self._keep_for_ui(dag_id, event["run_id"], logs)
                 return DagRun(**event)
         raise Failure(f"Airflow stopped before the DAG run ended. Its log is in {self.log.name}.")
+
+    def _keep_for_ui(self, dag_id: str, run_id: str, logs: Mapping[str, list[str]]) -> None:
+        """`dags test` only prints what tasks log. This puts it where a worker would have."""
+        for task, lines in logs.items():
+            folder = Path(
+                self.environment["AIRFLOW_HOME"], "logs", f"dag_id={dag_id}", f"run_id={run_id}", f"task_id={task}"
+            )
+            folder.mkdir(parents=True)
+            (folder / "attempt=1.log").write_text("".join(lines), encoding="utf-8")
 
 
 @contextmanager
@@ -65,6 +89,7 @@ def scratch_airflow(dags: Path, variables: Mapping[str, str], log: Path) -> Iter
             **{name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "OPENLINEAGE"))},
             "AIRFLOW_HOME": home,
             "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
+            "AIRFLOW__CORE__HOSTNAME_CALLABLE": f"{worker.__name__}.hostname",
             "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
             "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "false",
             "PYTHONUNBUFFERED": "1",
@@ -82,6 +107,6 @@ def scratch_airflow(dags: Path, variables: Mapping[str, str], log: Path) -> Iter
             errors="replace",
         ) as process:
             try:
-                yield ScratchAirflow(process, kept)
+                yield ScratchAirflow(process, kept, environment)
             finally:
                 process.kill()

@@ -12,6 +12,11 @@ from ...reconciliation import polling
 MARK = "contractforge-demo-event "
 
 
+def hostname() -> str:
+    """Where Airflow says that a task ran, and so where its UI would ask for a log."""
+    return "127.0.0.1"
+
+
 def _send(**event: object) -> None:
     print(f"\n{MARK}{json.dumps(event)}", file=sys.__stdout__, flush=True)
 

@@ -15,6 +15,16 @@ source:
 target:
   table: FLIGHTS
 mode: append
+operations:
+  ownership: {technical_owner: flight-data}
+on_quality_fail: quarantine
+quality_rules:
+  not_null: [carrier, origin]
+  custom:
+    sound_delivery:
+      type: max_quarantine_ratio
+      value: 0.01
+      message: have the file sent again under the same name, then run the DAG again
 extensions:
   snowflake:
     # Files arrive once and are never rewritten.
