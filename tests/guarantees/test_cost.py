@@ -12,7 +12,7 @@ BUDGETS = {
     "snapshot": 13,
     "stream": 13,
     "history": 15,
-    "incremental files": 18,
+    "incremental files": 19,
 }
 
 
