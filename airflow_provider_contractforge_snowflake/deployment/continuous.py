@@ -79,6 +79,7 @@ def deploy_snowflake_continuous(
     if unrecorded_files not in ((None,) if is_stream else (None, "loaded", "new")):
         raise ContractError("unrecorded_files is 'loaded' or 'new', and only for a pipe.")
     snowflake = Session(session, query_tag(action="deploy", target=str(loaded.target.name)))
+    snowflake.require_account(settings)
     with snowflake.using(settings.snowflake.role, settings.snowflake.warehouse):
         if is_stream:
             return _task(snowflake, loaded, settings, remove)

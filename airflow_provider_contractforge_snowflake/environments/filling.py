@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..contracts.faults import FieldError, FieldPath
+from ..contracts.kinds import declared_type, kind_of
 from ..contracts.texts import is_sql, rewrite
 from ..contracts.vocabulary import VARIABLE, TableName
 from ..sql.quoting import literal, new_name, quote
@@ -36,6 +37,12 @@ def fill_variables(variables: Mapping[str, Any], data: dict[str, Any]) -> dict[s
         return data
 
     def fill(path: FieldPath, text: str) -> Any:
+        if path == ("source", "query") and _for_another_database(data["source"]):
+            for name in VARIABLE.findall(text):
+                if "\\" in _constants(variables.get(name)):
+                    raise FieldError(
+                        path, f"databases differ on the backslash or line break in {name!r}; use a parameter"
+                    )
         if is_sql(path):
             return re.sub(_AROUND_VARIABLES, lambda found: _in_sql(found, variables, path), text)
         if whole := VARIABLE.fullmatch(text):
@@ -44,6 +51,10 @@ def fill_variables(variables: Mapping[str, Any], data: dict[str, Any]) -> dict[s
 
     filled: dict[str, Any] = rewrite(data, fill)
     return filled
+
+
+def _for_another_database(source: Mapping[str, Any]) -> bool:
+    return kind_of(declared_type(source.get("type") or "connector", source.get("connector"))).external
 
 
 def _substitute(text: str, variables: Mapping[str, Any], spell: Callable[[Any], str]) -> str:

@@ -79,6 +79,9 @@ def test_only_names_and_variables_change_in_a_query(written, sent):
 def test_what_an_environment_cannot_place_is_refused(sf, monkeypatch):
     with pytest.raises(ContractError, match="part of a name"):
         query_in("SELECT 1 FROM {{ var:t }}", variables={"t": "a; DROP TABLE b"})
+    elsewhere = {"type": "sqlite", "url": "sqlite:///a.db", "query": "SELECT {{ var:v }}"}
+    with pytest.raises(ContractError, match="databases differ on the backslash"):
+        resolve_contract(contract(source=elsewhere), settings(variables={"v": "a\\b"}))
     with pytest.raises(PlanError, match="no variable 'regoin'; did you mean 'region'"):
         sf.run(contract(filter_expression="r = {{ var:regoin }}"), environment=settings(variables={"region": 1}))
     with pytest.raises(PlanError, match="TARGET_PLACEHOLDER"):
