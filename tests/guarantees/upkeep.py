@@ -229,7 +229,7 @@ class World:
 
     def _run(self, feed, emptying=None, **options):
         """Whether it ran. `emptying` are the rows that are to replace others: if there is none, the gate may refuse."""
-        commit = self._commit()
+        commit, stored = self._commit(), self._stored()
         try:
             result = self.sf.run(self._path(feed), run_id=commit.run_id, **options)
         except QualityError:
@@ -237,7 +237,9 @@ class World:
                 raise
             assert self._read() == self.rows
             return False
-        self.commits.append(commit)
+        # A run that finds nothing new makes no commit.
+        if self._stored() != stored:
+            self.commits.append(commit)
         self.rows, self.metrics = self._read(), result["metrics"]
         if self.exists:
             backup = f"BACKUP_{len(self.backups)}"
