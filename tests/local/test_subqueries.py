@@ -54,3 +54,9 @@ def test_the_rule_holds_in_dml_and_for_lateral(cursor):
     lateral = "SELECT l.n FROM t a, LATERAL (SELECT n FROM t b WHERE b.id = a.id {}) l ORDER BY 1"
     assert rows(cursor, lateral.format("")) == [(10,), (20,)]
     assert errno(cursor, lateral.format("LIMIT 1")) == 2031
+
+
+def test_an_outer_join_to_an_empty_subquery_keeps_its_groups(cursor):
+    cursor.execute("CREATE TABLE nothing (id INT, note VARCHAR)")
+    joined = "t a LEFT JOIN (SELECT id FROM nothing WHERE note IS NULL) b ON a.id = b.id"
+    assert rows(cursor, f"SELECT a.id FROM {joined} GROUP BY a.id HAVING COUNT_IF(a.n > 15) > 0") == [(2,)]
