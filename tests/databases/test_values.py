@@ -60,6 +60,8 @@ def test_postgres(postgres):
         ("timetz", "'10:00+02'", "VARCHAR", "10:00:00+02"),
         ("interval", "'1 month 2 days 3.5 seconds'", "VARCHAR", "P1M2DT3.5S"),
         ("uuid", f"'{uuid}'", "VARCHAR", uuid),
+        ("inet", "'10.0.0.1'", "VARCHAR", "10.0.0.1"),
+        ("inet", "'10.0.0.0/8'", "VARCHAR", "10.0.0.0/8"),
         ("mood", "'ok'", "VARCHAR", "ok"),
         ("jsonb", """'{"a": [1, null], "b": "%s"}'""" % ("1" * 50), "VARIANT", {"a": [1, None], "b": "1" * 50}),
         ("json", """'{"a": 1, "a": 2}'""", "VARIANT", {"a": 2}),

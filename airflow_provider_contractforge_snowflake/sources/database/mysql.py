@@ -67,6 +67,12 @@ class Mysql(Database):
         nothing = rows.within(f"SELECT {items} FROM (SELECT 1) one LEFT JOIN (SELECT * FROM ", " LIMIT 0) q ON TRUE")
         return [_column(*pair) for pair in zip(description, self.rows(nothing)[0], strict=True)]
 
+    def close(self) -> None:
+        """PyMySQL would later try to finish an unread result on the closed socket, and print a traceback."""
+        if result := getattr(self.connection, "_result", None):
+            result.unbuffered_active = False
+        super().close()
+
     def fetcher(self, sql: Sql) -> Any:
         """Only mysql-connector streams a result without being asked to."""
         cursors = getattr(self.driver, "cursors", None)

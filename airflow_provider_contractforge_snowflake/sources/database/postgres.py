@@ -24,6 +24,8 @@ _KINDS: dict[str, tuple[Kind, str]] = {
     "boolean": (values.BOOLEAN, "{}"),
     # A cast would trim the spaces of a CHAR.
     **dict.fromkeys(("text", "character varying", "character"), (values.TEXT, "{}")),
+    # A cast would add /32 to an address.
+    "inet": (values.TEXT, "abbrev({})"),
     "bytea": (values.BINARY, "{}"),
     "date": (values.DATE, _FINITE),
     "timestamp without time zone": (values.TIMESTAMP, _FINITE),
