@@ -46,6 +46,12 @@ def url_of(source: Source) -> str | None:
     return str(url).strip() if url else None
 
 
+def system_of(source: Source) -> str | None:
+    """None where only a connection or a secret tells."""
+    scheme = _SCHEME.fullmatch(url_of(source) or "")
+    return SYSTEMS.get(source.declared_type) or SYSTEMS.get(scheme["name"].lower() if scheme else "")
+
+
 def table_of(source: Source) -> str | None:
     table = str(source.table or source.options.get("dbtable") or "").strip()
     return table if table and not table.startswith("(") else None

@@ -116,7 +116,7 @@ class Attempts:
         except PlanAgain:
             return self._attempt()
         except RowsBehindWatermark as error:
-            run.warn("ROWS_BEHIND_WATERMARK", f"{error} So the whole source is read. A lookback covers late commits.")
+            run.warn("ROWS_BEHIND_WATERMARK", f"{error} So the whole source is read.")
             self._request = replace(self._request, options=replace(run.options, from_start=True))
             return self._attempt()
         except ProgressError:

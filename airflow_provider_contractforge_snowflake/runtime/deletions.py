@@ -1,15 +1,18 @@
 """Finding the keys that a database has deleted, by comparing all its keys with the target's.
 
 Each such key joins the batch as a row that is marked as a stream marks a delete, so every keyed mode knows what to do.
-The comparison also shows keys that the source has and the target lacks. Their rows came in behind the watermark, by a
-late commit or a restore, and the run starts again from the beginning of the source.
+The comparison also shows keys that the target lacks, or has with another value of the watermark. Their rows came in
+behind the watermark, by a late commit or a restore, and the run starts again from the beginning of the source.
 """
 
 from __future__ import annotations
 
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from ..context import RunContext
 from ..errors import RowsBehindWatermark
 from ..modes import Writer
 from ..sql.batch import Profile
@@ -17,40 +20,60 @@ from ..sql.conditions import all_of
 from ..sql.preparation import skip_rows, with_keys_of
 from ..sql.quoting import quote, quote_all
 from ..sql.relation import SKIP, Relation, same_keys
+from ..sql.schema import Pair
+from ..sql.selection import compared_versions, keeps_every_row
+from ..sql.writes import newer
 from ..state.progress import RESET
+
+
+def _require_own_rows(run: RunContext) -> None:
+    harm = "which source.read.apply_deletes would take for deleted."
+    if others := run.progress.other_feeds:
+        name = run.progress.name_of(others[0])
+        raise run.progress.stop(
+            f"{run.target.dotted} has rows of the feed {name}, {harm}",
+            {f"{RESET} --feed {shlex.quote(name)}": "have this contract take the table over"},
+            "Give each source a table of its own.",
+        )
+    # Without a watermark, all values of the parameters share one feed.
+    picks = run.feed.selection
+    earlier = [feed.selection for feed in run.state.feeds if feed.id == run.feed.id and feed.has_rows]
+    other_values = any(one.text == picks.text and one.arguments != picks.arguments for one in earlier)
+    if other_values and run.contract.snowflake.on_change == "stop":
+        raise run.progress.stop(
+            f"{run.target.dotted} has rows that other values of the parameters picked, {harm}",
+            {RESET: "have these values take the table over"},
+            "Give each value a table of its own. If they are to be deleted, set extensions.snowflake.on_change: "
+            "continue.",
+        )
 
 
 @dataclass(frozen=True)
 class Deletions:
-    """:param keys: A row for each that the source has, in which the merge keys are filled."""
+    """:param keys: A row for each that the source has, with its merge keys and `compared_versions` filled."""
 
     writer: Writer
     keys: Relation
 
     @classmethod
     def of(cls, writer: Writer, keys: Relation | None) -> Deletions | None:
-        """None where the target has no rows that could be gone."""
+        """None where the target has no rows that could be gone, and no watermark that could pass over any."""
         run, held = writer.run, writer.existing or ()
         has_keys = all(pair.target in held for pair in writer.diff.pairs_of(writer.layout.keys))
-        if not (keys and has_keys and run.progress.table_has_rows):
+        if not (keys and has_keys and (run.progress.table_has_rows or run.feed.watermark)):
             return None
-        if others := run.progress.other_feeds:
-            name = run.progress.name_of(others[0])
-            raise run.progress.stop(
-                f"{run.target.dotted} has rows of the feed {name}, which source.read.apply_deletes would take for "
-                "deleted.",
-                {f"{RESET} --feed {shlex.quote(name)}": "have this contract take the table over"},
-                "Give each source a table of its own.",
-            )
+        if run.progress.table_has_rows:
+            _require_own_rows(run)
         return cls(writer, with_keys_of(keys, writer.layout.keys, held))
 
     @property
     def _names(self) -> list[str]:
         return [pair.target.name for pair in self.writer.diff.pairs_of(self.writer.layout.keys)]
 
-    def _as_target(self, rows: str) -> str:
+    def _as_target(self, rows: str, more: Sequence[Pair] = ()) -> str:
         """A query for the keys of rows that have the batch's columns, as the target has them."""
         pairs = self.writer.diff.pairs_of(self.writer.layout.keys)
+        pairs = [*pairs, *(pair for pair in more if pair not in pairs)]
         return f"SELECT {', '.join(f'{pair.value()} AS {quote(pair.target.name)}' for pair in pairs)} FROM {rows}"
 
     def _only_in(self, ours: str, theirs: str) -> str:
@@ -79,14 +102,32 @@ class Deletions:
 
     @property
     def _expects_every_key(self) -> bool:
-        """Whether nothing but the watermark can have kept one of the source's keys out of the target."""
-        run, watermark = self.writer.run, self.writer.run.contract.watermark
-        if not (watermark and run.feed.watermark) or watermark.initial or watermark.override:
-            return False
-        contract = run.contract
-        leaves_out = contract.filter_expression or contract.transform.deduplicate or run.feed.quarantined_columns
-        deletes = (contract.delete_condition or "FALSE").strip().upper() != "FALSE"
-        return not (leaves_out or deletes)
+        """Whether nothing but the watermark can have kept one of the source's rows out of the target."""
+        run = self.writer.run
+        return bool(run.feed.watermark and keeps_every_row(run.contract) and not run.feed.quarantined_columns)
+
+    @property
+    def _version(self) -> list[Pair]:
+        """The watermark's columns, if the target holds for each key the values that were last read."""
+        writer, layout = self.writer, self.writer.layout
+        names = self.keys.resolve_all(compared_versions(writer.run.contract), "The watermark")
+        pairs = writer.diff.pairs_of(names)
+        is_rewritten = not layout.compared or set(names) <= {*layout.compared, *layout.keys}
+        is_held = all(pair.target in (writer.existing or ()) for pair in pairs)
+        return pairs if is_rewritten and is_held and self.keys.volatile.isdisjoint(names) else []
+
+    def _other_versions(self, version: Sequence[Pair], staged: str) -> str:
+        """Counts the keys that have gone back at the source, or have gone forward without being read."""
+        source, names = self._as_target(f"(\n{self.keys.sql}\n)", version), self._names
+        held = f"SELECT * FROM {self.writer.run.target} WHERE {self.writer.live_rows}"
+        went_back = f"COUNT_IF({newer(version, 'T', 'S')}) = COUNT(*)"
+        passed_over = f"COUNT_IF({newer(version, 'S', 'T')} AND B.{quote(names[0])} IS NULL) > 0"
+        return (
+            f"SELECT COUNT(*) FROM (SELECT 1 AS ONE FROM ({held}) AS T "
+            f"JOIN ({source}) AS S ON {same_keys(names, 'T', 'S')} "
+            f"LEFT JOIN ({staged}) AS B ON {same_keys(names, 'T', 'B')} "
+            f"GROUP BY {quote_all(names, 'T.')} HAVING {went_back} OR {passed_over})"
+        )
 
     def questions(self, writer: Writer) -> dict[str, str]:
         """`writer` has the batch with the deleted keys in it."""
@@ -99,12 +140,27 @@ class Deletions:
             asked["behind"] = (
                 f"SELECT COUNT(*) {self._only_in(self._in_source, f'{self._in_target} UNION ALL {staged}')}"
             )
+            if version := self._version:
+                asked["other versions"] = self._other_versions(version, staged)
         return asked
 
+    def _passed_over(self, answers: Mapping[str, Any]) -> str | None:
+        """What the source has behind the watermark, and the target lacks."""
+        writer, table = self.writer, self.writer.run.target.dotted
+        causes = "That comes of a restore, or of a commit later than the lookback."
+        if missing := answers.get("behind"):
+            return f"{missing} keys of the source are missing from {table}, and lie behind the watermark. {causes}"
+        if changed := answers.get("other versions"):
+            return f"{changed} rows of {table} have changed at the source, behind the watermark. {causes}"
+        added = [pair.target.name for pair in writer.diff.pairs if pair.target not in (writer.existing or ())]
+        if added and "other versions" in answers:
+            return f"The rows behind the watermark of {table} lack the new columns {', '.join(added)}."
+        return None
+
     def objection(self, profile: Profile) -> str | None:
-        answers, run = profile.answers, self.writer.run
-        if behind := answers.get("behind"):
-            raise RowsBehindWatermark(
-                f"{behind} keys of the source are missing from {run.target.dotted}, and lie behind the watermark."
-            )
+        answers = profile.answers
+        if problem := self._passed_over(answers):
+            raise RowsBehindWatermark(problem)
+        if not self.writer.run.progress.table_has_rows:
+            return None
         return self.writer.objection_to_deleting(answers["source keys"], profile.deleted, answers["active"])

@@ -164,7 +164,8 @@ def _plan_write(
         rows = deduplicate(rows, step, run.fill_sql)
     if watermark:
         rows = watermark.drop_seen(rows, compares=bool(layout.compared))
-    may_be_older = watermark.may_bring_older_rows if watermark else run.reads_the_past
+    # All of a source is how it stands now, even if it has been restored to older rows.
+    may_be_older = watermark.may_bring_older_rows and not options.from_start if watermark else run.reads_the_past
     # Rows that may go straight to the target, and a window's rule on the source, still need what has landed.
     landed = source.extract.table if (watermark or layout.keys) and not options.slice else None
     table = landed or run.temporary_name("BATCH")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..contracts import Contract, database
+from ..contracts import Contract, Mode, database
 from ..contracts.transform import Standardize
 from . import fragments, wording
 from .file_options import FileOptions, options_of
@@ -20,6 +20,7 @@ INTERVAL_PARAMETERS = INTERVAL_STARTS | {"data_interval_end"}
 # The fields of an outside source that say how its rows are fetched and read, and not which. Any other picks rows.
 _SELECT_NOTHING = {"type", "connector", "name", "system", "intent", "format", "options", "read", "url", "auth"}
 _SELECT_NOTHING |= {"pagination", "limits", "watermark", "incremental", "state"}
+_MYSQL_COMMENT = re.compile(r"""(?s)(?P<quoted>(['"`])(?:\\.|(?!\2)[^\\])*\2|/\*.*?\*/|--\s[^\n]*)|#[^\n]*""")
 _TOLERANCES = ("records_optional", "allow_errors")
 
 
@@ -27,7 +28,10 @@ def query_of(contract: Contract) -> str:
     """The source's query, to be inspected as if it were Snowflake's, where a backslash escapes a quote."""
     source = contract.source
     if source.traits.reader == "database":
-        return re.sub(r"(?<=')\\(?=')", r"\\\\", database.query_of(source) or "")
+        query = database.query_of(source) or ""
+        if database.system_of(source) == "mysql":
+            query = _MYSQL_COMMENT.sub(lambda found: found["quoted"] or "", query)
+        return re.sub(r"(?<=')\\(?=')", r"\\\\", query)
     return source.query or "" if source.traits.reader == "query" else ""
 
 
@@ -107,6 +111,21 @@ def source_columns_of(contract: Contract, prepared: Sequence[str]) -> set[str]:
     return consulted | {
         unquote(old).upper() for old, new in contract.column_mapping.items() if new.upper() in consulted
     }
+
+
+def keeps_every_row(contract: Contract) -> bool:
+    """Whether the contract has a watermark, and nothing else that leaves a row of the source out of the target."""
+    watermark = contract.watermark
+    if not watermark or watermark.initial or watermark.override or contract.snowflake.emptied_by_others:
+        return False
+    deletes = (contract.delete_condition or "FALSE").strip().upper() != "FALSE"
+    return not (contract.filter_expression or contract.transform.deduplicate or deletes)
+
+
+def compared_versions(contract: Contract) -> Sequence[str]:
+    """The columns that are read with a database's keys, to find changed rows. A history keeps what it has recorded."""
+    compares = keeps_every_row(contract) and contract.mode is not Mode.HISTORICAL
+    return contract.watermark.columns if contract.watermark and compares else ()
 
 
 def _switched_on(flags: Standardize) -> str:

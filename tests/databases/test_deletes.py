@@ -2,8 +2,8 @@
 
 import pytest
 
-from airflow_provider_contractforge_snowflake import plan_snowflake_contract
-from airflow_provider_contractforge_snowflake.errors import ProgressError, QualityError
+from airflow_provider_contractforge_snowflake import manage_snowflake_state, plan_snowflake_contract
+from airflow_provider_contractforge_snowflake.errors import ProgressError, QualityError, SchemaError
 
 MIRROR = {"watermark": {"column": "version"}, "read": {"apply_deletes": True}}
 UPSERT = {"mode": "upsert", "merge_keys": ["id"]}
@@ -47,6 +47,56 @@ def test_each_mode_deletes_deactivates_or_closes_and_takes_a_restored_row_back(s
     sqlite.sql("DELETE FROM orders WHERE id = 1")
     assert not sqlite.run(contract)["warnings"]
     assert sqlite.sf.rows(f"T WHERE {live}", "ID") == [(2,), (3,), (4,)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "hash_diff_upsert", "snapshot_reconcile_soft_delete"])
+def test_a_late_update_a_restore_and_a_new_column_reach_rows_behind_the_watermark(sqlite, mode):
+    orders(sqlite)
+    source = MIRROR | {"watermark": {"column": "version", "lookback": 1}}
+    compared = {"hash_strategy": "all_columns_except"} if mode == "hash_diff_upsert" else {}
+    contract = sqlite.contract(source, mode=mode, merge_keys=["id"], **compared)
+    sqlite.run(contract)
+    for change, is_behind in (
+        ("UPDATE orders SET status = 'b', version = 20 WHERE id = 1", False),
+        ("UPDATE orders SET status = 'late', version = 10 WHERE id = 2", True),
+        ("UPDATE orders SET status = 'back', version = 19 WHERE id = 1", True),
+        ("UPDATE orders SET status = 'a', version = id", True),
+        # The watermark has gone back with the source.
+        ("UPDATE orders SET status = 'c', version = 5 WHERE id = 3", False),
+        ("ALTER TABLE orders RENAME status TO state", True),
+    ):
+        sqlite.sql(change)
+        assert ("ROWS_BEHIND_WATERMARK" in str(sqlite.run(contract)["warnings"])) == is_behind
+        columns = f"ID, {'STATE' if 'RENAME' in change else 'STATUS'}, VERSION"
+        assert sqlite.sf.rows("T", columns) == sqlite.sql("SELECT * FROM orders ORDER BY id")
+    with sqlite.sf.watching() as sent:
+        sqlite.run(contract)
+    assert len(sent) == 4
+
+
+def test_a_key_that_the_source_has_renamed_is_named(sqlite):
+    orders(sqlite)
+    source = MIRROR | {"watermark": {"column": "version", "initial_value": 0}}
+    sqlite.load(source, **UPSERT)
+    sqlite.sql("ALTER TABLE orders RENAME id TO order_id")
+    with pytest.raises(SchemaError, match="merge_keys names the column 'id'"):
+        sqlite.load(source, **UPSERT)
+
+
+def test_the_rows_of_another_parameter_value_are_deleted_only_on_request(sqlite):
+    orders(sqlite)
+    source = {"query": "SELECT * FROM orders WHERE id = {{ param:id }}", "read": {"apply_deletes": True}}
+    contract = sqlite.contract(source, **UPSERT)
+    for _ in range(2):
+        sqlite.run(contract, parameters={"id": 1})
+    with pytest.raises(ProgressError, match="other values of the parameters"):
+        sqlite.run(contract, parameters={"id": 2})
+    assert sqlite.sf.rows("T", "ID") == [(1,)]
+    sqlite.run(contract | {"extensions": {"snowflake": {"on_change": "continue"}}}, parameters={"id": 2})
+    assert sqlite.sf.rows("T", "ID") == [(2,)]
+    manage_snowflake_state("reset", contract, session=sqlite.sf.connection, parameters={"id": 3})
+    sqlite.run(contract, parameters={"id": 3})
+    assert sqlite.sf.rows("T", "ID") == [(3,)]
 
 
 def test_a_delete_alone_is_found_with_a_watermark_or_without(shop):
@@ -97,6 +147,9 @@ def test_an_empty_or_mostly_deleted_source_stops_the_run(sqlite):
     assert len(sqlite.sf.rows()) == 4
     sqlite.load(MIRROR, **UPSERT, extensions={"snowflake": {"allow_empty_snapshot": True}})
     assert sqlite.sf.rows() == []
+    sqlite.sql("INSERT INTO orders VALUES (1, 'a', 1), (4, 'a', 4)")
+    sqlite.load(MIRROR, **UPSERT)
+    assert sqlite.sf.rows() == [(1, "a", 1), (4, "a", 4)]
 
 
 def test_keys_that_another_feed_or_interval_loaded_are_not_taken_for_deleted(sqlite):

@@ -133,6 +133,11 @@ def test_a_querys_parameters_stay_values(shop):
     assert shop.sf.rows() == [(1,)]
 
 
+def test_an_apostrophe_in_a_comment_of_mysql_opens_no_string(mariadb):
+    mariadb.load({"query": "SELECT '#' AS a, # it's the first\n 'b' AS b"}, mode="overwrite")
+    assert mariadb.sf.rows() == [("#", "b")]
+
+
 def test_many_parts_rules_and_quarantine(postgres, monkeypatch):
     monkeypatch.setattr(landing, "PART_BYTES", 1)
     monkeypatch.setattr("airflow_provider_contractforge_snowflake.sources.database.postgres.BATCH_BYTES", 50_000)

@@ -18,7 +18,7 @@ from ...errors import ContractError, SchemaError
 from ...sql import fragments
 from ...sql.ordering import instant_of
 from ...sql.quoting import Names, new_name, unquote
-from ...sql.selection import source_columns_of
+from ...sql.selection import compared_versions, source_columns_of
 from ...sql.types import TIMESTAMPS, Column
 from ...sql.watermarks import Cursor
 from .base import VALUE, Database, Sql
@@ -52,7 +52,10 @@ def _with_parameters(run: RunContext, query: str, dialect: str) -> Sql:
         text = query[token.start : token.end + 1]
         if found := fragments.PLACEHOLDER.search(text):
             if text not in (found[0], f"'{found[0]}'"):
-                raise ContractError(f"In source.query, {found[0]} must stand alone or be a whole '…' string.")
+                raise ContractError(
+                    f"In source.query, {found[0]} must stand alone or be a whole '…' string. Join it to other text "
+                    "in SQL, with || or CONCAT."
+                )
             value = run.parameter(found[2])
             values.append(value if text == found[0] else str(value))
             pieces += [query[done : token.start], VALUE]
@@ -75,9 +78,10 @@ def chosen_columns(contract: Contract, columns: Sequence[SourceColumn]) -> dict[
 
 
 def key_columns(contract: Contract, columns: dict[str, SourceColumn]) -> dict[str, SourceColumn]:
-    """Those of which the merge keys are made."""
-    needed = source_columns_of(contract, contract.merge_keys)
-    return {name: column for name, column in columns.items() if name.upper() in needed}
+    """Those of which the merge keys and their versions are made. Keys that the source lacks are refused later."""
+    needed = source_columns_of(contract, [*contract.merge_keys, *compared_versions(contract)])
+    names = [name for name in columns if name.upper() in needed] or list(columns)[:1]
+    return {name: columns[name] for name in names}
 
 
 def ordering_column(contract: Contract, declared: str, columns: dict[str, SourceColumn]) -> str | None:
