@@ -42,7 +42,7 @@ format: .venv/installed
 	$(BIN)/ruff format .
 
 # `make bench ONLY="10k 1m"` runs just those.
-bench: .venv/installed .venv-peer/installed .venv-dlt/installed servers
+bench: .venv/installed .venv-peer/installed .venv-dlt/installed .venv-dbt/installed servers
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/uv:
@@ -74,4 +74,9 @@ AIRFLOW2_PYTHON ?= $(PYTHON)
 .venv-dlt/installed: | $(BIN)/uv
 	test -d $(@D) || $(PYTHON) -m venv --without-pip $(@D)
 	$(INSTALL) 'dlt[parquet,snowflake,sql_database]==1.31.*' connectorx numpy pandas 'psycopg[binary]'
+	touch $@
+
+.venv-dbt/installed: | $(BIN)/uv
+	test -d $(@D) || $(PYTHON) -m venv --without-pip $(@D)
+	$(INSTALL) 'dbt-core==1.11.*' 'dbt-snowflake==1.11.*'
 	touch $@

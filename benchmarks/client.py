@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import time
+from contextlib import redirect_stdout
 
 
 def ours(connection):
@@ -28,6 +29,27 @@ def bare(connection):
     return lambda request: connection.cursor().execute(request["sql"])
 
 
+def build(options):
+    import snowflake.connector
+
+    from airflow_provider_contractforge_snowflake import build_snowflake_project
+
+    return lambda request: build_snowflake_project(connect=lambda: snowflake.connector.connect(**options), **request)
+
+
+def dbt(_):
+    from dbt.cli.main import dbtRunner
+
+    def run(request):
+        folders = ["--project-dir", request["project"], "--profiles-dir", request["project"]]
+        with redirect_stdout(sys.stderr):
+            result = dbtRunner().invoke([request["command"], *folders, "--quiet", f"--threads={request['threads']}"])
+        if not result.success:
+            raise SystemExit(f"dbt failed: {result.exception or ''}")
+
+    return run
+
+
 def main():
     # On Linux a process's peak starts at the size of the parent that started it, and a fork's starts afresh.
     if child := os.fork():
@@ -40,6 +62,8 @@ def main():
             from dlt_client import runner
 
             run = runner(options)
+        elif sys.argv[1] in ("build", "dbt"):
+            run = {"build": build, "dbt": dbt}[sys.argv[1]](options)
         else:
             run = {"ours": ours, "peer": peer, "bare": bare}[sys.argv[1]](connection)
         for line in sys.stdin:

@@ -35,7 +35,7 @@ def differing(columns):
     return "AND (" + " OR ".join(f"T.{name} IS DISTINCT FROM S.{name}" for name in columns) + ")"
 
 
-def _statements(file, *tables):
+def statements(file, *tables):
     """The file's statements that make a schema, or make or change one of the tables."""
     text = re.sub(r"(?m)^--.*", "", (FOLDER / file).read_text())
     wanted = rf"\s*(CREATE SCHEMA|(CREATE OR REPLACE TABLE|UPDATE) LAB\.SRC\.({'|'.join(tables)})\b)"
@@ -47,8 +47,8 @@ def standard(rows):
     w1, w2, w3, w4 = (read_document(file) for file in sorted(FOLDER.glob("w*.ingestion.yaml")))
 
     def workload(name, contract, tables, bare, **more):
-        seed = [sql.replace("{rows}", str(rows)) for sql in _statements("seed.sql", "NUMS", *tables)]
-        return Workload(name, contract, tables[0], seed, _statements("between_runs.sql", *tables), bare, **more)
+        seed = [sql.replace("{rows}", str(rows)) for sql in statements("seed.sql", "NUMS", *tables)]
+        return Workload(name, contract, tables[0], seed, statements("between_runs.sql", *tables), bare, **more)
 
     def query(contract):
         return contract["source"]["query"]
