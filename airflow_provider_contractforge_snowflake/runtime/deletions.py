@@ -133,7 +133,7 @@ class Deletions:
         """`writer` has the batch with the deleted keys in it."""
         asked = {
             "source keys": f"SELECT COUNT(*) FROM ({self._in_source})",
-            "active": f"SELECT COUNT(*) FROM ({self._in_target})",
+            "active": f"SELECT COUNT({quote(self._names[0])}) FROM ({self._in_target})",
         }
         if self._expects_every_key:
             staged = self._as_target(f"{writer.batch.table} WHERE {writer.batch.judged}")
@@ -158,9 +158,13 @@ class Deletions:
         return None
 
     def objection(self, profile: Profile) -> str | None:
-        answers = profile.answers
+        answers, run = profile.answers, self.writer.run
         if problem := self._passed_over(answers):
             raise RowsBehindWatermark(problem)
-        if not self.writer.run.progress.table_has_rows:
+        if not run.progress.table_has_rows:
             return None
+        shares_no_key = answers["source keys"] and profile.deleted >= answers["active"]
+        if shares_no_key and run.feed.watermark and not profile.to_write:
+            # A mask on the key looks just so. Only rows that are written and read back can show one.
+            raise RowsBehindWatermark(f"No key of {run.target.dotted} is among the source's.")
         return self.writer.objection_to_deleting(answers["source keys"], profile.deleted, answers["active"])

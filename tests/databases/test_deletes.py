@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_provider_contractforge_snowflake import manage_snowflake_state, plan_snowflake_contract
-from airflow_provider_contractforge_snowflake.errors import ProgressError, QualityError, SchemaError
+from airflow_provider_contractforge_snowflake.errors import GovernanceError, ProgressError, QualityError, SchemaError
 
 MIRROR = {"watermark": {"column": "version"}, "read": {"apply_deletes": True}}
 UPSERT = {"mode": "upsert", "merge_keys": ["id"]}
@@ -72,6 +72,22 @@ def test_a_late_update_a_restore_and_a_new_column_reach_rows_behind_the_watermar
     with sqlite.sf.watching() as sent:
         sqlite.run(contract)
     assert len(sent) == 4
+
+
+@pytest.mark.parametrize(
+    ("mode", "shown"), [("upsert", "0"), ("snapshot_reconcile_soft_delete", "NULL"), ("historical", "0")]
+)
+def test_keys_that_a_mask_hides_are_not_taken_for_deleted(sqlite, mode, shown):
+    orders(sqlite)
+    fields, live, _ = MODES[mode]
+    contract = sqlite.contract(MIRROR, mode=mode, merge_keys=["id"], filter_expression="status = 'a'", **fields)
+    sqlite.run(contract)
+    sqlite.sf.sql(f"CREATE MASKING POLICY HIDE AS (id NUMBER) RETURNS NUMBER -> {shown}")
+    sqlite.sf.sql("ALTER TABLE T MODIFY COLUMN ID SET MASKING POLICY HIDE")
+    sqlite.sql("DELETE FROM orders WHERE id = 1")
+    with pytest.raises(GovernanceError, match="masking policy"):
+        sqlite.run(contract)
+    assert len(sqlite.sf.rows(f"T WHERE {live}", "VERSION")) == 4
 
 
 def test_a_key_that_the_source_has_renamed_is_named(sqlite):
