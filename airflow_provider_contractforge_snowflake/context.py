@@ -70,7 +70,7 @@ class RunContext(Request):
         contract, key = self.contract, self.contract.snowflake.state_key
         name = self.fill_text(key) if key else contract.source.name or contract.label or self.options.label
         deferred = map(self.complete, contract.references.values()) if self.environment.snowflake.defer_to else ()
-        tables = [".".join(map(new_name, parts)) for parts in (*self._source_tables(), *deferred)]
+        tables = [".".join(map(new_name, parts)) for parts in (*self.source_tables(), *deferred)]
         selection = selection_of(contract, tables, self.parameters, self.qualify)
         replays, refreshes = self.options.replay_quarantine, self.options.full_refresh
         repairs = self.command, self.refusal_of_refresh
@@ -117,7 +117,8 @@ class RunContext(Request):
                 words += ["--param", shlex.quote(f"{name}={value}")]
         return " ".join(words)
 
-    def _source_tables(self) -> list[list[str]]:
+    def source_tables(self) -> list[list[str]]:
+        """The declared parts of each table that the contract names as a source."""
         if self.contract.source.traits.names_table:
             return [self.source_parts()]
         if not self.contract.source.traits.in_warehouse:

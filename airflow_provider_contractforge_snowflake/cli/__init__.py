@@ -42,7 +42,8 @@ COMMANDS = {
     "reconcile-pipes": ("continuous:reconcile_pipes", "Record what pipes have loaded, from COPY_HISTORY."),
     "doctor": ("doctor:doctor", "Check an account's privileges and behaviour."),
     "maintenance": ("maintaining:maintenance", "Delete old evidence."),
-    "report": ("reporting:report", "Write an HTML page about recent runs, from the evidence."),
+    "status": ("reporting:status", "Say which tables are failing, stale or holding quarantined rows."),
+    "report": ("reporting:report", "Write the console's views as one HTML file."),
     "local": ("serving:local", "Work with the local Snowflake."),
 }
 

@@ -18,10 +18,10 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
-    **dict.fromkeys(("SUCCESS", "SUPPORTED", "PASSED", "RECORDED", "OK"), "green"),
+    **dict.fromkeys(("SUCCESS", "SUPPORTED", "PASSED", "RECORDED", "OK", "FINE"), "green"),
     **dict.fromkeys(("SUPPORTED_WITH_WARNINGS", "RECORDED_WITH_WARNINGS", "WARNED", "PENDING"), "yellow"),
-    **dict.fromkeys(("QUARANTINED", "HELD", "REVIEW_REQUIRED"), "yellow"),
-    **dict.fromkeys(("FAILED", "UNSUPPORTED"), "red"),
+    **dict.fromkeys(("STALE", "QUARANTINED", "HELD", "REVIEW_REQUIRED"), "yellow"),
+    **dict.fromkeys(("FAILED", "FAILING", "UNSUPPORTED"), "red"),
 }
 _UNWRAPPED = 200
 

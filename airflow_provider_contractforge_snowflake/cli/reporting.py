@@ -1,4 +1,4 @@
-"""The command that writes the HTML report."""
+"""The commands that tell of the tables' health: in a terminal, and as one HTML file."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from pathlib import Path
 import click
 
 from ..contracts import load_environment
-from ..report import Facts, read_facts, render_page
+from ..report import Facts, read_facts, read_health, render_page
 from ..report.facts import MAX_DAYS
+from ..report.health import FINE, STATES, count_states, in_states
+from ..report.reading import to_seconds
+from . import FAILED
 from .connecting import Account, connection_options
 from .options import environment_option
-from .output import json_option, print_json, progress, say
+from .output import json_option, print_json, print_table, progress, say
 
 output_option = click.option(
     "--output",
@@ -26,6 +29,46 @@ output_option = click.option(
 def write_report(facts: Facts, output: Path, title: str, note: str | None = None) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(render_page(facts, title=title, note=note), encoding="utf-8", newline="\n")
+
+
+@click.command()
+@click.argument("tables", nargs=-1)
+@click.option(
+    "--fail-on",
+    type=click.Choice(STATES[:-1]),
+    multiple=True,
+    default=("failing", "stale"),
+    show_default=True,
+    help="A state that gives exit code 1. Can be repeated.",
+)
+@environment_option
+@connection_options
+@json_option
+def status(
+    tables: tuple[str, ...], fail_on: tuple[str, ...], environment: str | None, account: Account, as_json: bool
+) -> None:
+    """Say whether each table is failing, stale, holding quarantined rows, or fine.
+
+    Each of TABLES is the end of a database.schema.table, in which * stands for any text. By default all are chosen.
+    """
+    settings = load_environment(environment)
+    with progress("Reading the evidence"), account.connect() as session:
+        found = read_health(session, settings, tables)
+    counts = count_states(found)
+    if as_json:
+        print_json({"counts": counts, "tables": [one.to_dict() for one in found]})
+    else:
+        rows = (
+            (one.state.upper(), one.name, to_seconds(one.last_load), one.quarantined, ", ".join(one.owners))
+            for one in found
+        )
+        print_table(("State", "Table", "Last load (UTC)", "In quarantine", "Owner"), rows)
+        for one in found:
+            if one.state != FINE:
+                say(one.described() + "\n")
+        say(", ".join(f"{count} {state}" for state, count in counts.items()))
+    if in_states(found, fail_on):
+        raise SystemExit(FAILED)
 
 
 @click.command()

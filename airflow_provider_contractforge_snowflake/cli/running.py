@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import click
 
 from ..errors import ContractForgeError
 from ..planning import plan_contract
+from ..request import RunOptions
 from ..runtime.api import run_snowflake_contract
 from ..runtime.inputs import is_staged, load_inputs
+from ..runtime.refusals import require_planned
 from ..session import Session, query_tag
 from .connecting import Account, connection_options
 from .options import environment_option, environment_secret, feed_option, parameter_option
@@ -76,7 +78,9 @@ def _run(
                 loaded, settings = load_inputs(Session(connect(), query_tag(run_id=run_id)), contract, environment)
             else:
                 loaded, settings = contract, environment
-            plan_contract(loaded, settings).require_runnable()
+            options = RunOptions(arguments["dry_run"], arguments["parameters"], label=arguments["feed"])
+            plan = plan_contract(loaded, settings)
+            require_planned(plan, lambda: nullcontext(connect()), loaded, settings, run_id, options)
             refuse_unused(arguments["parameters"], loaded)
             stack.enter_context(progress(f"Loading {loaded.target.name}"))
             result = run_snowflake_contract(

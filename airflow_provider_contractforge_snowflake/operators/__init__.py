@@ -7,6 +7,7 @@ from .deployment import (
     ContractForgeSnowflakePublishOperator,
     ContractForgeSnowflakeRunProjectOperator,
 )
+from .health import ContractForgeSnowflakeHealthOperator
 from .plan import ContractForgeSnowflakePlanOperator
 from .quality_gate import SnowflakeDataQualityGateOperator
 from .reconcile import ContractForgeSnowflakeReconcileCostOperator, ContractForgeSnowflakeReconcileLineageOperator
@@ -21,6 +22,7 @@ __all__ = [
     "ContractForgeSnowflakeBaseOperator",
     "ContractForgeSnowflakeBuildOperator",
     "ContractForgeSnowflakeDeployProjectOperator",
+    "ContractForgeSnowflakeHealthOperator",
     "ContractForgeSnowflakePlanOperator",
     "ContractForgeSnowflakePublishOperator",
     "ContractForgeSnowflakeQuarantineOperator",

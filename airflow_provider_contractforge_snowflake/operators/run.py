@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY, Asset, AssetAlias
@@ -240,22 +241,24 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
 
     @contextmanager
     def prepared(self, context: Context, **hook_arguments: Any) -> Iterator[Job]:
-        """Load and plan the contract. One that cannot run stops here, before any login that it does not need."""
+        """Load and plan the contract. One that the planner refuses stops here, and logs in only to record that."""
         from ..planning import plan_contract
         from ..runtime.api import range_of, repeats_safely
+        from ..runtime.refusals import require_planned
         from .logs import plan_lines
 
         with self.loaded(context, **hook_arguments) as (contract, environment):
             plan = plan_contract(contract, environment)
             self._log_lines(plan_lines(contract, plan))
-            plan.require_runnable()
+            options = replace(self.run_options(context, contract, environment), dry_run=self.is_dry_run)
+            connect = partial(self.connect, environment, context)
+            require_planned(plan, connect, contract, environment, self.task_run_id(context), options)
             full_refresh = rendered_flag("full_refresh", self.full_refresh) or self._selected_for_refresh(context)
             # Templates of params that were left empty ask for nothing.
             restate = None if self.restate and {*map(str, self.restate)} <= {"", "None"} else range_of(self.restate)
             again = self.repeat_append or self.replay_quarantine or full_refresh or restate or repeats_safely(contract)
             options = replace(
-                self.run_options(context, contract, environment),
-                dry_run=self.is_dry_run,
+                options,
                 replay_quarantine=self.replay_quarantine,
                 full_refresh=full_refresh,
                 restate=restate,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..contracts import Contract, ContractLike, Environment, EnvironmentLike
@@ -15,6 +16,7 @@ from ..session import Session, query_tag
 from ..sql.ordering import instant_of, number_of
 from .attempts import Attempts
 from .inputs import load_inputs
+from .refusals import require_planned
 from .windows import run_windows
 
 
@@ -84,7 +86,7 @@ def run_contract(
 ) -> dict[str, Any]:
     """The engine behind every way to run a contract."""
     plan = plan_contract(contract, environment)
-    plan.require_runnable()
+    require_planned(plan, lambda: nullcontext(session), contract, environment, run_id, options)
     if sum(map(bool, (options.replay_quarantine, options.full_refresh, options.restate))) > 1:
         raise ContractError("Choose one of replay_quarantine, full_refresh and restate.")
 

@@ -22,6 +22,7 @@ from ..request import Request, RunOptions
 from ..session import Session
 from ..sql.fragments import parameters_in
 from .api import repeats_safely, run_contract
+from .refusals import require_planned
 
 # The run ids of steps derive from this. Changing it would make a retry load again.
 _RUN_IDS = uuid.UUID("0b8f5a52-7c1e-4f0d-a3b6-52d9c4e7a180")
@@ -152,9 +153,10 @@ class Build:
         step = self._steps[name]
         contract, environment = self.choice.resolve(step)
         environment = self.adjust(environment)
-        plan_contract(contract, environment).require_runnable()
         options = self.options(contract, environment)
         options = replace(options, correlation={"run_group_id": self.run_id, **options.correlation})
+        plan = plan_contract(contract, environment)
+        require_planned(plan, self.connect, contract, environment, str(uuid.uuid4()), options)
         safe = repeats_safely(contract) or options.full_refresh
         identity: list[object] = [self.append_id or self.run_id, name]
         if safe:

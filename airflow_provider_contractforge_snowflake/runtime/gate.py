@@ -34,6 +34,7 @@ class Report:
     results: list[dict[str, Any]] = field(default_factory=list)
     profile: Profile = field(default_factory=Profile)
     stopped: bool = False
+    effects: dict[str, str] = field(default_factory=dict)
 
     @property
     def status(self) -> str:
@@ -61,6 +62,7 @@ class Report:
             **verdict.details,
         }
         self.results.append(result)
+        self.effects[rule.name] = "warn" if verdict.advisory else rule.effect
         return result
 
     def stop(self, run: RunContext, reasons: Sequence[str]) -> QualityError:

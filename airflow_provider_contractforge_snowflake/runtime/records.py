@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from ..governance import Governor, add_operations, may_be_protected
 from ..modes import Counts
 from ..sources import Extract
 from ..sources.redaction import public_source
+from ..sql.quoting import new_name
 from ..sql.types import Column
 from ..state import WatermarkState
 from ..state.models import Change
@@ -208,7 +209,51 @@ def _lineage_event(run: RunContext, outcome: Outcome, namespace: str) -> dict[st
 
 
 def _source_table(run: RunContext, outcome: Outcome) -> str | None:
-    return ", ".join(outcome.extract.inputs) or None if outcome.extract else run.contract.source.table
+    return ", ".join(_inputs(run, outcome.extract)) or None
+
+
+def _inputs(run: RunContext, extract: Extract | None) -> list[str]:
+    """What the run read or, if it did not get that far, the tables that it was to read."""
+    if extract:
+        return extract.inputs
+    if run.options.replay_quarantine:
+        return [run.store.table("quarantine").dotted]
+    with suppress(ContractForgeError):
+        return sorted({".".join(map(new_name, parts)) for parts in run.source_tables()})
+    return []
+
+
+def _origin(run: RunContext, status: str, quarantined: int = 0) -> dict[str, str | None]:
+    """Which of its target's contracts the run was of, and the command with which to follow it up, if that is needed."""
+    with suppress(ContractForgeError):
+        feed = run.progress.own_feed.id
+        # Until a feed has committed, its id changes from one run to the next.
+        lasting = status == "SUCCESS" or any(other.id == feed for other in run.state.feeds)
+        action = "run --dry-run" if status == "FAILED" else "replay-quarantine" if quarantined else None
+        return {
+            "name": run.progress.name,
+            "feed": feed if lasting else None,
+            "command": action and run.command(action),
+        }
+    return {"name": run.contract.label or run.options.label}
+
+
+def _add_run(run: RunContext, rows: EvidenceRows, **values: object) -> None:
+    contract, operations = run.contract, run.contract.operations
+    rows.add(
+        "runs",
+        run_ts_utc=run.started,
+        run_date=run.started.date(),
+        started_at_utc=run.started,
+        runtime_entrypoint=run.options.entrypoint,
+        layer=contract.layer,
+        **{f"contract_{name}": getattr(contract, name) for name in ("description", "owner", "domain", "sla")},
+        contract_tags_json=contract.tags or None,
+        **_correlation(run),
+        ownership_json=operations and operations.ownership.to_mapping(),
+        operations_json=operations and operations.to_mapping(),
+        **values,
+    )
 
 
 def _correlation(run: RunContext) -> dict[str, str | None]:
@@ -224,21 +269,17 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
     receipt = committed and run.progress.receipt
     if receipt and outcome.idle:
         receipt = receipt.but(commit=run.stored.commit, idle=True)
-    rows.add(
-        "runs",
-        run_ts_utc=run.started,
-        run_date=run.started.date(),
-        started_at_utc=run.started,
+    _add_run(
+        run,
+        rows,
         write_started_at_utc=outcome.write_started,
         write_finished_at_utc=run.now() if outcome.write_started else None,
-        runtime_entrypoint=run.options.entrypoint,
-        layer=contract.layer,
         source_table=_source_table(run, outcome),
         source_type=contract.source.declared_type,
         source_format=contract.source.data_format,
         **{f"source_{name}": source.get(name) for name in ("connector", "name", "system", "provider", "path")},
         **{f"source_{name}_json": source.get(name) or None for name in _SOURCE_SECTIONS},
-        source_metrics_json=metrics["source"],
+        source_metrics_json={"inputs": _inputs(run, outcome.extract), **metrics["source"]},
         write_engine_requested=result["write_mode"],
         write_engine_selected="snowflake_library_runner",
         write_engine_status=result["status"],
@@ -249,28 +290,29 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
         schema_policy=contract.schema_policy,
         schema_changes_json=metrics["schema_changes"],
         stage_durations_json=outcome.durations,
-        **{f"contract_{name}": getattr(contract, name) for name in ("description", "owner", "domain", "sla")},
-        contract_tags_json=contract.tags or None,
         runtime_parameters_json=run.used_parameters() or None,
         operation_metrics_json={
             "result": {**result, "metrics": None},
             "query_ids": metrics["query_ids"],
             "query_tag": run.session.tag,
+            "contract": _origin(run, result["status"], metrics["rows_quarantined"]),
         },
         metrics_json=metrics,
-        **_correlation(run),
         idempotency_key=run.idempotency_key,
         idempotency_policy=contract.idempotency_policy,
         annotations_result_json=metrics.get("annotations"),
-        ownership_json=operations and operations.ownership.to_mapping(),
-        operations_json=operations and operations.to_mapping(),
     )
+    checked = metrics["rows_read"] - metrics["rows_deduplicated"]
     for rule in outcome.report.results:
         stored = {
             name: rule.get(name)
             for name in ("rule_name", "status", "severity", "failed_count", "observed_value", "message")
         }
-        rows.add("quality", **stored, details_json={name: value for name, value in rule.items() if name not in stored})
+        details = {name: value for name, value in rule.items() if name not in stored}
+        effect = outcome.report.effects[rule["rule_name"]]
+        # A run that failed has quarantined nothing.
+        effect = "warn" if effect == "quarantine" and not committed else effect
+        rows.add("quality", **stored, details_json={**details, "effect": effect, "rows_checked": checked})
     for change in outcome.schema_changes:
         described = {name: change.get(name) for name in ("change_type", "source_type", "target_type")}
         statements = [ddl for ddl in outcome.ddl if len(ddl["sql"]) < 1000 or change is outcome.schema_changes[0]]
@@ -318,6 +360,33 @@ def failure_rows(
     rows = run.evidence_rows()
     if ran:
         add_run_rows(run, outcome, rows, result)
+    _add_error(rows, error, result["error_message"], _source_table(run, outcome))
+    return rows
+
+
+def refusal_rows(run: RunContext, refusal: ContractForgeError) -> EvidenceRows:
+    """The evidence of a contract that the planner refused. Its source's settings were not vetted, and are left out."""
+    rows, inputs = run.evidence_rows(), _inputs(run, None)
+    source = ", ".join(inputs) or None
+    _add_run(
+        run,
+        rows,
+        status="FAILED",
+        error_message=str(refusal),
+        write_committed=False,
+        source_table=source,
+        source_metrics_json={"inputs": inputs},
+        operation_metrics_json={
+            "query_ids": list(run.session.query_ids),
+            "query_tag": run.session.tag,
+            "contract": _origin(run, "FAILED"),
+        },
+    )
+    _add_error(rows, refusal, str(refusal), source)
+    return rows
+
+
+def _add_error(rows: EvidenceRows, error: BaseException, message: str, source: str | None) -> None:
     nature, trace = "unexpected", None
     if isinstance(error, TerminalError):
         nature = "terminal"
@@ -327,11 +396,10 @@ def failure_rows(
         trace = "".join(traceback.format_tb(error.__traceback__))
     rows.add(
         "errors",
-        source_table=_source_table(run, outcome),
+        source_table=source,
         status="FAILED",
         error_type=type(error).__name__,
         error_class=nature,
-        error_message=result["error_message"],
+        error_message=message,
         stack_trace=trace,
     )
-    return rows

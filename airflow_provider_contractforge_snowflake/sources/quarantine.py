@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..errors import StateError
+from ..evidence import EvidenceStore
 from ..sql.batch import EXACT, REDACTED
 from ..sql.history import COMMIT
 from ..sql.quoting import Names, literal, quote
@@ -25,13 +26,17 @@ _WHY_NOT = {
 }
 
 
-def open_rows(stored: StoredTarget) -> str:
-    """A FROM clause, with its WHERE, for the target's quarantined rows that nothing has settled."""
-    table = stored.evidence.table
+def all_open_rows(store: EvidenceStore) -> str:
+    """A FROM clause, with its WHERE, for the quarantined rows that nothing has settled."""
     return (
-        f'{table("quarantine")} AS Q WHERE "target_table" = {literal(str(stored.target))} AND NOT EXISTS '
-        f'(SELECT 1 FROM {table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
+        f"{store.table('quarantine')} AS Q WHERE NOT EXISTS "
+        f'(SELECT 1 FROM {store.table("replayed_rows")} AS R WHERE R."record_ref" = Q."record_ref")'
     )
+
+
+def open_rows(stored: StoredTarget) -> str:
+    """The same for one target."""
+    return f'{all_open_rows(stored.evidence)} AND "target_table" = {literal(str(stored.target))}'
 
 
 def of_feed(feed: Feed, reference: str = '"record_ref"') -> str:

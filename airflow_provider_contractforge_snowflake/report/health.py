@@ -1,0 +1,236 @@
+"""Whether each table is failing, stale, holding quarantined rows, or fine. Every view of health comes from here."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from textwrap import indent
+from typing import Any
+
+from ..contracts import EnvironmentLike
+from ..errors import ContractError
+from ..sources.quarantine import all_open_rows
+from .reading import Evidence, Row, document, open_evidence, to_seconds
+
+FAILING, STALE, QUARANTINED, FINE = STATES = ("failing", "stale", "quarantined", "fine")
+# A contract is out of use once others have loaded its table for this long without it.
+RETIRED_AFTER_DAYS = 8
+# A load is late once half a period more has passed, so that an ordinary delay raises no alarm.
+_LIMIT_MINUTES = {"hourly": 90, "daily": 36 * 60, "weekly": 252 * 60, "monthly": 46 * 24 * 60}
+_ROLES = ("technical_owner", "support_group", "business_owner", "steward", "escalation_group")
+
+
+@dataclass(frozen=True)
+class Health:
+    """One table. Times are UTC, without a zone.
+
+    :param failures: For each contract that is failing: since when, how many tries, and its last error.
+    :param stale_since: When it passed `limit_minutes` without a load, if it has.
+    :param quarantine: Its open quarantined rows, counted by the rules that they broke.
+    :param sources: What its contracts last read.
+    """
+
+    name: str
+    last_load: datetime | None
+    failures: list[Row]
+    limit_minutes: int | None
+    stale_since: datetime | None
+    quarantine: dict[str, int]
+    replay_commands: list[str]
+    owners: list[str]
+    runbook: str | None
+    criticality: str | None
+    modes: list[str]
+    dags: list[str]
+    sources: list[str]
+
+    @property
+    def quarantined(self) -> int:
+        return sum(self.quarantine.values())
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """Each state that it is in, the worst first, with a sentence about it."""
+        found = {}
+        if self.failures:
+            found[FAILING] = "\n".join(f"Failing since {one['since']} UTC: {one['error']}" for one in self.failures)
+        if self.stale_since:
+            loaded = f"last loaded {to_seconds(self.last_load)} UTC" if self.last_load else "never loaded"
+            found[STALE] = f"Stale since {to_seconds(self.stale_since)} UTC: {loaded}."
+        if self.quarantined:
+            found[QUARANTINED] = f"Rows in quarantine: {self.quarantined:,}."
+        return found
+
+    @property
+    def state(self) -> str:
+        return next(iter(self.problems), FINE)
+
+    def described(self) -> str:
+        """What is wrong, whom to tell and what to run, for a log or an alert."""
+        commands = _distinct([*(one["command"] for one in self.failures), *self.replay_commands])
+        advice = {"Owner": ", ".join(self.owners), "Runbook": self.runbook, "Next": "\n  ".join(commands)}
+        lines = [*self.problems.values(), *(f"{label}: {text}" for label, text in advice.items() if text)]
+        return "\n".join([self.name, indent("\n".join(lines), "  ")])
+
+    def to_dict(self) -> Row:
+        """Plain JSON."""
+        times = {name: to_seconds(getattr(self, name)) for name in ("last_load", "stale_since")}
+        found = {"state": self.state, "problems": list(self.problems), "quarantined": self.quarantined}
+        return {"name": self.name, **found, **vars(self), **times}
+
+
+def read_health(session: Any, environment: EnvironmentLike | None = None, tables: Collection[str] = ()) -> list[Health]:
+    """The health of every table that has evidence, the worst first, in five statements.
+
+    :param session: A connector connection or a Snowpark session.
+    :param environment: A mapping or a path. It says where the evidence is.
+    :param tables: Only these, each as the end of `database.schema.table`, in any case. `*` stands for any text.
+    """
+    with open_evidence(session, environment) as evidence:
+        found = health_of(evidence)
+    chosen = {pattern: {one.name for one in found if _matches(one.name, pattern)} for pattern in tables}
+    if unknown := [pattern for pattern, names in chosen.items() if not names]:
+        raise ContractError(f"No table that has evidence matches {', '.join(map(repr, unknown))}.")
+    return [one for one in found if not tables or any(one.name in names for names in chosen.values())]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    name, pattern = (text.replace('"', "").upper() for text in (name, pattern))
+    return fnmatchcase(f".{name}", "*." + pattern.replace("[", "[[]"))
+
+
+def in_states(tables: Iterable[Health], states: Collection[str]) -> list[Health]:
+    if unknown := set(states).difference(STATES[:-1]):
+        raise ContractError(f"fail_on has {', '.join(sorted(unknown))}; it takes {', '.join(STATES[:-1])}.")
+    return [one for one in tables if one.problems.keys() & set(states)]
+
+
+def count_states(tables: Sequence[Health]) -> dict[str, int]:
+    """A table counts under each state that it is in."""
+    counts = Counter(state for one in tables for state in one.problems or [FINE])
+    return {state: counts[state] for state in STATES}
+
+
+def health_of(evidence: Evidence) -> list[Health]:
+    contracts = evidence.by_table(_contracts(evidence))
+    quarantine = evidence.by_table(
+        'SELECT "target_table", COALESCE("reason", "rule_name", \'\') AS RULES, COUNT(*) AS HELD '
+        f"FROM {all_open_rows(evidence.store)} GROUP BY 1, 2 ORDER BY 3 DESC, 2"
+    )
+    found = [_health(name, own, quarantine.get(name, []), evidence.now) for name, own in contracts.items()]
+    return sorted(found, key=lambda one: (STATES.index(one.state), one.name))
+
+
+def _contracts(evidence: Evidence) -> str:
+    """A row for each contract in use, the one that ran last first. Replays and skips have no say.
+
+    A failure stands until its own contract loads. That is known by its feed, which outlasts a rename, or by its name
+    if it has never committed. A window's success counts only if no other window of its run is left failed.
+    """
+
+    def last(value: str, condition: str = "TRUE") -> str:
+        return f"MAX_BY(COALESCE({value}, ''), IFF({condition}, ENDED, NULL))"
+
+    return f"""
+WITH TRIES AS (
+  SELECT *, TRY_PARSE_JSON(ABOUT):contract AS ORIGIN,
+    MAX(IFF(STATUS = 'SUCCESS', 1, 0)) OVER (PARTITION BY TARGET, RUN_ID) AS DONE
+  FROM ({evidence.tries}) WHERE STATUS IN ('SUCCESS', 'FAILED') AND NOT REPLAY
+), LOADS AS (
+  SELECT *, ORIGIN:name::VARCHAR AS CONTRACT, ORIGIN:feed::VARCHAR AS FEED, ORIGIN:command::VARCHAR AS COMMAND,
+    IFF(STATUS = 'SUCCESS' AND MIN(DONE) OVER (PARTITION BY TARGET, FAMILY) = 1, ENDED, NULL) AS CLEARS
+  FROM TRIES
+), JUDGED AS (
+  SELECT *, MAX(CLEARS) OVER (PARTITION BY TARGET) AS TABLE_LOADED,
+    STATUS = 'FAILED' AND COALESCE(ENDED > CASE
+      WHEN CONTRACT IS NULL THEN MAX(CLEARS) OVER (PARTITION BY TARGET)
+      WHEN FEED IS NULL THEN MAX(CLEARS) OVER (PARTITION BY TARGET, CONTRACT)
+      ELSE MAX(CLEARS) OVER (PARTITION BY TARGET, FEED) END, TRUE) AS STANDS
+  FROM LOADS
+)
+SELECT TARGET, CONTRACT, MIN(ENDED) AS FIRST_RUN, MAX(ENDED) AS LAST_RUN,
+  MAX(IFF(STATUS = 'SUCCESS', ENDED, NULL)) AS LAST_LOAD,
+  MIN(IFF(STANDS, ENDED, NULL)) AS FAILING_SINCE, SUM(IFF(STANDS, 1, 0)) AS FAILURES,
+  {last("MESSAGE", "STANDS")} AS LAST_ERROR, {last("RUN_ID", "STANDS")} AS FAILED_RUN,
+  {last("ABOUT", "STANDS")} AS ABOUT_FAILURE,
+  {last("COMMAND", "STATUS = 'SUCCESS' AND COMMAND IS NOT NULL")} AS REPLAY_COMMAND,
+  {last("SOURCES", "SOURCES IS NOT NULL")} AS LAST_SOURCES, {last("DAG", "DAG IS NOT NULL")} AS LAST_DAG,
+  {last("WRITE_MODE")} AS LAST_MODE, {last("CONTRACT_OWNER")} AS LAST_OWNER, {last("OPERATIONS")} AS LAST_OPERATIONS
+FROM JUDGED GROUP BY TARGET, FEED, CONTRACT
+HAVING MAX(ENDED) >= DATEADD(DAY, -{RETIRED_AFTER_DAYS}, COALESCE(MAX(TABLE_LOADED), MAX(ENDED)))
+ORDER BY LAST_RUN DESC"""
+
+
+def _health(name: str, contracts: Sequence[Row], quarantine: Sequence[Row], now: datetime) -> Health:
+    # The last word of each name stands. A contract without a name has a new feed whenever it is edited.
+    current = list({one["contract"]: one for one in reversed(contracts)}.values())[::-1]
+    current = [one for one in current if one["contract"] or one is contracts[0]]
+    operations = next(filter(None, (document(one["last_operations"]) for one in current)), {})
+    limit = operations.get("freshness_sla_minutes") or _LIMIT_MINUTES.get(operations.get("expected_frequency", ""))
+    last_load = max(filter(None, (one["last_load"] for one in contracts)), default=None)
+    due = (last_load or min(one["first_run"] for one in contracts)) + timedelta(minutes=limit) if limit else now
+    ownership, held = operations.get("ownership") or {}, Counter[str]()
+    for group in quarantine:
+        held[group["rules"]] += int(group["held"])
+    return Health(
+        name=name,
+        last_load=last_load,
+        failures=_failures(contracts),
+        limit_minutes=limit,
+        stale_since=due if due < now else None,
+        quarantine=dict(held),
+        replay_commands=_distinct(one["replay_command"] for one in contracts if held),
+        owners=_distinct(
+            [*operations.get("owners", ()), *map(ownership.get, _ROLES), *(one["last_owner"] for one in current)]
+        ),
+        runbook=operations.get("runbook_url"),
+        criticality=operations.get("criticality"),
+        modes=_distinct(one["last_mode"] for one in current),
+        dags=_distinct(one["last_dag"] for one in contracts),
+        sources=_distinct(name for one in _with_sources(contracts) for name in one),
+    )
+
+
+def _with_sources(contracts: Sequence[Row]) -> Iterable[list[str]]:
+    """The sources of each name's last run that knew them."""
+    known = (one for one in reversed(contracts) if one["last_sources"])
+    return {one["contract"]: document(one["last_sources"]).get("inputs", []) for one in known}.values()
+
+
+def _failures(contracts: Sequence[Row]) -> list[Row]:
+    by_name: dict[str | None, list[Row]] = {}
+    for one in contracts:
+        if one["failures"]:
+            by_name.setdefault(one["contract"], []).append(one)
+    return [_failure(own) for own in by_name.values()]
+
+
+def _failure(own: Sequence[Row]) -> Row:
+    about = document(own[0]["about_failure"])
+    tag = document(about.get("query_tag"))
+    return {
+        "contract": own[0]["contract"],
+        "since": to_seconds(min(one["failing_since"] for one in own)),
+        "tries": sum(int(one["failures"]) for one in own),
+        "run_id": own[0]["failed_run"],
+        "error": own[0]["last_error"],
+        "command": about.get("contract", {}).get("command"),
+        **{name: tag.get(name) for name in ("dag_id", "dag_run_id", "task_id", "map_index")},
+    }
+
+
+def _distinct(values: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, values)))
+
+
+def count_by_rule(quarantine: dict[str, int], known: Iterable[str]) -> dict[str, int]:
+    """A row counts under each rule that it broke. Their names are joined by commas, which a `known` one may hold."""
+    whole = "".join(f"{re.escape(name)}(?=,|$)|" for name in sorted(known, key=len, reverse=True) if "," in name)
+    counts = Counter[str]()
+    for rules, rows in quarantine.items():
+        counts.update(dict.fromkeys(re.findall(f"{whole}[^,]+", rules), rows))
+    return dict(counts.most_common())

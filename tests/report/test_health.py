@@ -1,0 +1,171 @@
+import json
+from datetime import timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from airflow_provider_contractforge_snowflake import build_snowflake_project, discard_snowflake_quarantine
+from airflow_provider_contractforge_snowflake.cli import main
+from airflow_provider_contractforge_snowflake.errors import BuildError, PlanError, QualityError, StateError
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeHealthOperator as Check
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator as Run
+from airflow_provider_contractforge_snowflake.report import read_health
+from airflow_provider_contractforge_snowflake.report.health import count_by_rule
+from tests.helpers import EVIDENCE, contract
+
+STRICT = {"quality_rules": {"not_null": ["v"]}}
+
+
+@pytest.fixture
+def source(sf):
+    sf.sql("CREATE TABLE SRC AS SELECT 1 AS ID, 'a' AS V")
+
+
+def into(table, **fields):
+    return contract(target={"catalog": "LAB", "schema": "S", "table": table}, **fields)
+
+
+def health(sf, table="T"):
+    (one,) = read_health(sf.connection, tables=[table])
+    return one
+
+
+def fail(sf, declared, **arguments):
+    with pytest.raises(QualityError):
+        sf.run({**declared, "quality_rules": {"min_rows": 9}}, **arguments)
+
+
+def test_only_a_load_clears_a_failure(sf, source):
+    keyed = contract(idempotency_key="k", idempotency_policy="skip_if_success")
+    sf.run(keyed, feed="a")
+    fail(sf, contract(), feed="a", run_id="first")
+    first = health(sf).failures[0]["since"]
+    sf.server.advance_clock(timedelta(hours=1))
+    fail(sf, contract(), feed="a", run_id="second")
+    assert sf.run(keyed, feed="a")["status"] == "SKIPPED"
+    assert sf.run(contract(), feed="a", replay_quarantine=True)["status"] == "SUCCESS"
+    sf.run(contract(), feed="a", dry_run=True)
+    sf.run(contract(source={"type": "sql", "query": "SELECT 2 AS ID"}), feed="another")
+    with sf.watching() as sent:
+        (failure,) = health(sf).failures
+    assert len(sent) == 5
+    assert (failure["since"], failure["tries"], failure["run_id"], failure["contract"]) == (first, 2, "second", "a")
+    assert failure["command"] == "contractforge-snowflake run CONTRACT --dry-run --feed a"
+    assert "min_rows" in failure["error"]
+
+    sf.run(contract(), feed="renamed")
+    assert health(sf).state == "fine"
+
+
+def test_a_contract_that_is_out_of_use_stops_counting(sf, source):
+    fail(sf, contract(), feed="scratch")
+    sf.run(contract(), feed="regular")
+    sf.server.advance_clock(timedelta(days=9))
+    assert health(sf).state == "failing"
+    sf.run(contract(), feed="regular")
+    assert health(sf).state == "fine"
+
+
+def test_a_later_window_does_not_clear_an_earlier_one(sf):
+    sf.sql("CREATE TABLE SRC AS SELECT NULL::VARCHAR AS V, '2026-01-01'::DATE AS D UNION ALL SELECT 'a', '2026-01-02'")
+    window = {"column": "d", "start": "2026-01-01", "end": "2026-01-03", "every": "1 day", "stop_on_failure": False}
+    windowed = contract(execution={"window": window}, **STRICT)
+    with pytest.raises(QualityError):
+        sf.run(windowed, run_id="r")
+    assert health(sf).state == "failing"
+    sf.sql("UPDATE SRC SET V = 'b'")
+    sf.run(windowed, run_id="r")
+    assert health(sf).state == "fine"
+
+
+def test_staleness_and_quarantine_outlast_any_period(sf, source):
+    sf.sql("INSERT INTO SRC VALUES (2, NULL)")
+    holding = into("HOLDING", on_quality_fail="quarantine", **STRICT)
+    sf.run(holding)
+    sf.run(into("LIMITED", operations={"freshness_sla_minutes": 60, "expected_frequency": "weekly"}))
+    sf.run(into("DAILY", operations={"expected_frequency": "daily"}))
+    sf.run(into("AD_HOC", operations={"expected_frequency": "ad_hoc"}))
+    fail(sf, into("NEVER", operations={"expected_frequency": "hourly"}))
+
+    def problems():
+        return {one.name.removeprefix("LAB.S."): list(one.problems) for one in read_health(sf.connection)}
+
+    sf.server.advance_clock(timedelta(hours=35))
+    expected = {"NEVER": ["failing", "stale"], "LIMITED": ["stale"], "HOLDING": ["quarantined"], "AD_HOC": []}
+    assert problems() == {**expected, "DAILY": []}
+    sf.server.advance_clock(timedelta(days=400))
+    assert problems() == {**expected, "DAILY": ["stale"]}
+    limited = health(sf, "s.limited")
+    assert limited.stale_since == limited.last_load + timedelta(hours=1)
+    discard_snowflake_quarantine(holding, session=sf.connection)
+    assert health(sf, "hold*").state == "fine"
+
+
+def test_a_rule_is_counted_whatever_its_name():
+    counts = count_by_rule({"a, b,c": 2, "c": 1, "a, b": 4, "a": 8}, ["a", "c", "a, b"])
+    assert counts == {"a": 8, "a, b": 6, "c": 3}
+
+
+def test_status_has_an_exit_code_and_each_way_to_run_records_a_refusal(sf, source, tmp_path):
+    options, file = tmp_path / "connect.json", tmp_path / "t.ingestion.yaml"
+    options.write_text(json.dumps(sf.server.connect_options()))
+
+    def command(*arguments):
+        done = CliRunner().invoke(main, [*map(str, arguments), "--connect-options", str(options)])
+        return done.exit_code, done.stdout
+
+    good = contract(operations={"owners": ["ana"], "runbook_url": "https://wiki.test/t"})
+    file.write_text(json.dumps(good))
+    assert (command("run", file)[0], command("status")[0]) == (0, 0)
+    file.write_text(json.dumps({**good, "mode": "upsert"}))
+    command("run", file, "--dry-run")
+    assert command("status")[0] == 0
+    command("run", file)
+    code, text = command("status")
+    assert code == 1
+    for line in ("MERGE_KEYS_REQUIRED", "Owner: ana", "Runbook: https://wiki.test/t", f"run {file} --dry-run"):
+        assert line in text
+    assert (command("status", "--fail-on", "stale")[0], command("status", "no_such")[0]) == (0, 2)
+    file.write_text(json.dumps(good))
+    command("run", file)
+
+    with pytest.raises(PlanError):
+        sf.run(into("BY_API", source={"type": "jdbc", "url": "jdbc:x://u:hunter2@h/d", "table": "t"}, mode="custom:x"))
+    (tmp_path / "b.ingestion.yaml").write_text(json.dumps(into("BY_BUILD", mode="upsert")))
+    project = tmp_path / "project.yaml"
+    steps = [{"name": "b", "contracts": {"snowflake": "b.ingestion.yaml"}}]
+    project.write_text(json.dumps({"name": "p", "execution_order": steps}))
+    with pytest.raises(BuildError, match="MERGE_KEYS_REQUIRED"):
+        build_snowflake_project(project, connect=sf.server.connect)
+    found = json.loads(command("status", "--json")[1])
+    assert found["counts"] == {"failing": 2, "stale": 0, "quarantined": 0, "fine": 1}
+    assert [table["name"] for table in found["tables"]] == ["LAB.S.BY_API", "LAB.S.BY_BUILD", "LAB.S.T"]
+    assert "hunter2" not in str(sf.rows(f'{EVIDENCE}."ctrl_ingestion_runs"'))
+
+
+@pytest.mark.airflow
+def test_the_operator_fails_on_a_chosen_table_that_a_task_could_not_load(sf, source, airflow):
+    sf.run(into("WELL"))
+    refused = airflow.run_task(Run, contract=contract(mode="upsert", owner="ana"))
+    assert refused.state == "failed"
+    assert health(sf).failures[0]["task_id"] == "task"
+    with airflow.dag() as dag:
+        Check(task_id="all", retries=2)
+        Check(task_id="chosen", tables="lab.s.{{ 'well' }}")
+        Check(task_id="misspelled", tables=["wel"])
+    run = airflow.run(dag)
+    assert (run["all"].state, run["all"].tries) == ("failed", 1)
+    assert run["all"].result == {"tables": 2, "failing": ["LAB.S.T"], "stale": [], "quarantined": []}
+    assert "Owner: ana" in str(run["all"].error)
+    assert (run["chosen"].state, run["chosen"].result["tables"]) == ("success", 1)
+    assert "'wel'" in str(run["misspelled"].error)
+
+
+@pytest.mark.empty_account
+def test_missing_or_newer_evidence_is_explained(sf, source):
+    with pytest.raises(StateError, match=r"no evidence in CONTRACTFORGE\.CF_EVIDENCE"):
+        read_health(sf.connection)
+    sf.run(contract())
+    sf.sql(f'UPDATE {EVIDENCE}."ctrl_ingestion_runs" SET "ctrl_schema_version" = 99')
+    with pytest.raises(StateError, match="format 99"):
+        read_health(sf.connection)
