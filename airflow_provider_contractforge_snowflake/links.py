@@ -1,15 +1,35 @@
-"""The link from a task to its work in Snowsight."""
+"""The links from a task to its work in Snowsight, and to its table in the console."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from airflow.providers.common.compat.sdk import BaseOperatorLink, XCom
+from airflow import __version__ as airflow_version
+from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY, BaseOperatorLink, XCom
+
+from .console import ROUTE, airflow_path
 
 if TYPE_CHECKING:
     from airflow.providers.common.compat.sdk import Context
+
+
+class ConsoleLink(BaseOperatorLink):
+    """Opens the task's table in the console or, if the task left no result, what needs attention."""
+
+    name = "Table health"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        from .report.reading import name_of
+
+        result = XCom.get_value(key=XCOM_RETURN_KEY, ti_key=ti_key)
+        target = result.get("target") if isinstance(result, Mapping) else None
+        return airflow_path(f"plugin/{ROUTE}") + (f"#{urlencode({'table': name_of(target)})}" if target else "")
+
+
+# Airflow 2 has no console.
+CONSOLE_LINKS = () if airflow_version.startswith("2.") else (ConsoleLink(),)
 
 
 class SnowsightLink(BaseOperatorLink):

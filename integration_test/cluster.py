@@ -60,6 +60,13 @@ class Cluster:
             yield self
 
     @contextmanager
+    def serving_pages(self):
+        """The API server alone, on a home that is ready. Gives its address."""
+        with self._service("api-server", "--apps", "core", "--host", "127.0.0.1", "--port", str(self.port)):
+            self.wait("the API server", self._listening)
+            yield f"http://127.0.0.1:{self.port}"
+
+    @contextmanager
     def _service(self, name, *arguments):
         with (self.home / f"{name}.out").open("w") as output:
             process = self.processes[name] = subprocess.Popen(

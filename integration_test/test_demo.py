@@ -35,7 +35,7 @@ def demo(installed, folder, *words, **variables):
 
 
 def visit(url, username, password):
-    """Log in to the demo's Airflow, and give the states of its DAG runs and the log of the load that was stopped."""
+    """Log in to the demo's Airflow, and give its DAG runs' states, the stopped load's log and the console's tables."""
     runs = f"{url}/api/v2/dags/flights/dagRuns"
     with requests.Session() as browser:
         browser.trust_env = False
@@ -44,7 +44,8 @@ def visit(url, username, password):
         browser.headers["Authorization"] = f"Bearer {token['access_token']}"
         found = browser.get(runs).json()["dag_runs"]
         log = browser.get(f"{runs}/{found[2]['dag_run_id']}/taskInstances/bronze_flights/logs/1").text
-    return [run["state"] for run in found], log
+        tables = browser.get(f"{url}/contractforge/api/overview").json()["tables"]
+    return [run["state"] for run in found], log, tables
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,7 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
         try:
             shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
             login = re.search(r"(http://127.0.0.1:\d+)\. Log in as (\w+) with the password (\w+)", shown)
-            states, log = visit(*login.groups()) if login else ([], "")
+            states, log, tables = visit(*login.groups()) if login else ([], "", [])
         finally:
             process.terminate()
             progress = process.communicate()[1]
@@ -98,8 +99,9 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
     assert "Q4: silver_flights" in progress
     assert len(progress.splitlines()) < 100
     page = (tmp_path / "contractforge-report.html").read_text(encoding="utf-8")
-    figures = json.loads(page.partition('id="figures">')[2].partition("</script>")[0])
-    assert figures.keys() == {"rows", "runs", "reasons", "costs"}
+    overview = json.loads(page.partition('data-key="overview">')[2].partition("</script>")[0])
+    assert (len(overview["tables"]), overview["counts"]["failing"], overview["totals"]["failed"]) == (7, 0, 1)
+    assert tables == overview["tables"]
     assert "CC0" in page
 
 

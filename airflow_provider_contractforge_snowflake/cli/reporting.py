@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -79,12 +78,12 @@ def status(
 @connection_options
 @json_option
 def report(environment: str | None, days: int, title: str, output: Path, account: Account, as_json: bool) -> None:
-    """Write one self-contained HTML page about recent runs, from the evidence. --json also prints its figures."""
+    """Write the console's views as one HTML file, without row values. --json also prints each table's figures."""
     settings = load_environment(environment)
     with progress("Reading the evidence"), account.connect() as session:
         facts = read_facts(session, settings, days)
     write_report(facts, output, title)
     if as_json:
-        print_json({"report": output, **asdict(facts)})
+        print_json({"report": output, **facts.overview.to_dict()})
     else:
         say("Wrote", output, "about", facts.totals["runs"], "runs.")

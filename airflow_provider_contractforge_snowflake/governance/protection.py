@@ -18,12 +18,14 @@ class Protection(NamedTuple):
 
     masked: set[str]
     filtered: bool
+    # Snowflake would not list the policies.
+    unread: bool = False
 
 
 def read_protection(session: Session, table: Table, columns: Sequence[Column]) -> Protection:
     actual = read_actual(session, table, ["policies"])
     masked = {column.name for column in columns if column.policy} | actual.masks.keys()
-    return Protection(masked, actual.row_filter is not None or may_have_row_policy(session, table))
+    return Protection(masked, actual.row_filter is not None or may_have_row_policy(session, table), bool(actual.unread))
 
 
 def may_be_protected(session: Session, table: Table) -> bool:

@@ -9,6 +9,7 @@ from airflow.providers.common.compat.sdk import XCOM_RETURN_KEY
 
 from ..contracts.vocabulary import as_list
 from ..errors import TerminalError
+from ..links import CONSOLE_LINKS
 from .base import ContractForgeSnowflakeBaseOperator, terminal_errors
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class ContractForgeSnowflakeHealthOperator(ContractForgeSnowflakeBaseOperator):
     :param fail_on: Any of `failing`, `stale` and `quarantined`.
     """
 
+    operator_extra_links = CONSOLE_LINKS
     template_fields: Sequence[str] = ("tables", *ContractForgeSnowflakeBaseOperator.template_fields)
 
     def __init__(

@@ -17,7 +17,7 @@ from ..contracts.graph import GraphStep
 from ..contracts.selection import select_steps
 from ..environments.readers import StepReader
 from ..errors import ContractError
-from ..links import SnowsightLink
+from ..links import CONSOLE_LINKS, SnowsightLink
 from ..sql.quoting import split_name
 from .base import known_at_parse, rendered_flag, terminal_errors
 from .events import update_of
@@ -80,7 +80,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     :param poll_interval: Seconds between the trigger's polls.
     """
 
-    operator_extra_links = (SnowsightLink(),)
+    operator_extra_links = (SnowsightLink(), *CONSOLE_LINKS)
     template_fields: Sequence[str] = ("full_refresh", "restate", *ContractOperator.template_fields)
     template_fields_renderers = {"contract": "json", "environment": "json", "parameters": "json"}  # noqa: RUF012
     _result: Mapping[str, Any] | None = None

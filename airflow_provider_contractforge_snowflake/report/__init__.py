@@ -1,4 +1,4 @@
-"""One self-contained HTML page about recent runs, from the evidence."""
+"""The health of tables and its views, from the evidence. The report and Airflow's console both show these."""
 
 from .facts import Facts, read_facts
 from .health import Health, read_health

@@ -1,112 +1,114 @@
-"""What the evidence says about a period, in a fixed number of statements."""
+"""What the views show, in a fixed number of statements: first an overview of all tables, then each one's details."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any
 
-from ..contracts import EnvironmentLike, load_environment
-from ..errors import ContractError, MissingObjectError, StateError
-from ..evidence import EvidenceStore, refuse_newer
-from ..session import Session, query_tag
-from ..sql.quoting import split_name, unquote
-from .queries import LIMITS, Queries
-
-Row = dict[str, Any]
+from ..contracts import EnvironmentLike
+from ..errors import ContractError
+from ..sql.quoting import literal, split_name, unquote
+from .details import Details, read_details
+from .health import Health, count_states, health_of
+from .lineage import follow, read_views
+from .reading import Evidence, Row, open_evidence, to_seconds
 
 MAX_DAYS = 3650
-# The longest span of runs that each grain is used for.
-_SPANS = {"minute": timedelta(minutes=90), "hour": timedelta(days=2), "day": timedelta(days=190)}
+_TOTALS = ("runs", "failed", "rows_read", "rows_written", "rows_quarantined")
 
 
 @dataclass(frozen=True)
-class Section:
-    """The first `rows` of `total`."""
-
-    rows: list[Row]
-    total: int
-
-
-@dataclass(frozen=True)
-class Facts:
-    """Everything that the page shows. Times are UTC.
+class Overview:
+    """Each table's health, and its totals over the last `days` days.
 
     :param evidence: The evidence schema's name.
-    :param now: The account's clock when the facts were read.
-    :param days: How far back they reach.
-    :param totals: Counts of all the period's runs, and their credits if any have been attributed.
-    :param grain: The length of time that one row of `timeline` covers.
-    :param sections: By the names in `queries.LIMITS`. Each row of `rules` has its latest checks as `trend`.
+    :param now: The account's clock, in UTC, when it was read.
+    :param loads: For each table, a row of totals for each DAG that ran it.
+    :param views: The sources of the views that lie upstream of the tables.
     """
 
     evidence: str
     now: datetime
     days: int
-    totals: Row
-    grain: str
-    timeline: list[Row]
-    sections: dict[str, Section]
+    tables: list[Health]
+    loads: dict[str, list[Row]]
+    views: dict[str, list[str]]
+
+    def dags_of(self, table: Health) -> set[str]:
+        return {*table.dags, *(row["dag"] for row in self.loads.get(table.name, ()) if row["dag"])}
+
+    def only(self, shown: Callable[[set[str]], bool]) -> Overview:
+        """The tables for whose DAGs `shown` is true."""
+        tables = [table for table in self.tables if shown(self.dags_of(table))]
+        views = follow((source for table in tables for source in table.sources), self.views.get)
+        return replace(self, tables=tables, views=views)
+
+    def totals(self, *tables: Health) -> dict[str, int]:
+        rows = [row for table in tables for row in self.loads.get(table.name, ())]
+        return {name: sum(int(row[name] or 0) for row in rows) for name in _TOTALS}
+
+    def to_dict(self) -> Row:
+        """Plain JSON."""
+        return {
+            "evidence": self.evidence,
+            "now": to_seconds(self.now),
+            "days": self.days,
+            "counts": count_states(self.tables),
+            "totals": self.totals(*self.tables),
+            "tables": [
+                {
+                    **table.to_dict(),
+                    "dags": sorted(self.dags_of(table)),
+                    "parts": _parts(table.name),
+                    **self.totals(table),
+                }
+                for table in self.tables
+            ],
+            "views": self.views,
+        }
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Everything that the page shows."""
+
+    overview: Overview
+    details: Details
+
+    @property
+    def totals(self) -> dict[str, int]:
+        """Counts over the period: `runs`, `failed`, `rows_read`, `rows_written` and `rows_quarantined`."""
+        return self.overview.totals(*self.overview.tables)
 
 
 def read_facts(session: Any, environment: EnvironmentLike | None = None, days: int = 30) -> Facts:
-    """Aggregate the evidence of the last `days` days. `session` is a connector connection or a Snowpark session."""
+    """Read what a report shows, without row values. `session` is a connector connection or a Snowpark session."""
+    with open_evidence(session, environment) as evidence:
+        overview = read_overview(evidence, days)
+        return Facts(overview, read_details(evidence, overview.tables, days, any_watermark=False))
+
+
+def read_overview(evidence: Evidence, days: int) -> Overview:
     if not 1 <= days <= MAX_DAYS:
-        raise ContractError(f"A report covers 1 to {MAX_DAYS} days, not {days}.")
-    settings = load_environment(environment)
-    session = Session(session, query_tag(operation="report"))
-
-    def read(sql: str) -> list[Row]:
-        return [{name: _plain(name, value) for name, value in row.items()} for row in session.execute(sql).records]
-
-    with session.using(settings.snowflake.role, settings.snowflake.warehouse):
-        store = EvidenceStore.find(session, settings)
-        name = f"{store.database}.{store.schema}"
-        now = session.execute("SELECT SYSDATE()").rows[0][0]
-        queries = Queries(store, now - timedelta(days=days))
-        try:
-            [totals] = read(queries.totals())
-        except MissingObjectError:
-            raise StateError(
-                f"There is no evidence in {name}, or the role may not read it. "
-                "Run a contract first, or give the environment that your runs use."
-            ) from None
-        refuse_newer(totals.pop("format_version"))
-        span = totals["last_run"] - totals["first_run"] if totals["runs"] else timedelta()
-        grain = next((grain for grain, longest in _SPANS.items() if span <= longest), "month")
-        timeline = read(queries.timeline(grain))
-        found = {section: read(getattr(queries, section)()) for section in LIMITS}
-    found["rules"] = _with_trends(found["rules"])
-    return Facts(name, now, days, totals, grain, timeline, {key: _section(rows) for key, rows in found.items()})
+        raise ContractError(f"The period is 1 to {MAX_DAYS} days, not {days}.")
+    # A replay reads rows that a load has already counted, and sets none aside.
+    loaded = "STATUS = 'SUCCESS' AND NOT REPLAY"
+    totals = (
+        "SELECT TARGET, DAG, COUNT(*) AS RUNS, SUM(IFF(STATUS = 'FAILED', 1, 0)) AS FAILED, "
+        f"SUM(IFF({loaded}, T.ROWS_READ, 0)) AS ROWS_READ, "
+        "SUM(IFF(STATUS = 'SUCCESS', T.ROWS_WRITTEN, 0)) AS ROWS_WRITTEN, "
+        f"SUM(IFF({loaded}, T.ROWS_QUARANTINED, 0)) AS ROWS_QUARANTINED "
+        f"FROM ({evidence.tries}) AS T WHERE ENDED >= {literal(evidence.now - timedelta(days=days))} GROUP BY 1, 2"
+    )
+    tables, loads = evidence.session.concurrently(lambda: health_of(evidence), lambda: evidence.by_table(totals))
+    views = read_views(evidence.session, (source for table in tables for source in table.sources))
+    return Overview(f"{evidence.store.database}.{evidence.store.schema}", evidence.now, days, tables, loads, views)
 
 
-def _plain(column: str, value: Any) -> Any:
-    if column in ("target", "source") and value:
-        return _dotted(value)
-    return float(value) if isinstance(value, Decimal) else value
-
-
-def _dotted(name: str) -> str:
-    """A table's name without its quotes. A stage path or a URL stays as it is."""
+def _parts(name: str) -> list[str]:
     try:
-        return ".".join(map(unquote, split_name(name)))
+        return list(map(unquote, split_name(name)))
     except ContractError:
-        return name
-
-
-def _section(rows: list[Row]) -> Section:
-    totals = [row.pop("total") for row in rows]
-    return Section(rows, int(max(totals, default=0)))
-
-
-def _with_trends(checks: list[Row]) -> list[Row]:
-    """One row a rule. Checks come oldest first, so the latest one's severity stays."""
-    rules: dict[int, Row] = {}
-    for check in checks:
-        rule = rules.setdefault(check["place"], {"trend": []})
-        rule |= {name: check[name] for name in ("target", "rule_name", "severity", "checks", "failures", "total")}
-        point = {name: check[name] for name in ("checked_at", "status", "failed_count")}
-        share = (check["failed_count"] or 0) / check["batch"] if check["batch"] else None
-        rule["trend"].append({**point, "share": share})
-    return list(rules.values())
+        return [name]

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from textwrap import indent
 from typing import Any
 
-from ..contracts import EnvironmentLike
+from ..contracts import EnvironmentLike, Mode
 from ..errors import ContractError
 from ..sources.quarantine import all_open_rows
 from .reading import Evidence, Row, document, open_evidence, to_seconds
@@ -21,6 +21,9 @@ FAILING, STALE, QUARANTINED, FINE = STATES = ("failing", "stale", "quarantined",
 RETIRED_AFTER_DAYS = 8
 # A load is late once half a period more has passed, so that an ordinary delay raises no alarm.
 _LIMIT_MINUTES = {"hourly": 90, "daily": 36 * 60, "weekly": 252 * 60, "monthly": 46 * 24 * 60}
+# The rules that a quarantined row broke.
+RULES = """COALESCE("reason", "rule_name", 'unknown')"""
+_MODES = {mode.internal_name: str(mode) for mode in Mode}
 _ROLES = ("technical_owner", "support_group", "business_owner", "steward", "escalation_group")
 
 
@@ -118,7 +121,7 @@ def count_states(tables: Sequence[Health]) -> dict[str, int]:
 def health_of(evidence: Evidence) -> list[Health]:
     contracts = evidence.by_table(_contracts(evidence))
     quarantine = evidence.by_table(
-        'SELECT "target_table", COALESCE("reason", "rule_name", \'\') AS RULES, COUNT(*) AS HELD '
+        f'SELECT "target_table", {RULES} AS RULES, COUNT(*) AS HELD '
         f"FROM {all_open_rows(evidence.store)} GROUP BY 1, 2 ORDER BY 3 DESC, 2"
     )
     found = [_health(name, own, quarantine.get(name, []), evidence.now) for name, own in contracts.items()]
@@ -189,7 +192,7 @@ def _health(name: str, contracts: Sequence[Row], quarantine: Sequence[Row], now:
         ),
         runbook=operations.get("runbook_url"),
         criticality=operations.get("criticality"),
-        modes=_distinct(one["last_mode"] for one in current),
+        modes=_distinct(_MODES.get(one["last_mode"], one["last_mode"]) for one in current),
         dags=_distinct(one["last_dag"] for one in contracts),
         sources=_distinct(name for one in _with_sources(contracts) for name in one),
     )

@@ -1,74 +1,57 @@
-"""From facts to HTML."""
+"""The one page behind the report and the console. The report carries its data, and the console fetches it."""
 
 from __future__ import annotations
 
 from base64 import b64encode
-from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
 
-from ..errors import TerminalError
+from ..evidence import to_json
 from ..version import __version__
-from . import lineage
-from .charts import figures, shortened
-from .facts import Facts
+
+if TYPE_CHECKING:
+    from .facts import Facts
+
+_LIBRARIES = ("vendor/dagre.min.js", "vendor/table-core.min.js")
+_SCRIPTS = ("parts.js", "grid.js", "charts.js", "graph.js", "overview.js", "table.js", "cost.js", "main.js")
 
 
 def render_page(facts: Facts, *, title: str = "Snowflake loads", note: str | None = None) -> str:
-    """The page, which fetches nothing and may run only its own two scripts. `note` is shown under the title."""
-    templates = Environment(
-        loader=PackageLoader(__package__ or "", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: "" if value is None else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    """The report, which fetches nothing and may run only its own scripts. `note` is shown under the title."""
+    data = {
+        "overview": to_json(facts.overview.to_dict()),
+        "credits": facts.details.credits_of(facts.overview.tables),
+        **{f"table {name}": text for name, text in facts.details.tables.items()},
+    }
+    # Nothing in a block of data may end its element.
+    return _render(title, note, {key: text.replace("<", "\\u003c") for key, text in data.items()})
+
+
+def render_console(title: str) -> str:
+    """The page without data, which may fetch from its own server."""
+    return _render(title, None, {})
+
+
+def _render(title: str, note: str | None, data: dict[str, str]) -> str:
+    own = "\n".join(map(_asset, _SCRIPTS))
+    notices = f"/*!\n{_asset('vendor/LICENSES.txt')}*/\n"
+    scripts, style = [notices + "\n".join(map(_asset, _LIBRARIES)), f'"use strict";\n{own}'], _asset("page.css")
+    policy = (
+        f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; style-src {_digest(style)}; "
+        f"img-src data:; base-uri 'none'; form-action 'none'" + ("" if data else "; connect-src 'self'")
     )
-    templates.filters |= {"number": _number, "moment": _moment, "shortened": shortened, "percent": _percent}
-    scripts = [_chart_library(), (files(__package__) / "assets" / "charts.js").read_text("utf-8")]
-    return templates.get_template("page.html").render(
-        facts=facts,
-        title=title,
-        note=note,
-        version=__version__,
-        figures=figures(facts),
-        graph=lineage.draw((edge["source"], edge["target"]) for edge in facts.sections["edges"].rows),
-        box=(lineage.WIDTH, lineage.HEIGHT),
-        by_name={table["target"]: table for table in facts.sections["tables"].rows},
-        scripts=scripts,
-        allowed=" ".join(f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'" for script in scripts),
-        **facts.sections,
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_asset("page.html"))
+    return template.render(
+        title=title, note=note, version=__version__, policy=policy, style=style, scripts=scripts, data=data
     )
 
 
-def _chart_library() -> str:
-    try:
-        from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
-    except ModuleNotFoundError as error:
-        advice = "pip install 'airflow-provider-contractforge-snowflake[report]'"
-        raise TerminalError(f"The report needs the package plotly: {advice}") from error
-    # Browsers hash a script as they parsed it, with CRLF turned into LF.
-    return str(get_plotlyjs()).replace("\r\n", "\n")
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
 
 
-def _number(value: float | None) -> str:
-    """Whole numbers in full, others to three significant digits. What has not arrived is a dash."""
-    if value is None:
-        return "\N{EN DASH}"
-    if abs(value) >= 100 or value == int(value):
-        return f"{value:,.0f}"
-    decimals = 2 - int(f"{value:.2e}".partition("e")[2])
-    return f"{value:.{max(decimals, 0)}f}"
-
-
-def _percent(share: float) -> str:
-    """Never rounded to 0% or 100%, which would say that nothing failed or that everything did."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
-
-
-def _moment(value: datetime | None) -> str:
-    return f"{value:%Y-%m-%d %H:%M}" if value else ""
+def _digest(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"

@@ -8,7 +8,7 @@ import pytest
 from airflow_provider_contractforge_snowflake.cli import COMMANDS
 from tests.helpers import contract
 
-HEAVY = ("airflow", "snowflake.connector", "duckdb", "pandas", "plotly")
+HEAVY = ("airflow", "snowflake.connector", "duckdb", "pandas")
 
 
 @pytest.mark.parametrize(

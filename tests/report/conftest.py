@@ -1,52 +1,94 @@
+import json
+import os
+import shutil
 from dataclasses import dataclass
-from datetime import timedelta
+from pathlib import Path
 
 import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
 
-from airflow_provider_contractforge_snowflake.errors import QualityError
 from airflow_provider_contractforge_snowflake.local import LocalSnowflake
-from tests.helpers import EVIDENCE, Account, contract
+from integration_test.cluster import Cluster
+from tests.airflow.harness import Airflow, DagRun
+from tests.helpers import Account
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+QUIET += ["--disable-background-networking", "--disable-component-update"]
+ROLES = {"admin": "admin", "viewer": "viewer", "seller": "op"}
 
 
 @dataclass
-class History:
+class Site:
+    """A running API server, whose Snowflake has lived through `history`."""
+
+    url: str
     sf: Account
-    table: str = "<img src=x onerror=alert(1)>&amp;"
-    rule: str = "</script><a href=//x.test>%{x}</a>"
-    column: str = "<b>{{ 7*7 }}"
+    sales: DagRun
+    tokens: dict
+
+    def ask(self, user, path, method="GET", **query):
+        headers = {"Authorization": f"Bearer {self.tokens[user]}"} if user else {}
+        return requests.request(method, f"{self.url}/contractforge{path}", params=query, headers=headers, timeout=60)
 
 
 @pytest.fixture(scope="module")
-def history():
-    """Three days of runs, with markup in every name: a quarantine, a new column, a failure, and some costs."""
-    with LocalSnowflake() as server:
+def site(airflow_home, tmp_path_factory):
+    from tests.report.history import live
+
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "passwords.json").write_text(json.dumps(dict.fromkeys(ROLES, "word")))
+    settings = {
+        "AIRFLOW__CORE__AUTH_MANAGER": "tests.report.logins.Logins",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(map(":".join, ROLES.items())),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.getenv("PYTHONPATH")])),
+    }
+    with LocalSnowflake() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environ().items():
+            patch.setenv(name, value)
         sf = Account(server, server.connect())
-        past = History(sf)
-        sf.sql(
-            "CREATE DATABASE LAB",
-            "CREATE SCHEMA LAB.S",
-            "USE SCHEMA LAB.S",
-            "CREATE TABLE SRC (ID INT, V VARCHAR)",
-            "INSERT INTO SRC VALUES (1, 'a'), (2, NULL), (-3, 'row-value'), (-4, NULL)",
-        )
-        rules = {"not_null": ["v"], "expressions": [{"name": past.rule, "expression": "id > 0"}]}
-        target = {"catalog": "LAB", "schema": "S", "table": past.table}
-        first = contract(target=target, mode="overwrite", on_quality_fail="quarantine", quality_rules=rules)
-        second = contract(source={"type": "sql", "query": f'SELECT ID FROM LAB.S."{past.table}"'})
-        sf.run(first, run_id="monday")
-        server.advance_clock(timedelta(days=3))
-        sf.sql(f'ALTER TABLE SRC ADD COLUMN "{past.column}" INT', "UPDATE SRC SET V = 'b' WHERE V IS NULL")
-        sf.run(first, run_id="thursday")
-        server.advance_clock(timedelta(days=3))
-        with pytest.raises(QualityError):
-            sf.run({**second, "quality_rules": {"min_rows": 9}}, run_id="sunday")
-        sf.run({**second, "quality_rules": {"min_rows": 1}}, run_id="sunday")
-        name = f'"LAB"."S"."{past.table}"'
-        sf.sql(
-            f'INSERT INTO {EVIDENCE}."ctrl_ingestion_cost" ("run_id", "target_table", "signal_name", "signal_value") '
-            f"VALUES ('monday', '{name}', 'attributed_compute_credits', 0.25), "
-            f"('thursday', '{name}', 'attributed_compute_credits', 0.5), "
-            f"('thursday', '{name}', 'query_acceleration_credits', 0.125), "
-            """('sunday', '"LAB"."S"."T"', 'bytes_scanned', 2000)"""
-        )
-        yield past
+        sales = live(sf, Airflow(folder, patch))
+        with Cluster(airflow_home, settings).serving_pages() as url:
+            logins = {
+                user: requests.post(f"{url}/auth/token", json={"username": user, "password": "word"}, timeout=120)
+                for user in ROLES
+            }
+            yield Site(url, sf, sales, {user: login.json()["access_token"] for user, login in logins.items()})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Opens a path of the server, or a file. A script's error, a dialog or a request elsewhere fails the test."""
+    contexts, trouble = [], []
+
+    def refuse(route):
+        trouble.append(route.request.url)
+        route.abort()
+
+    def open_page(place="/contractforge/", user="admin", width=1280, **options):
+        context = browser.new_context(viewport={"width": width, "height": 900}, **options)
+        contexts.append(context)
+        context.add_cookies([{"name": "_token", "value": site.tokens[user], "url": site.url}])
+        context.route(lambda url: not url.startswith((site.url, "file:")), refuse)
+        page = context.new_page()
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda happened: trouble.append(happened))
+        page.on("console", lambda message: "Content Security Policy" in message.text and trouble.append(message.text))
+        page.goto(place if place.startswith("file:") else site.url + place)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert trouble == []

@@ -108,7 +108,7 @@ ROWS = (
         "operations.{criticality,expected_frequency,freshness_sla_minutes,alert_on_failure,alert_on_quality_fail} "
         "operations.{runbook_url,owners,groups,tags} "
         "operations.ownership.{business_owner,technical_owner,steward,support_group,escalation_group}",
-        "Recorded in `ctrl_ingestion_operations`. No alert is sent; use Airflow's callbacks for that.",
+        "Recorded, and used for a table's health. A run sends no alert; use the health operator for that.",
     ),
     Capability(
         "GRANTS",

@@ -1,0 +1,84 @@
+// What needs attention, and the list of all tables.
+
+function failureNote(failure, overview) {
+  const { dag_id: dag, dag_run_id: run, task_id: task } = failure;
+  const tries = failure.tries === 1 ? "" : `, ${number(failure.tries)} tries`;
+  return h(
+    "div.problem",
+    null,
+    h("p", null, h("b", null, "Failing since "), when(failure.since), ` (${ago(failure.since, overview)}${tries})`),
+    h("pre.error", null, failure.error),
+    failure.command && [
+      h("p.muted", null, "Check a fix with this dry run. Then ", task
+        ? ["clear the task ", airflowLink(overview, `${dag} / ${task}`, dag, run, task, failure.map_index), "."]
+        : "run the load again."),
+      command(failure.command),
+    ],
+  );
+}
+
+/** Why a table is not fine, and what to do next. */
+function problems(table, overview) {
+  const loaded = table.last_load ? ["It last loaded ", when(table.last_load), ` (${ago(table.last_load, overview)})`] : "It has never loaded";
+  return [
+    table.failures.map((failure) => failureNote(failure, overview)),
+    table.stale_since &&
+      h("div.problem", null, h("p", null, h("b", null, "Stale since "), when(table.stale_since), ". ", loaded, `, and its limit is ${span(table.limit_minutes)}.`)),
+    table.quarantined > 0 &&
+      h(
+        "div.problem",
+        null,
+        h("p", null, h("b", null, `${counted(table.quarantined, "row")} in quarantine.`),
+          table.replay_commands.length > 0 && " Once a rule or its lookup table is fixed, replay them:"),
+        table.replay_commands.map(command),
+      ),
+  ];
+}
+
+function contacts(table) {
+  return { Owner: table.owners.join(", "), Runbook: table.runbook && runbook(table.runbook), Criticality: table.criticality };
+}
+
+const searchable = (table) => [table.name, ...table.problems, ...table.owners, ...table.dags].join(" ");
+
+function attentionView(overview) {
+  const tile = ([state, label]) =>
+    h(`a.tile.${overview.counts[state] ? state : "none"}`, { href: address({ view: "tables", state }) },
+      h("b", null, number(overview.counts[state])), state === "quarantined" ? "With quarantine" : label);
+  const card = (table) =>
+    h(`article.panel.card.${table.state}`, null,
+      h("div.heading", null, h("h3", null, tableLink(table)), badges(table)), problems(table, overview), facts(contacts(table)));
+  const unwell = overview.tables.filter((table) => table.state !== "fine");
+  const words = { value: (table) => `${searchable(table)} ${table.failures.map((failure) => failure.error)}` };
+  const { runs, rows_written: written } = overview.totals;
+  const heading = unwell.length
+    ? `${number(unwell.length)} of ${counted(overview.tables.length, "table")} ${unwell.length === 1 ? "needs" : "need"} attention`
+    : overview.tables.length ? "All tables are fine" : "No table to show";
+  return [
+    h("h2", null, heading),
+    h("p.muted", null, `${counted(runs, "run")} wrote ${counted(written, "row")} in the last ${counted(overview.days, "day")}.`),
+    h("div.tiles", null, Object.entries(STATES).map(tile)),
+    unwell.length > 0 && grid("problems", unwell, [words], { card, size: 20 }),
+  ];
+}
+
+function tablesView(overview, place) {
+  const state = place.get("state") ?? "all";
+  const rows = overview.tables.filter((table) => [table.state, "all", ...table.problems].includes(state));
+  const columns = [
+    text("Table", "name", { kind: "wide", cell: tableLink, text: searchable }),
+    { title: "State", value: (table) => Object.keys(STATES).indexOf(table.state), cell: badges },
+    { title: "Owner", value: (table) => table.owners[0] },
+    text("Last load", "last_load", { kind: "time", cell: (table) => (table.last_load ? ago(table.last_load, overview) : "never") }),
+    count("In quarantine", "quarantined"),
+    count("Runs", "runs"),
+    count("Failed", "failed"),
+    count("Rows written", "rows_written"),
+  ];
+  const tools = choices("State", { all: "All", ...STATES }, state, (chosen) => ({ view: "tables", state: chosen }));
+  return [
+    h("h2", null, "Tables"),
+    h("p.muted", null, `State and quarantine are as of now. Runs and rows cover the last ${counted(overview.days, "day")}.`),
+    h("div.panel", null, grid("tables", rows, columns, { size: 25, tools })),
+  ];
+}
