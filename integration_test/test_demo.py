@@ -77,6 +77,7 @@ def test_the_demo_runs_from_a_wheel_and_leaves_the_users_airflow_alone(installed
     with pytest.raises(requests.ConnectionError):
         visit(*login.groups())
     assert states == ["success", "success", "failed", "success", "success"]
+    assert f"{login[1]}/plugin/contractforge\n" in shown
     stop = "30384 rows of 86326 would be quarantined, for origin_not_null"
     assert (stop in shown, stop in log, "have the file sent again" in shown) == (True, True, True)
     assert sorted(os.listdir(tmp_path)) == ["contractforge-report.airflow.log", "contractforge-report.html"]  # noqa: PTH208

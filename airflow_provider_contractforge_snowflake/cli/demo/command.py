@@ -111,6 +111,7 @@ def demo(output: Path, ui: bool, port: int, as_json: bool) -> None:
             say("SUCCESS", f"The year is loaded. Open the report: {output.resolve().as_uri()}")
             if served:
                 say("Airflow is at {url}. Log in as {username} with the password {password}".format(**served.login))
+                say(f"The console, Loads in its menu, is at {served.login['console']}")
                 say("Ctrl-C stops it.")
         with suppress(KeyboardInterrupt):
             while served:

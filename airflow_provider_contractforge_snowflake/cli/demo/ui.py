@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...console import ROUTE
 from .. import Failure
 from .scratch_airflow import ScratchAirflow
 
@@ -48,6 +49,7 @@ def free_port(wanted: int) -> int:
 def serving(airflow: ScratchAirflow, port: int) -> Iterator[Ui]:
     """Start Airflow's services on the scratch home, and enter once the UI listens."""
     login = {"url": f"http://{_HOST}:{port}", "username": _USER, "password": secrets.token_hex(8)}
+    login["console"] = f"{login['url']}/plugin/{ROUTE}"
     passwords = Path(airflow.environment["AIRFLOW_HOME"], "passwords.json")
     passwords.write_text(json.dumps({_USER: login["password"]}))
     environment = {
