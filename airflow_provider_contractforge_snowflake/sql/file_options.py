@@ -75,7 +75,7 @@ _PASSED = {name: name.upper() for name in _APPLIES}
 _PASSED |= {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_BY"}
 _APPLIES |= {
     **dict.fromkeys(("header", "empty_as_null"), ("csv", "xlsx")),
-    "allow_rounding": ("csv",),
+    **dict.fromkeys(("allow_rounding", "allow_unchecked_rows"), ("csv",)),
     **dict.fromkeys(("skip_rows", "skip_header"), ("csv", "text", "xlsx")),
     **dict.fromkeys(("file_format", "type"), tuple(_COPIED)),
     **dict.fromkeys(("row_tag", "attribute_prefix"), ("xml",)),
@@ -137,6 +137,7 @@ class FileOptions(Model):
     allow_no_files: bool = False
     allow_missing_columns: bool = False
     allow_rounding: bool = False
+    allow_unchecked_rows: bool = False
     max_rejected_rows: Count = 0
     max_rejected_files: Count = 0
     on_error: Annotated[Text, AnyCase, AfterValidator(_on_error)] | None = None

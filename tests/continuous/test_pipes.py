@@ -36,7 +36,7 @@ def by_run(source=None, **fields):
     reviewed = {"reviewed": ["INCREMENTAL_FILES", "SNOWPIPE", "PREFERRED_EXECUTION"]}
     source = {**SOURCE, "name": "feed", **(source or {})}
     if source["format"] == "csv":
-        source["options"] = {"allow_rounding": True, **source.get("options", {})}
+        source["options"] = {"allow_rounding": True, "allow_unchecked_rows": True, **source.get("options", {})}
     return contract(source=source, extensions={"snowflake": reviewed}, **fields)
 
 
@@ -233,6 +233,23 @@ def test_the_planner_says_what_a_pipe_cannot_uphold(source, fields, reason):
     assert reason in blockers["PREFERRED_EXECUTION_UNSUPPORTED"]
     with pytest.raises(ContractError, match=reason):
         deploy_snowflake_continuous(content, session=None)
+
+
+def test_csv_gets_no_pipe_unasked_and_runs_give_its_rows(lab):
+    sf, content = lab.sf, piped()
+    del content["source"]["options"]
+    sent = len(sf.server.statements)
+    with pytest.raises(ContractError, match=r"bare separators.*fallback: scheduled.*allow_unchecked_rows: true"):
+        lab.deploy(content)
+    assert len(sf.server.statements) == sent
+
+    content["execution"]["fallback"] = "scheduled"
+    lab.put("2.csv", "id,v_\n2,b\n,\n")
+    sf.run(content)
+    assert sf.rows() == [(1, "x"), (2, "b")]
+    lab.put("2.csv", "id,v\n2,c\n")
+    with pytest.raises(SourceError, match="changed since"):
+        sf.run(content)
 
 
 def test_a_csv_pipe_needs_files_with_every_column_of_its_table(lab):

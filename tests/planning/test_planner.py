@@ -9,7 +9,7 @@ from airflow_provider_contractforge_snowflake.planning import plan_contract
 SNAPSHOT = {"mode": "snapshot_reconcile_soft_delete", "merge_keys": "id"}
 COMPLETE = {"type": "table", "table": "s", "read": {"source_complete": True}}
 STREAM = {"type": "stream", "table": "s"}
-NEW_FILES = {"type": "incremental_files", "path": "@s/in", "format": "csv"}
+NEW_FILES = {"type": "incremental_files", "path": "@s/in", "format": "json"}
 WINDOW = {"window": {"column": "at", "start": "2026-01-01", "end": "2026-01-03", "every": "1 day"}}
 POLICIES = {"scd2_late_arriving_policy": "apply", "scd2_apply_as_deletes": "FALSE", "scd2_effective_from_column": "at"}
 EXPLODE = [{"path": "a", "mode": "explode"}, {"path": "b", "mode": "explode"}]
