@@ -161,7 +161,7 @@ SELECT TARGET, CONTRACT, MIN(ENDED) AS FIRST_RUN, MAX(ENDED) AS LAST_RUN,
   {last("MESSAGE", "STANDS")} AS LAST_ERROR, {last("RUN_ID", "STANDS")} AS FAILED_RUN,
   {last("ABOUT", "STANDS")} AS ABOUT_FAILURE,
   {last("COMMAND", "STATUS = 'SUCCESS' AND COMMAND IS NOT NULL")} AS REPLAY_COMMAND,
-  {last("SOURCES", "SOURCES IS NOT NULL")} AS LAST_SOURCES, {last("DAG", "DAG IS NOT NULL")} AS LAST_DAG,
+  {last("ABOUT", "HAS_SOURCE")} AS LAST_SOURCES, {last("DAG", "DAG IS NOT NULL")} AS LAST_DAG,
   {last("WRITE_MODE")} AS LAST_MODE, {last("CONTRACT_OWNER")} AS LAST_OWNER, {last("OPERATIONS")} AS LAST_OPERATIONS
 FROM JUDGED GROUP BY TARGET, FEED, CONTRACT
 HAVING MAX(ENDED) >= DATEADD(DAY, -{RETIRED_AFTER_DAYS}, COALESCE(MAX(TABLE_LOADED), MAX(ENDED)))
@@ -213,16 +213,15 @@ def _failures(contracts: Sequence[Row]) -> list[Row]:
 
 
 def _failure(own: Sequence[Row]) -> Row:
-    about = document(own[0]["about_failure"])
-    tag = document(about.get("query_tag"))
+    origin = document(own[0]["about_failure"]).get("contract", {})
     return {
         "contract": own[0]["contract"],
         "since": to_seconds(min(one["failing_since"] for one in own)),
         "tries": sum(int(one["failures"]) for one in own),
         "run_id": own[0]["failed_run"],
         "error": own[0]["last_error"],
-        "command": about.get("contract", {}).get("command"),
-        **{name: tag.get(name) for name in ("dag_id", "dag_run_id", "task_id", "map_index")},
+        "command": origin.get("command"),
+        **{name: origin.get("task", {}).get(name) for name in ("dag_id", "dag_run_id", "task_id", "map_index")},
     }
 
 

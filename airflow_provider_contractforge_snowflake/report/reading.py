@@ -50,8 +50,8 @@ class Evidence:
             "WRITE_MODE": ('"mode"', "NULL"),
             "CONTRACT_OWNER": ('"contract_owner"', "NULL"),
             "OPERATIONS": ('"operations_json"', "NULL"),
-            "SOURCES": ('IFF("source_table" IS NULL, NULL, "source_metrics_json")', "NULL"),
-            "ABOUT": ('"operation_metrics_json"', literal(json.dumps({"contract": {"name": TRIGGER}}))),
+            "HAS_SOURCE": ('"source_table" IS NOT NULL', "FALSE"),
+            "ABOUT": ('"source_metrics_json"', literal(json.dumps({"contract": {"name": TRIGGER}}))),
         }
         of_runs = ", ".join(f"{sql} AS {name}" for name, (sql, _) in columns.items())
         of_pipes = ", ".join(sql for _, sql in columns.values())

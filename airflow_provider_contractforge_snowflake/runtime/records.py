@@ -223,8 +223,9 @@ def _inputs(run: RunContext, extract: Extract | None) -> list[str]:
     return []
 
 
-def _origin(run: RunContext, status: str, quarantined: int = 0) -> dict[str, str | None]:
-    """Which of its target's contracts the run was of, and the command with which to follow it up, if that is needed."""
+def _origin(run: RunContext, status: str, quarantined: int = 0) -> dict[str, object]:
+    """Which of its target's contracts the run was of and, where it needs following up, the command and the task."""
+    task = {"task": dict(run.options.tag)} if status == "FAILED" else {}
     with suppress(ContractForgeError):
         feed = run.progress.own_feed.id
         # Until a feed has committed, its id changes from one run to the next.
@@ -234,8 +235,9 @@ def _origin(run: RunContext, status: str, quarantined: int = 0) -> dict[str, str
             "name": run.progress.name,
             "feed": feed if lasting else None,
             "command": action and run.command(action),
+            **task,
         }
-    return {"name": run.contract.label or run.options.label}
+    return {"name": run.contract.label or run.options.label, **task}
 
 
 def _add_run(run: RunContext, rows: EvidenceRows, **values: object) -> None:
@@ -279,7 +281,11 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
         source_format=contract.source.data_format,
         **{f"source_{name}": source.get(name) for name in ("connector", "name", "system", "provider", "path")},
         **{f"source_{name}_json": source.get(name) or None for name in _SOURCE_SECTIONS},
-        source_metrics_json={"inputs": _inputs(run, outcome.extract), **metrics["source"]},
+        source_metrics_json={
+            "inputs": _inputs(run, outcome.extract),
+            **metrics["source"],
+            "contract": _origin(run, result["status"], metrics["rows_quarantined"]),
+        },
         write_engine_requested=result["write_mode"],
         write_engine_selected="snowflake_library_runner",
         write_engine_status=result["status"],
@@ -295,7 +301,6 @@ def add_run_rows(run: RunContext, outcome: Outcome, rows: EvidenceRows, result: 
             "result": {**result, "metrics": None},
             "query_ids": metrics["query_ids"],
             "query_tag": run.session.tag,
-            "contract": _origin(run, result["status"], metrics["rows_quarantined"]),
         },
         metrics_json=metrics,
         idempotency_key=run.idempotency_key,
@@ -375,12 +380,8 @@ def refusal_rows(run: RunContext, refusal: ContractForgeError) -> EvidenceRows:
         error_message=str(refusal),
         write_committed=False,
         source_table=source,
-        source_metrics_json={"inputs": inputs},
-        operation_metrics_json={
-            "query_ids": list(run.session.query_ids),
-            "query_tag": run.session.tag,
-            "contract": _origin(run, "FAILED"),
-        },
+        source_metrics_json={"inputs": inputs, "contract": _origin(run, "FAILED")},
+        operation_metrics_json={"query_ids": list(run.session.query_ids), "query_tag": run.session.tag},
     )
     _add_error(rows, refusal, str(refusal), source)
     return rows
