@@ -9,6 +9,7 @@ from airflow_provider_contractforge_snowflake.report import read_facts
 from airflow_provider_contractforge_snowflake.report.reading import open_evidence
 from airflow_provider_contractforge_snowflake.report.values import read_quarantined
 from tests.helpers import EVIDENCE, contract
+from tests.state.stories import ENVIRONMENT, restore
 
 
 def test_statements_do_not_grow_and_nothing_is_cut(sf):
@@ -57,3 +58,12 @@ print([name for name in set(sys.modules) - before if name.endswith(("fastapi", "
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[]"
+
+
+@pytest.mark.empty_account
+def test_evidence_of_the_first_release_opens(sf):
+    restore(sf.connection, "quarantine")
+    facts = read_facts(sf.connection, ENVIRONMENT, days=3650)
+    (table,) = facts.overview.tables
+    assert (table.name, table.state, table.quarantined, table.sources) == ("LAB.S.T", "quarantined", 1, ["LAB.S.SRC"])
+    assert json.loads(facts.details.tables[table.name])["quarantine"][1:] == [["v_not_null", 1]]
