@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 
-from ..sql.quoting import literal, quote_all
-from ..sql.types import DataType, from_text
+from ..sql.quoting import Table, literal, quote, quote_all
+from ..sql.types import Column, DataType, from_text
 from ..version import __version__
 from .store import EvidenceStore
 from .tables import COLUMNS, FORMAT_VERSION, column_type
@@ -40,9 +40,10 @@ class EvidenceRows:
         self._shared = {"framework_version": __version__, "ctrl_schema_version": FORMAT_VERSION, **shared}
         self._rows: dict[str, list[dict[str, str]]] = {}
         self._queries: list[tuple[str, dict[str, str], Mapping[str, str], str]] = []
+        self._copies: list[tuple[Table, Sequence[Column], str]] = []
 
     def __bool__(self) -> bool:
-        return bool(self._rows or self._queries)
+        return bool(self._rows or self._queries or self._copies)
 
     def shared(self, name: str) -> object:
         return self._shared.get(name)
@@ -64,6 +65,10 @@ class EvidenceRows:
         """Add the rows of `SELECT expressions FROM source`, which never leave the warehouse."""
         self._queries.append((kind, self._row(kind, values), expressions, source))
 
+    def add_copy(self, table: Table, columns: Sequence[Column], source: str) -> None:
+        """Add the rows of `source` to a table that has columns of its own, such as a history's events."""
+        self._copies.append((table, columns, source))
+
     def insert(self) -> str:
         """The statement. A value that a table's rows share is written once, and the others travel as JSON."""
         routes: list[str] = []
@@ -73,15 +78,17 @@ class EvidenceRows:
         aliases: dict[str, str] = {}
         types: dict[str, DataType] = {}
 
-        def route(kind: str, row: Mapping[str, str], computed: Mapping[str, str]) -> dict[str, str]:
+        def clause(table: Table, values: Mapping[str, str], type_of: Callable[[str], DataType]) -> dict[str, str]:
             """Add a table's clause, and return what the query must select for it."""
-            values = {name: from_text(literal(text), column_type(name)) for name, text in row.items()} | dict(computed)
             for name, sql in values.items():
-                types[aliases.setdefault(sql, f"__CF_E{len(aliases)}")] = column_type(name)
+                types[aliases.setdefault(sql, f"__CF_E{len(aliases)}")] = type_of(name)
             chosen = ", ".join(aliases[sql] for sql in values.values())
-            into = f"INTO {self._store.table(kind)} ({quote_all(values)}) VALUES ({chosen})"
-            routes.append(f"WHEN ROUTE = {len(routes)} THEN {into}\n")
+            routes.append(f"WHEN ROUTE = {len(routes)} THEN INTO {table} ({quote_all(values)}) VALUES ({chosen})\n")
             return {aliases[sql]: sql for sql in values.values()}
+
+        def route(kind: str, row: Mapping[str, str], computed: Mapping[str, str]) -> dict[str, str]:
+            values = {name: from_text(literal(text), column_type(name)) for name, text in row.items()} | dict(computed)
+            return clause(self._store.table(kind), values, column_type)
 
         for kind, rows in self._rows.items():
             names = dict.fromkeys(name for row in rows for name in row)
@@ -95,6 +102,10 @@ class EvidenceRows:
         branches: list[tuple[str, Mapping[str, str], str]] = [("ROUTE", fields, parsed)] if payloads else []
         for kind, row, expressions, source in self._queries:
             branches.append((str(len(routes)), route(kind, row, expressions), source))
+        for table, columns, source in self._copies:
+            own = {column.name: column.type for column in columns}
+            values = {name: f"__CF_COPY.{quote(name)}" for name in own}
+            branches.append((str(len(routes)), clause(table, values, own.__getitem__), f"{source} AS __CF_COPY"))
         query = "\nUNION ALL\n".join(_branch(*branch, types) for branch in branches)
         return f"INSERT ALL\n{''.join(routes)}" + (f"SELECT * FROM ({query})" if branches[1:] else query)
 

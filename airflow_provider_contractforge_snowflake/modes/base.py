@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..context import RunContext
 from ..contracts.base import flag
 from ..errors import SchemaError, StateError
+from ..evidence import EvidenceRows
 from ..governance import Written
 from ..sql.batch import Batch, Profile, TemporaryTable
 from ..sql.conditions import TRUE
@@ -169,6 +170,9 @@ class Writer(ABC):
     @abstractmethod
     def write(self, profile: Profile) -> Counts:
         """Change the target, inside the transaction."""
+
+    def record(self, rows: EvidenceRows, profile: Profile) -> None:  # noqa: B027
+        """Add what the mode keeps in the evidence schema, which then needs no statement of its own."""
 
     def written(self, profile: Profile, counts: Counts) -> Written | None:
         """What the target must show after the write, in a mode that reads it."""

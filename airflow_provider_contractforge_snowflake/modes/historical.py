@@ -14,10 +14,11 @@ from functools import cached_property
 
 from ..context import RunContext
 from ..errors import SchemaError
+from ..evidence import EvidenceRows
 from ..governance import Written
 from ..sql import writes
 from ..sql.batch import Batch, Profile, TemporaryTable
-from ..sql.history import AT, COMMIT, DELETE, GONE, READ, History
+from ..sql.history import AT, COMMIT, DELETE, GONE, INCOMING, READ, History
 from ..sql.quoting import Table, new_name, quote
 from ..sql.relation import BOOLEAN, SKIP, TEXT, Relation, relation_of, select_from
 from ..sql.schema import NO_COLLATION, add_columns, column_list, compare_schemas
@@ -193,8 +194,9 @@ class Historical(Writer):
         """The events that the target's rows stand for, where none are on record or those on record no longer hold."""
         if not self._has_past or (self._stored and not self._erased):
             return None
-        events = self._history.events_of_target(self._held)
-        return self._history.of_keys(events, self._erased.table) if self._erased else events
+        # Without a table of events to fill, only the batch's keys matter.
+        keys = self._erased.table if self._erased else None if self.copy else INCOMING
+        return self._history.events_of_target(self._held, keys)
 
     @cached_property
     def _versions(self) -> TemporaryTable:
@@ -202,7 +204,7 @@ class Historical(Writer):
         known = self._stored.columns if self._stored else self._held
         prior = self._recorded or self._adopted
         if self._recorded and self._erased:
-            kept = self._history.of_keys(self._recorded, self._erased.table, listed=False)
+            kept = self._history.of_keys(f"({self._recorded})", self._erased.table, listed=False)
             prior = f"{kept}\nUNION ALL {self._adopted}"
         commit, keep_late = self.run.stored.next_commit, self._policy != "ignore"
         plan = self._history.plan(self._incoming(), prior, known, commit, keep_late=keep_late)
@@ -256,15 +258,19 @@ class Historical(Writer):
             session.execute(self._history.mark_current())
         if self.copy and self._erased and answers["erased"]:
             session.execute(self._history.forget(self.copy, self._erased.table))
-        if self.copy and (answers["new events"] or answers.get("erased", self._adopted)):
-            commit = self.run.stored.next_commit
-            session.execute(self._history.remember(self.copy, self._versions.table, commit, self._adopted))
+        if self.copy and self._adopted and answers.get("erased", True):
+            session.execute(self._history.adopt(self.copy, self._adopted))
         if not answers["planned"]:
             return Counts()
         result = session.execute(self.statement())
         inserted, updated, deleted = map(result.count, ("inserted", "updated", "deleted"))
         written = min(int(answers["changes"] or 0), profile.to_write)
         return Counts(written, inserted, updated, deleted, int(answers["expired"] or 0), result.query_id)
+
+    def record(self, rows: EvidenceRows, profile: Profile) -> None:
+        if self.copy and profile.answers["new events"]:
+            new = self._history.new_events(self._versions.table, self.run.stored.next_commit)
+            rows.add_copy(self.copy, self._history.event_columns, new)
 
     def written(self, profile: Profile, counts: Counts) -> Written:
         """Every column is consulted, since a late event rewrites versions from what was stored."""

@@ -82,6 +82,7 @@ def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: Eviden
     """Add the rows that quarantine and the watermark keep of the batch, and give the state that refers to them."""
     run, watermark, profile = plan.run, plan.watermark, outcome.report.profile
     state = writer.remember(run.state, outcome.counts)
+    writer.record(rows, profile)
     if plan.source.relation is None:
         return state.with_feed(feed)
     if writer.replays:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from .conditions import FALSE, TRUE, all_of, any_of, none_of
 from .fragments import STAGING_TABLE, embed, has_window
@@ -45,6 +45,18 @@ class Profile:
     @property
     def to_write(self) -> int:
         return self.read - self.deduplicated - self.quarantined
+
+
+class Total(str):
+    """A query for one aggregate of a whole table. A profile answers all those of one table in one pass."""
+
+    aggregate: str
+    table: Table
+
+    def __new__(cls, aggregate: str, table: Table) -> Self:
+        query = super().__new__(cls, f"SELECT {aggregate} FROM {table}")
+        query.aggregate, query.table = aggregate, table
+        return query
 
 
 @dataclass(frozen=True)
@@ -209,12 +221,14 @@ class Batch(TemporaryTable):
             whole, judged = whole | judged, {}
         # Two rules that ask the same thing share a column.
         aliases = {sql: f"__CF_{index}" for index, sql in enumerate({**whole, **queries}.values())}
-        parts = [
-            "SELECT "
-            + ", ".join(f"{sql} AS {aliases[sql]}" for sql in dict.fromkeys(whole.values()))
-            + f" FROM {self.table}",
-            *(f"SELECT ({sql}) AS {aliases[sql]}" for sql in dict.fromkeys(queries.values())),
-        ]
+        passes = {self.table: [f"{sql} AS {aliases[sql]}" for sql in dict.fromkeys(whole.values())]}
+        subqueries = []
+        for sql in dict.fromkeys(queries.values()):
+            if isinstance(sql, Total):
+                passes.setdefault(sql.table, []).append(f"{sql.aggregate} AS {aliases[sql]}")
+            else:
+                subqueries.append(f"SELECT ({sql}) AS {aliases[sql]}")
+        parts = [*(f"SELECT {', '.join(items)} FROM {table}" for table, items in passes.items()), *subqueries]
         chosen = {key: aliases[sql] for key, sql in {**whole, **queries}.items()}
         if judged:
             own = {key: f"__CF_JUDGED_{index}" for index, key in enumerate(judged)}

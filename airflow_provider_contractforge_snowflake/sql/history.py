@@ -6,17 +6,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from .batch import Total
 from .conditions import TRUE, all_of, any_of
 from .ordering import compare, magnitude
 from .preparation import comparable
 from .quoting import Table, literal, quote, quote_all
 from .relation import BOOLEAN, INTEGER, TEXT, Relation, same_keys
-from .types import Column, DataType, row_hash
+from .types import TIMESTAMPS, Column, DataType, distinct_text, row_hash
 
 AT, DELETE, COMMIT = "__CF_AT", "__CF_DELETE", "__CF_COMMIT"
 # Of an incoming event: a stream reported its row gone or back, and the commit that read it before a quarantine.
 GONE, READ = "__CF_GONE", "__CF_READ"
 _FLAGS = ("__CF_NEW", "__CF_LATE", "__CF_OPENS", "__CF_CLOSES", "__CF_HELD", "__CF_WAS_CURRENT")
+INCOMING = "CF_INCOMING"
+# Two values of such a type are equal only if their texts are, and compare much faster than these.
+_EXACT = ("NUMBER", "BOOLEAN", "DATE", "TIME", "BINARY", *TIMESTAMPS)
 
 
 @dataclass(frozen=True)
@@ -67,16 +71,17 @@ class History:
     def stored_events(self, table: Table, present: Collection[str]) -> str:
         return f"SELECT {self._values(present)}, {AT}, {DELETE}, {COMMIT} FROM {table}"
 
-    def events_of_target(self, present: Collection[str]) -> str:
-        """The events that the target's own rows stand for, where no others are on record."""
+    def events_of_target(self, present: Collection[str], keys: Table | str | None = None) -> str:
+        """The events that the target's own rows stand for, where no others are on record. Of some keys, or of all."""
+        rows = f"({self.of_keys(self.target, keys)})" if keys else self.target
         values, start, end = self._values(present), self._control("VALID_FROM"), self._control("VALID_TO")
         following = f"LEAD({start}) OVER (PARTITION BY {quote_all(self.keys)} ORDER BY {start}, {end} NULLS LAST)"
         deleted = [f"COALESCE({end} < {following}, TRUE)"]
         if "CHANGED_COLUMNS" in self.controls and self.controls["CHANGED_COLUMNS"].name in present:
             deleted.append(f"{self._control('CHANGED_COLUMNS')} = 'DELETE'")
         return (
-            f"SELECT {values}, {start} AS {AT}, FALSE AS {DELETE}, 0 AS {COMMIT} FROM {self.target}\n"
-            f"UNION ALL SELECT {values}, {end}, TRUE, -1 FROM {self.target} "
+            f"SELECT {values}, {start} AS {AT}, FALSE AS {DELETE}, 0 AS {COMMIT} FROM {rows}\n"
+            f"UNION ALL SELECT {values}, {end}, TRUE, -1 FROM {rows} "
             f"QUALIFY {end} IS NOT NULL AND {any_of(deleted)}"
         )
 
@@ -105,10 +110,10 @@ class History:
         )
         return Relation(sql, {column.name: column.type for column in self.event_columns if column.name in self.keys})
 
-    def of_keys(self, events: str, keys: Table, *, listed: bool = True) -> str:
-        """The events whose key is in a table of keys, or those whose key is not."""
+    def of_keys(self, rows: Table | str, keys: Table | str, *, listed: bool = True) -> str:
+        """The rows whose key is in a table of keys, or those whose key is not."""
         exists = f"EXISTS (SELECT 1 FROM {keys} AS K WHERE {same_keys(self.keys, 'K', 'E')})"
-        return f"SELECT * FROM ({events}) AS E WHERE {exists if listed else f'NOT {exists}'}"
+        return f"SELECT * FROM {rows} AS E WHERE {exists if listed else f'NOT {exists}'}"
 
     def forget(self, events: Table, keys: Table) -> str:
         return f"DELETE FROM {events} USING {keys} AS K WHERE {same_keys(self.keys, quote(events.name), 'K')}"
@@ -146,7 +151,7 @@ class History:
     def plan(
         self, incoming: str, prior: str | None, known: Collection[str], commit: int, *, keep_late: bool
     ) -> Relation:
-        """Every event of the batch's keys that is new or is or becomes a version, with its window.
+        """Every event that is new or is or becomes a version, with its window, of the keys for which there is news.
 
         `prior` gives the earlier events, and is None while there is no target. They have the columns in `known`.
         """
@@ -159,16 +164,18 @@ class History:
             for name, type_ in self._types.items()
             if name not in self.keys and (value := comparable(quote(name), type_))
         )
+        tracked = [(quote(name), self._types[name]) for name in self.tracked] or [("''", TEXT)]
+        earlier = (
+            self.of_keys(f"({prior})", INCOMING) if prior else f"SELECT *, 0 AS {COMMIT} FROM {INCOMING} WHERE FALSE"
+        )
         sql = f"""WITH
-CF_INCOMING AS ({incoming}),
-CF_PRIOR AS (
-  SELECT {event}, {COMMIT} FROM ({prior or f"SELECT *, 0 AS {COMMIT} FROM CF_INCOMING WHERE FALSE"}) AS P
-  WHERE EXISTS (SELECT 1 FROM CF_INCOMING AS I WHERE {same_keys(self.keys, "I", "P")})),
+CF_INCOMING AS ({self._news(incoming, prior, known) if prior else incoming}),
+CF_PRIOR AS (SELECT {event}, {COMMIT} FROM ({earlier})),
 CF_FRESH AS ({self._fresh(known)}),
 CF_EVENTS AS (
   SELECT {event}, {COMMIT}, FALSE AS __CF_NEW, FALSE AS __CF_LATE FROM CF_PRIOR
   UNION ALL SELECT {event}, {commit}, TRUE, __CF_LATE FROM CF_FRESH{"" if keep_late else " WHERE NOT __CF_LATE"}),
-CF_PLACED AS (SELECT *, {self._hash(self.tracked)} AS __CF_HASH FROM ({self._placed("CF_EVENTS")})),
+CF_PLACED AS (SELECT *, {row_hash(tracked)} AS __CF_HASH FROM ({self._placed("CF_EVENTS")})),
 CF_MATCHED AS ({self._matched(prior is not None)}),
 CF_COMPARED AS (
   SELECT *, NOT COALESCE(LAG({DELETE}) {by_key}, TRUE) AS __CF_WAS_OPEN,
@@ -187,42 +194,59 @@ FROM CF_EDGES"""
         types = {column.name: column.type for column in self.event_columns[:-1]} | dict.fromkeys(_FLAGS, BOOLEAN)
         return Relation(sql, types | {"__CF_HASH": TEXT, "__CF_FROM": time, "__CF_TO": time, "__CF_CHANGED": TEXT})
 
-    def _hash(self, names: Sequence[str], *more: tuple[str, DataType]) -> str:
-        return row_hash([*((quote(name), self._types[name]) for name in names), *more] or [("''", TEXT)])
+    def _exact(self, row: str, name: str) -> str:
+        value, type_ = f"{row}.{quote(name)}", self._types[name]
+        return value if type_.family in _EXACT else distinct_text(value, type_)
+
+    def _without(self, events: str, others: str, names: Iterable[str], *conditions: str) -> str:
+        """The events (I) for which none of the others (K) has the same key, time and values in the named columns."""
+        values = (f"EQUAL_NULL({self._exact('K', name)}, {self._exact('I', name)})" for name in names)
+        same = same_keys([*self.keys, DELETE, *([AT] if self.dated else [])], "K", "I")
+        return (
+            f"SELECT I.* FROM ({events}) AS I\n"
+            f"  LEFT JOIN ({others}) AS K ON {all_of(same, *values, *conditions)} WHERE K.{DELETE} IS NULL"
+        )
+
+    def _identifying(self, known: Collection[str]) -> list[str]:
+        return [name for name in (*self.tracked, *self._sequences) if name in known]
+
+    def _news(self, incoming: str, prior: str, known: Collection[str]) -> str:
+        """Most rows of a source that is read whole repeat what is known. One join drops them, before any window."""
+        if self.dated or self.sequence:
+            return incoming if self.mirror else self._without(incoming, prior, self._identifying(known))
+        current = (
+            f"SELECT {self._values(known)}, {self._control('VALID_FROM')} AS {AT}, FALSE AS {DELETE} "
+            f"FROM {self.target} WHERE {self._control('VALID_TO')} IS NULL"
+        )
+        return self._without(incoming, current, self.tracked, f"K.{AT} < I.{AT}")
 
     def _fresh(self, known: Collection[str]) -> str:
         """The incoming events that are not on record, each with whether it is late."""
         if not (self.dated or self.sequence):
             return "SELECT *, FALSE AS __CF_LATE FROM CF_INCOMING"
         position = quote(self.sequence) if self.sequence else AT
-        names = [name for name in (*self.tracked, self.sequence) if name and name in known]
-        time = [(AT, self.controls["VALID_FROM"].type)] if self.dated else []
-        keys = quote_all(self.keys)
-        eras = [(names, "TRUE")] + [
-            ([name for name in names if self.added.get(name, 0) < commit], f"{COMMIT} < {commit}")
-            for commit in sorted({self.added[name] for name in names if name in self.added})
-        ]
-        identities, unknown = [], []
-        for index, (hashed, among) in enumerate(eras):
-            identities.append(f"{self._hash(hashed, (DELETE, BOOLEAN), *time)} AS __CF_ID{index}")
-            unknown.append(
-                f"NOT EXISTS (SELECT 1 FROM (SELECT {keys}, {identities[-1]} FROM CF_PRIOR WHERE {among}) AS K\n"
-                f"    WHERE {same_keys([*self.keys, f'__CF_ID{index}'], 'K', 'I')})"
-            )
+        names, keys = self._identifying(known), quote_all(self.keys)
+        events, prior, unknown = f"SELECT * FROM {self._retimed()}", f"SELECT *, FALSE AS {GONE} FROM CF_PRIOR", ""
+        own = same_keys([GONE], "K", "I")
+        if self.mirror:
+            # These can be looked up only now that they have their times. What the source says is gone is always news.
+            events = self._without(events, prior, names, own)
+        for commit in sorted({self.added[name] for name in names if name in self.added}):
+            older = [name for name in names if self.added.get(name, 0) < commit]
+            events = self._without(events, f"{prior} WHERE {COMMIT} < {commit}", older, own)
         if self.replayed:
             place = [AT, *self._sequences] if self.dated else self._sequences
             same = all_of(same_keys(self.keys, "N", "I"), *(f"EQUAL_NULL(N.{quote(n)}, I.{quote(n)})" for n in place))
-            unknown.append(f"NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})")
+            unknown = f"\n  WHERE NOT EXISTS (SELECT 1 FROM CF_PRIOR AS N WHERE {same} AND N.{COMMIT} > I.{READ})"
         type_ = self._types[self.sequence] if self.sequence else self.controls["VALID_FROM"].type
         not_after = compare(f"I.{position}", "<=", "L.__CF_LAST", type_)
         newest_first = ", ".join(f"{name} DESC NULLS LAST" for name in self._sequence_order or [AT])
         return f"""
   SELECT I.*, NOT I.{GONE} AND COALESCE({not_after}, L.__CF_LAST IS NOT NULL) AS __CF_LATE
-  FROM (SELECT *, {", ".join(identities)} FROM {self._retimed()}) AS I
+  FROM ({events}) AS I
   LEFT JOIN (SELECT {keys}, {position} AS __CF_LAST FROM {self._ranked("CF_PRIOR")}
     QUALIFY ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {newest_first}) = 1) AS L
-    ON {same_keys(self.keys, "I", "L")}
-  WHERE {f"I.{GONE} OR " if self.mirror else ""}{all_of(*unknown)}"""
+    ON {same_keys(self.keys, "I", "L")}{unknown}"""
 
     def _retimed(self) -> str:
         """A key that a stream closed at a run's time comes back, and changes, after that, whatever date its row has."""
@@ -270,7 +294,7 @@ FROM CF_EDGES"""
   SELECT E.*, V.__CF_CURRENT IS NOT NULL AS __CF_HELD, COALESCE(V.__CF_CURRENT, FALSE) AS __CF_WAS_CURRENT
   FROM CF_PLACED AS E LEFT JOIN (
     SELECT {version}, COUNT({self._control("VALID_TO")}) < COUNT(*) AS __CF_CURRENT
-    FROM {self.target} GROUP BY {version}) AS V ON {self._same_version("V", "E")}"""
+    FROM ({self.of_keys(self.target, INCOMING)}) GROUP BY {version}) AS V ON {self._same_version("V", "E")}"""
 
     def summary(self, plan: Table) -> dict[str, str]:
         """Queries for what the plan will do."""
@@ -281,18 +305,17 @@ FROM CF_EDGES"""
             "expired": "__CF_WAS_CURRENT AND __CF_OPENS AND __CF_TO IS NOT NULL",
             "planned": "TRUE",
         }
-        return {name: f"SELECT COUNT_IF({condition}) FROM {plan}" for name, condition in counts.items()}
+        return {name: Total(f"COUNT_IF({condition})", plan) for name, condition in counts.items()}
 
     def opened(self, plan: Table) -> str:
         """The versions that the plan's new events open."""
         return f"SELECT {quote_all(self._types)} FROM {plan} WHERE __CF_NEW AND __CF_OPENS"
 
-    def remember(self, events: Table, plan: Table, commit: int, adopted: str | None) -> str:
-        names = quote_all(self._types)
-        new = f"SELECT {names}, {AT}, {DELETE}, {commit} FROM {plan} WHERE __CF_NEW"
-        return f"INSERT INTO {events} ({names}, {AT}, {DELETE}, {COMMIT})\n{new}" + (
-            f"\nUNION ALL {adopted}" if adopted else ""
-        )
+    def adopt(self, events: Table, adopted: str) -> str:
+        return f"INSERT INTO {events} ({quote_all(column.name for column in self.event_columns)})\n{adopted}"
+
+    def new_events(self, plan: Table, commit: int) -> str:
+        return f"(SELECT *, {commit} AS {COMMIT} FROM {plan} WHERE __CF_NEW)"
 
     def mark_current(self) -> str:
         """Fill IS_CURRENT in rows that were written without it."""

@@ -1,5 +1,6 @@
 """historical, with a plain Python model as the judge."""
 
+import re
 from datetime import date
 from itertools import count, groupby
 
@@ -186,3 +187,23 @@ def test_a_change_in_the_last_digit_of_a_float_opens_a_version(sf):
         sf.sql(f"CREATE OR REPLACE TABLE SRC AS SELECT 1 AS ID, '2026-01-0{day}'::DATE AS AT, {value} AS V")
         sf.run(history(scd2_apply_as_deletes="v < 0"))
     assert sf.rows(columns="V, IS_CURRENT") == [(0.3, False), (0.1 + 0.2, True)]
+
+
+@pytest.mark.parametrize("effective", ["at", None])
+def test_only_keys_with_news_are_planned_and_a_change_of_case_is_news(sf, effective):
+    sf.sql("CREATE TABLE SRC (ID INT, V VARCHAR COLLATE 'en-ci', AT TIMESTAMP_NTZ)")
+    sf.sql("INSERT INTO SRC VALUES (1, 'ann', '2026-01-01'), (2, 'bob', '2026-01-01'), (3, NULL, '2026-01-01')")
+    declared = history(scd2_effective_from_column=effective)
+    sf.run(declared)
+    sf.sql("UPDATE SRC SET V = 'Bob' WHERE ID = 2")
+
+    planned = []
+
+    def look_at_plan(merge):
+        table = re.search(r'\S+"CF_HISTORY_\w+"', merge.sql)[0]
+        planned.extend(sf.sql(f"SELECT DISTINCT ID FROM {table}"))
+
+    sf.server.before("^MERGE", look_at_plan)
+    sf.run(declared)
+    assert planned == [(2,)]
+    assert sf.sql("SELECT ID, V FROM T WHERE IS_CURRENT ORDER BY ID") == [(1, "ann"), (2, "Bob"), (3, None)]
