@@ -21,7 +21,7 @@ from .governance import may_be_protected
 from .request import Request
 from .session import Session
 from .sql import fragments
-from .sql.quoting import Names, Table, new_name, quote
+from .sql.quoting import Table, new_name, quote
 from .sql.selection import interval_can_widen, query_of
 from .sql.types import Column
 from .state import Cache, Feed, StoredTarget, TargetState
@@ -236,9 +236,8 @@ def locate(session: Session, parts: Sequence[str], cache: Cache) -> Table:
     """The table that three declared parts mean, or where it would be created."""
     key = to_json(parts)
     if key not in cache.names:
-        database, schema, exists = session.find_schema(parts[0], parts[1])
-        names = session.list_names("OBJECTS", f"SCHEMA {quote(database, schema)}", parts[2]) if exists else []
-        cache.names[key] = str(Table(database, schema, Names(names).find(parts[2]) or new_name(parts[2])))
+        found = zip(session.find(*parts), parts, strict=True)
+        cache.names[key] = str(Table(*(name or new_name(part) for name, part in found)))
     return Table.parse(cache.names[key])
 
 
@@ -285,13 +284,15 @@ def _read_state(request: Request, parts: Sequence[str]) -> Reading | None:
     guess = EvidenceStore.of(request.environment)
     with suppress(MissingObjectError):
         return read(guess)
-    store = EvidenceStore.find(session, request.environment)
+    store, in_transaction = session.concurrently(
+        lambda: EvidenceStore.find(session, request.environment), session.has_open_transaction
+    )
     if store != guess:
         with suppress(MissingObjectError):
             return read(store)
     if request.dry_run:
         return None
-    if session.has_open_transaction():
+    if in_transaction and session.has_open_transaction():
         raise StateError(OPEN_TRANSACTION)
     store.create_missing(session, request.environment)
     return read(store)

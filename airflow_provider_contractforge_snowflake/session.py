@@ -9,8 +9,9 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
@@ -196,11 +197,31 @@ class Session:
 
     def find_schema(self, database: str, schema: str) -> tuple[str, str, bool]:
         """The exact names behind a declared schema, and whether it exists. Missing parts are spelled as new."""
-        found_database = Names(self.list_names("DATABASES", like=database)).find(database)
-        if found_database is None:
-            return new_name(database), new_name(schema), False
-        found = Names(self.list_names("SCHEMAS", f"DATABASE {quote(found_database)}", schema)).find(schema)
-        return found_database, found or new_name(schema), found is not None
+        found_database, found = self.find(database, schema)
+        return found_database or new_name(database), found or new_name(schema), found is not None
+
+    def find(self, *declared: str) -> list[str | None]:
+        """The exact names of a database, its schema and perhaps an object there. None for each that is missing."""
+        kinds, usual = ("DATABASES", "SCHEMAS", "OBJECTS"), [new_name(part) for part in declared]
+
+        def listed(within: Sequence[str]) -> list[str]:
+            scope = f"{('DATABASE', 'SCHEMA')[len(within) - 1]} {quote(*within)}" if within else "ACCOUNT"
+            return self.list_names(kinds[len(within)], scope, declared[len(within)])
+
+        def guessed(level: int) -> list[str] | None:
+            with suppress(StatementError):
+                return listed(usual[:level])
+            return None
+
+        # Most names are spelled as usual, so all levels are asked for at once.
+        answers = self.all_at_once([partial(guessed, level) for level in range(len(declared))])
+        found: list[str] = []
+        for part, answer in zip(declared, answers, strict=True):
+            names = answer if answer is not None and found == usual[: len(found)] else listed(found)
+            if (name := Names(names).find(part)) is None:
+                break
+            found.append(name)
+        return [*found, *[None] * (len(declared) - len(found))]
 
     def create_schema(self, database: str, schema: str, with_database: bool, with_schema: bool = True) -> None:
         """Create what is missing and allowed. IF NOT EXISTS alone would need the privilege even when it exists."""
@@ -217,6 +238,12 @@ class Session:
                 self.execute(f"USE {'SCHEMA' if before[1:] else 'DATABASE'} {quote(*before)}")
             if created and not all(chosen):
                 vars(self.connection)[_DISPLACED] = (self._current("database"), self._current("schema")), chosen
+
+    def all_at_once(self, steps: Sequence[Callable[[], A]]) -> list[A]:
+        if not steps[1:]:
+            return [step() for step in steps]
+        first, others = self.concurrently(steps[0], partial(self.all_at_once, steps[1:]))
+        return [first, *others]
 
     def concurrently(self, first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         """Overlap the round trips of two independent steps. Procedures have no threads to rely on."""

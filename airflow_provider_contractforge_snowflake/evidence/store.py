@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..environments.placement import evidence_schema
@@ -83,13 +84,14 @@ class EvidenceStore:
         return ignoring
 
     def create(self, session: Session, *statements: str) -> None:
+        """The statements go side by side, but for the last: who finds its table must find all the others."""
         if statements and not self.may_create:
             raise StateError(
                 f"The evidence schema lacks {len(statements)} tables and evidence.validate_only_ddl forbids creating "
                 "them. Run:\n" + ";\n".join(statements) + ";"
             )
-        for statement in statements:
-            session.execute(statement)
+        for together in (statements[:-1], statements[-1:]):
+            session.all_at_once([partial(session.execute, statement) for statement in together])
 
     def require_readable(self, session: Session) -> None:
         """For work that writes and is no run. Stops on missing or newer evidence, and on an open transaction."""

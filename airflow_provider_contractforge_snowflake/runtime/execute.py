@@ -251,7 +251,11 @@ def _require_events_protected_alike(plan: LoadPlan, outcome: Outcome) -> None:
 def _confirm_target(plan: LoadPlan) -> TableFacts | None:
     """IF NOT EXISTS says nothing when someone else made the table, or added the same name with another type."""
     run, table = plan.run, plan.run.stored.table
-    actual = {column.name: column.type for column in run.target_columns() or ()}
+    is_new = plan.existing is None
+    columns, created = run.session.concurrently(
+        run.target_columns, lambda: read_table(run.session, run.target) if is_new else None
+    )
+    actual = {column.name: column.type for column in columns or ()}
     names, keys = Names(actual), plan.diff.pairs_of(plan.writer.layout.keys if plan.writer else ())
     for column in plan.diff.target_columns:
         found = actual.get(names.counterpart(column.name) or "")
@@ -260,9 +264,8 @@ def _confirm_target(plan: LoadPlan) -> TableFacts | None:
         # A new key takes its schema's default collation, under which the batch has yet to be judged.
         if found and found.collation != column.type.collation and any(key.target == column for key in keys):
             raise ConcurrentRunError(f"The key {column.name} of {run.target.dotted} has another collation.")
-    if plan.existing is not None:
+    if not is_new:
         return table
-    created = read_table(run.session, run.target)
     if created is None or (created.created != table.created if table else created.rows):
         raise ConcurrentRunError(f"{run.target.dotted} was replaced while this run prepared to write it.")
     return created
