@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from ...errors import Message, SourceError, option
+from ...errors import Message, SourceError, StatementError, option
 from ...sql import files as sql
 from ...sql.file_options import FORMAT_TYPES
 from ...sql.quoting import Table, literal, new_name, unquote
@@ -28,16 +29,20 @@ _Declaration = tuple[str, DataType | None, set[File]]
 
 def read_structured(landing: Landing, typed: Sequence[str], existing: Sequence[Column] | None) -> Records:
     options = landing.options
-    landing.fill()
+    by_name = not options.expressions and _by_name(landing, typed, existing)
+    if by_name and landing.data_format in ("parquet", "orc"):
+        declared = _fill_and_infer(landing)
+    else:
+        landing.fill()
     source = f"SELECT * FROM {landing.table}"
-    if options.expressions or not _by_name(landing, typed, existing):
+    if not by_name:
         name = new_name(options.columns[0]) if options.columns else PAYLOAD
         return Records(source, [Field(name, f"TO_JSON({sql.RECORD})", sql.RECORD, VARIANT)])
     avro = AvroFiles(landing) if landing.data_format == "avro" else None
     if FORMAT_TYPES[landing.data_format] == "JSON":
         types = _json_types(landing)
     else:
-        types = _stored_types(landing, avro.declarations() if avro else _inferred(landing), typed)
+        types = _stored_types(landing, avro.declarations() if avro else declared, typed)
     if len(types) > sql.MAX_FIELDS:
         raise SourceError(f"The records have {len(types)} different keys: set ", option("by_name", False), ".")
     if types.pop("", None) is not None and not options.columns:
@@ -131,9 +136,22 @@ def _json_types(landing: Landing) -> _Types:
     return types
 
 
-def _inferred(landing: Landing) -> Iterator[_Declaration]:
+def _fill_and_infer(landing: Landing) -> list[_Declaration]:
+    """The files' columns are asked for while they land, and again if some files turn out to be unreadable."""
+
+    def of_all_files() -> list[_Declaration] | None:
+        with suppress(StatementError):
+            return list(_inferred(landing, landing.files))
+        return None
+
+    _, declared = landing.run.session.concurrently(landing.fill, of_all_files)
+    readable = landing.readable
+    return declared if declared is not None and readable == landing.files else list(_inferred(landing, readable))
+
+
+def _inferred(landing: Landing, files: list[File]) -> Iterator[_Declaration]:
     """Parquet and ORC declare their columns, and Snowflake reads the declarations without the rows."""
-    run, files = landing.run, landing.readable
+    run = landing.run
     if not files:
         return
     file_format = run.temporary_name("FORMAT")
