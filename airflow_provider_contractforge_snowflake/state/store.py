@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 from ..errors import MissingObjectError, StateError, StatementError
@@ -26,6 +28,8 @@ from .fingerprints import digest
 from .models import Cache, RunReceipt, TargetState
 
 _WIDTH = 7
+# A ledger of up to this many files comes with the state, which saves a statement.
+FEW_FILES = 500
 _TABLE_COLUMNS = ["TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, CREATED))", "TO_VARCHAR(ROW_COUNT)"]
 # The view has the first of these only where the account has the feature.
 _PROPERTIES = "ERROR_LOGGING", "IS_TRANSIENT", "IS_ICEBERG", "CLUSTERING_KEY"
@@ -73,7 +77,7 @@ class StoredTarget:
     :param commit: The number of its last commit.
     :param edited: Something has changed the table since its last commit. False unless that was asked.
     :param overlapping: The runs that added rows of the interval that was asked for.
-    :param files: Its loaded files, if they were asked for.
+    :param files: Its loaded files, if they were asked for. None if there are more than `FEW_FILES`.
     :param in_format_1: The state was read from `cf_targets`, and the next commit moves it.
     """
 
@@ -84,7 +88,7 @@ class StoredTarget:
     cache: Cache = field(default_factory=Cache)
     table: TableFacts | None = None
     runs: Sequence[PastRun] = ()
-    files: Sequence[LoadedFile] = ()
+    files: Sequence[LoadedFile] | None = ()
     has_guard: bool = False
     in_format_1: bool = False
     overlapping: Sequence[PastRun] = ()
@@ -202,11 +206,15 @@ class Reading:
         self._guess = Table(*map(new_name, declared))
         # The branches whose object may be missing, by the name that Snowflake's error then gives.
         self._optional = self._optional_branches()
-        required = self._required_branches(run_id, idempotency_key, files, span)
+        # Snowflake cannot prune by UPPER() of a column, so the likely spellings are listed.
+        self._spelled = [str(Table(*parts)) for parts in product(*map(_spellings, declared))]
+        self._branches_for = partial(self._required_branches, run_id, idempotency_key, files, span)
+        required = self._branches_for(self._spelled)
         self._edits = edits
         if edits:
             guard = guard_of(evidence, self._guess)
-            named = f"TABLE_SCHEMA = {literal(guard.schema)} AND UPPER(TABLE_NAME) = {literal(guard.name.upper())}"
+            names = f"{literal(guard.name)}, {literal(guard.name.upper())}"
+            named = f"TABLE_SCHEMA = {literal(guard.schema)} AND TABLE_NAME IN ({names})"
             tables = f"{quote(guard.database)}.INFORMATION_SCHEMA.TABLES"
             required.append(("committed", [_ALTERED], f"FROM {tables} WHERE {named}"))
         self._rows = self._query(required)
@@ -247,9 +255,9 @@ class Reading:
         }
 
     def _required_branches(
-        self, run_id: str, idempotency_key: str | None, files: bool, span: tuple[str, str] | None
+        self, run_id: str, idempotency_key: str | None, files: bool, span: tuple[str, str] | None, names: Sequence[str]
     ) -> list[_Branch]:
-        table, mine = self.evidence.table, f'UPPER("target_table") = UPPER({literal(str(self._guess))})'
+        table, mine = self.evidence.table, f'"target_table" IN ({", ".join(map(literal, names))})'
         same_key = f' OR "idempotency_key" = {literal(idempotency_key)}' if idempotency_key else ""
         clock = as_text("SYSDATE()", DataType("TIMESTAMP_NTZ"))
         newest, newer = 'TO_VARCHAR(MAX("ctrl_schema_version"))', f'WHERE "ctrl_schema_version" > {FORMAT_VERSION}'
@@ -271,7 +279,9 @@ class Reading:
             branches.append(("interval", run, f"{succeeded} AND {overlaps}"))
         if files:
             columns = ['"target_table"', 'TO_VARCHAR("commit_number")', '"feed"', '"file_name"', '"file_version"']
-            branches.append(("file", columns, f"FROM {table('loaded_files')} WHERE {mine}"))
+            branches.append(
+                ("file", columns, f"FROM (SELECT * FROM {table('loaded_files')} WHERE {mine} LIMIT {FEW_FILES + 1})")
+            )
         return branches
 
     def _query(self, required: list[_Branch]) -> dict[str, list[list[Any]]]:
@@ -310,6 +320,10 @@ class Reading:
                 f"Under QUOTED_IDENTIFIERS_IGNORE_CASE this session cannot name {target}. Spell the target in upper "
                 "case, or set the parameter to FALSE for a new evidence schema."
             )
+        if name not in self._spelled:
+            own = self._query(self._branches_for([name]))
+            rows = rows | {kind: own[kind] for kind in ("run", "interval", "file")}
+        files = [LoadedFile(int(row[1]), *row[2:]) for row in rows["file"] if row[0] == name]
         logged = max((commit for commit, _, _ in self._states.values()), default=0)
         guarded = max((int(row[0]) for row in rows["guard"]), default=0)
         # A guard that is ahead of the log shows that the log has lost commits, so what it still holds is out of date.
@@ -323,7 +337,7 @@ class Reading:
             cache,
             self._table(target),
             [_past_run(*row) for row in rows["run"] if row[0] == name],
-            [LoadedFile(int(row[1]), *row[2:]) for row in rows["file"] if row[0] == name],
+            files if len(rows["file"]) <= FEW_FILES else None,
             has_guard=bool(rows["guard"]),
             in_format_1=bool(found) and name in self._in_format_1,
             overlapping=[_past_run(*row) for row in rows["interval"] if row[0] == name],

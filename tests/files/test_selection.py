@@ -321,3 +321,36 @@ def test_a_folder_blob_is_no_empty_part_of_an_overwrite(azure):
     for _ in range(2):
         azure.run(contract(source=source, target={"table": "T"}, mode="overwrite"))
     assert azure.rows() == [("1",), ("2",)]
+
+
+def test_a_long_ledger_stays_in_snowflake(sf, stage, monkeypatch):
+    monkeypatch.setattr("airflow_provider_contractforge_snowflake.state.store.FEW_FILES", 1)
+    monkeypatch.setattr("airflow_provider_contractforge_snowflake.sources.files.ledger._FILES_PER_QUERY", 2)
+
+    def load(**options):
+        return stage.load(source=INCREMENTAL, options=options)["metrics"]["source"]["files"]
+
+    for number, name in enumerate(("a.csv", "b é.csv", "c.csv")):
+        stage.put(f"id\n{number}\n", name)
+    assert load() == 3
+    stage.put("id\n3\n", "A.csv")
+    sf.server.statements.clear()
+    assert load() == 1
+    assert [one.rows_produced for one in sf.server.statements if one.sql.startswith("SELECT S.PLACE")] == [1, 0]
+
+    stage.put("id\n44\n", "c.csv")
+    with pytest.raises(SourceError, match=r"1 files have changed .*c\.csv"):
+        load()
+    assert [load(on_changed_file=choice) for choice in ("ignore", "append", "fail")] == [0, 1, 0]
+    assert sf.rows() == [("0",), ("1",), ("2",), ("3",), ("44",)]
+    sf.sql("REMOVE @ST/in/c.csv")
+    with pytest.raises(ContractForgeError, match="1 files that have left the stage"):
+        sf.run(stage.contract(source=INCREMENTAL), full_refresh=True)
+
+
+def test_the_runs_and_files_of_a_target_in_mixed_case_are_found(sf, stage):
+    sf.sql('CREATE TABLE "Orders" (ID INT)')
+    stage.put("id\n1\n")
+    declared = stage.contract(source=INCREMENTAL, target={"table": "orders"})
+    loaded = [sf.run(declared, run_id=run_id)["metrics"]["source"]["files"] for run_id in ("one", "one", "two")]
+    assert (loaded, sf.rows('"Orders"')) == ([1, 1, 0], [(1,)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...context import RunContext
 from ...errors import ContractError
+from ...sources.files.ledger import loaded_files
 from ...sources.files.places import File, list_files
 from ...sources.files.reading import FileReader
 from ...sql.ordering import instant_of
@@ -25,7 +26,7 @@ def adopt_files(run: RunContext, feed: Feed) -> tuple[Feed, list[File]]:
     feed = feed.but(first_commit=run.stored.next_commit)
     if not run.progress.table_has_rows:
         return feed, []
-    staged, known = _staged(run), [one for one in run.stored.files if one.feed == feed.id]
+    staged, known = _staged(run), loaded_files(run, feed.id)
     if not known:
         return feed, staged
     names = {file.name for file in staged}
