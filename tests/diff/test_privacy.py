@@ -33,7 +33,7 @@ def test_what_the_target_protects_is_counted_and_not_shown(gov, diff):
     assert all(one["rows"]["columns"] == {"EMAIL": 1, "REGION": 1} for one in found.values())
     assert {name: shown(one) for name, one in found.items()} == {
         **{name: [{"EMAIL": "***", "REGION": "XX"}] for name in ("DECLARED", "MASK", "COLUMN_TAG")},
-        "TABLE_TAG": [{"EMAIL": "***", "REGION": "***"}],
+        "TABLE_TAG": [],
         "FILTER": [],
     }
     gov.sql("UPDATE SRC SET EMAIL = 'same@example.com'")
@@ -102,3 +102,46 @@ def test_a_role_that_may_only_read_can_diff(gov, acting):
     )
     found = diff_snowflake_contract(fields, session=session)
     assert (counts(found), found["next_run"], found["notes"]) == ((0, 0, 1), "CONTINUES", [])
+
+
+def test_a_mask_is_found_behind_any_number_of_views(gov, diff):
+    gov.sql(
+        "CREATE VIEW INSIDE AS SELECT ID, EMAIL FROM SRC",
+        "CREATE VIEW MIDDLE AS SELECT ID, EMAIL AS E FROM INSIDE",
+        "CREATE VIEW OUTSIDE AS SELECT ID, E FROM S.MIDDLE",
+        "CREATE VIEW RENAMING AS SELECT ID, EMAIL AS E FROM SRC",
+    )
+    outside = contract(source={"type": "view", "table": "LAB.S.OUTSIDE"})
+    assert diff(outside)["rows"]["examples"][0]["after"] == {"ID": "1", "E": "ann@example.com"}
+    gov.sql("ALTER VIEW INSIDE ALTER COLUMN EMAIL SET MASKING POLICY STARS")
+    found = diff(outside)
+    assert (counts(found), shown(found)) == ((2, 0, 0), [])
+    assert "No examples are shown" in found["notes"][0]
+
+    def derived(query, sql):
+        return contract(source={"type": "sql", "query": query}, transform={"derive": {"m": sql}})
+
+    assert shown(diff(derived("SELECT ID FROM SRC", "(SELECT MAX(E) FROM OUTSIDE)"))) == []
+    gov.sql("ALTER TABLE SRC ALTER COLUMN EMAIL SET MASKING POLICY STARS")
+    assert shown(diff(derived("SELECT ID FROM SRC", "(SELECT MAX(EMAIL) FROM SRC)"))) == []
+    assert shown(diff(derived("SELECT E FROM RENAMING JOIN SRC USING (ID)", "1"))) == []
+
+
+def test_a_tag_that_columns_inherit_hides_them_from_a_role_that_cannot_look_its_mask_up(gov, acting):
+    gov.sql("GRANT SELECT ON TABLE SRC TO ROLE AUDITOR", "CREATE DATABASE OTHER", "USE SCHEMA LAB.S")
+    session = acting("AUDITOR").connection
+    fields = contract(target={"catalog": "OTHER", "schema": "NEW", "table": "T"})
+    gov.sql(
+        "GRANT USAGE ON DATABASE OTHER TO ROLE AUDITOR",
+        "CREATE MASKING POLICY SPARING AS (V VARCHAR) RETURNS VARCHAR -> IFF(CURRENT_ROLE() = 'AUDITOR', V, '#')",
+        "ALTER TAG DOMAIN SET MASKING POLICY SPARING",
+    )
+    for holder in ("TABLE SRC", "SCHEMA LAB.S", "DATABASE LAB", "DATABASE OTHER"):
+        gov.sql(f"ALTER {holder} SET TAG LAB.S.DOMAIN = 'x'")
+        found = diff_snowflake_contract(fields, session=session)
+        assert (counts(found), shown(found)) == ((2, 0, 0), []), holder
+        assert (gov.rows("SRC", "MAX(EMAIL)") == [("#",)]) == (holder != "DATABASE OTHER")
+        gov.sql(f"ALTER {holder} UNSET TAG LAB.S.DOMAIN")
+    assert len(diff_snowflake_contract(fields, session=session)["rows"]["examples"]) == 2
+    tagged = fields | {"annotations": {"columns": {"email": {"tags": {"LAB.S.DOMAIN": "x"}}}}}
+    assert shown(diff_snowflake_contract(tagged, session=gov.connection))[0]["EMAIL"] == "***"

@@ -122,7 +122,7 @@ class Policies(Attachable):
         """The policies in force. One set on a column wins over one that comes with a tag."""
         tags, held = self.account.family(Tags), self.attached.get(table.id, {})
         found: dict[str | None, Attachment] = {None: held[None]} if None in held else {}
-        for column in table.columns if held or table.id in tags.attached else ():
+        for column in table.columns if held or tags.attached else ():
             if column.slot in held:
                 found[column.slot] = held[column.slot]
             elif tagged := tags.mask_of(table, column):

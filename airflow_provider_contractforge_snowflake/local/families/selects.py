@@ -66,7 +66,10 @@ class Selects(Family):
             steps.append({"id": 1, "operation": verb.title(), "parentOperators": [0]})
         parent = len(steps) - 1
         for table in statement.tables_read.values():
-            steps.append({"id": len(steps), **self.account.family(Policies).scan(table), "parentOperators": [parent]})
+            scan = self.account.family(Policies).scan(table)
+            # Snowflake expands a plain view, and scans only the tables behind it.
+            if table.query is None or scan["operation"] != "TableScan":
+                steps.append({"id": len(steps), **scan, "parentOperators": [parent]})
         if form == "TABULAR":
             rows = [{"step": 1, **step, "objects": step.get("objects", [None])[0]} for step in steps]
             return Result.of(_PLAN, [{"operation": "GlobalStats"}, *rows])

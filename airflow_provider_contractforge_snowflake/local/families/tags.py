@@ -1,9 +1,9 @@
-"""Tags on tables and columns, and the masking policies that come with them."""
+"""Tags on databases, schemas, tables and columns, and the masking policies that come with them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import errors
@@ -65,6 +65,30 @@ class Tags(Attachable):
             lambda tag: json.dumps(tag.allowed_values) if tag.allowed_values else None,
         )
 
+    @claims("ALTER DATABASE", "ALTER SCHEMA")
+    def alter_container(self, statement: Statement) -> Result | None:
+        tokens = statement.tokens
+        noun, parts = tokens.word(-1), tokens.name()
+        if not (action := tokens.accept(*_ACTIONS)):
+            return None
+        held = self.attached.setdefault(self._container(statement, noun, parts), {})
+        changes = self._read(statement, None, None, action)
+        tokens.end()
+        for key, value in changes:
+            held[key] = value
+        return Result.status()
+
+    def _container(self, statement: Statement, noun: str, parts: Sequence[str]) -> str:
+        names = [statement.session.database or "", *parts][-2:] if noun == "SCHEMA" else parts
+        self.account.catalog.require_schema(*names)
+        return self._container_id(*names)
+
+    def _container_id(self, database: str, schema: str | None = None) -> str:
+        """One that is made again under the same name has another."""
+        catalog = self.account.catalog
+        found = catalog.schemas.get((database, schema)) if schema else catalog.databases.get(database)
+        return f"{database}.{schema} {found and found.created.timestamp()}"
+
     def alter_table(self, statement: Statement, table: Table) -> Result | None:
         tokens = statement.tokens
         if action := tokens.accept(*_ACTIONS):
@@ -85,13 +109,13 @@ class Tags(Attachable):
         self.attached[table.id] = after
         return Result.status()
 
-    def _read(self, statement: Statement, table: Table, column: Column | None, action: str) -> Changes:
+    def _read(self, statement: Statement, table: Table | None, column: Column | None, action: str) -> Changes:
         tokens = statement.tokens
         changes: Changes = []
         while True:
             tag, value = self.find(statement, "TAG"), None
             if not self.may_apply(statement, tag, table):
-                raise denied("table", table.name.name)
+                raise denied("table", table.name.name) if table else denied("tag", tag.name.name)
             if action == "SET TAG":
                 tokens.expect("=")
                 value = tokens.string()
@@ -103,13 +127,20 @@ class Tags(Attachable):
             tokens.expect(",")
 
     def of(self, table: Table, column: Column | None) -> dict[Definition, tuple[str, str]]:
-        """The value and level of each tag in force: a column inherits its table's."""
-        held = self.attached.get(table.id, {})
+        """The value and level of each tag in force: a column inherits its table's, and that its schema's."""
+        own = [(table.id, None, "TABLE"), *([(table.id, column.slot, "COLUMN")] if column else [])]
+        return self._in_force(table.name[:2], own)
+
+    def _in_force(
+        self, names: Sequence[str], own: Sequence[tuple[str, str | None, str]] = ()
+    ) -> dict[Definition, tuple[str, str]]:
+        levels = ("DATABASE", "SCHEMA")[: len(names)]
+        above = [(self._container_id(*names[:depth]), None, level) for depth, level in enumerate(levels, 1)]
         return {
             tag: (value, level)
-            for wanted, level in [(None, "TABLE"), *([(column.slot, "COLUMN")] if column else [])]
-            for (slot, tag), value in held.items()
-            if slot == wanted and self.exists(tag)
+            for holder, wanted, level in [*above, *own]
+            for (slot, tag), value in self.attached.get(holder, {}).items()
+            if slot == wanted and value is not None and self.exists(tag)
         }
 
     def mask_of(self, table: Table, column: Column) -> tuple[Definition, Definition] | None:
@@ -128,6 +159,14 @@ class Tags(Attachable):
             *parts, last = parse_name(text)
             table = table_named(call, shown(*parts))
             return references(_REFERENCES, self._rows(table, table.column(last)))
+        if name == "TAG_REFERENCES" and (noun := domain.upper()) in ("DATABASE", "SCHEMA"):
+            names = parse_name(text)
+            self._container(call.compiler.statement, noun, names)
+            rows = (
+                [*tag.name, value, "MANUAL" if level == noun else "INHERITED", level, None, None, names[-1], noun, None]
+                for tag, (value, level) in self._in_force(names).items()
+            )
+            return references(_REFERENCES, rows)
         table = table_named(call, text, domain)
         columns: list[Column | None] = [None] if name == "TAG_REFERENCES" else [*table.columns]
         return references(_REFERENCES, (row for column in columns for row in self._rows(table, column)))

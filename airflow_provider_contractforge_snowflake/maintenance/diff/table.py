@@ -97,6 +97,8 @@ class TableDiff:
         keys = self._choose_keys(keys, columns)
         rows = Comparison(self.run, self._before, self._after, columns, keys).rows(self.secrecy.hidden, examples)
         rows.not_compared = left_out
+        if examples and not rows.examples and self.secrecy.hidden and (rows.added or rows.removed or rows.changed):
+            diff.notes.append("No examples are shown, since any of the values may be masked or PII.")
         if not keys and rows.added and rows.removed:
             diff.notes.append("No key matches the rows, so a changed row counts as removed and added. Give --key.")
         if rows.removed and (others := self.run.others_rows):
