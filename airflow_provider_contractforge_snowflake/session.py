@@ -308,7 +308,12 @@ class Session:
                             f"The run asks for the {kind} {declared}, but the procedure was called with "
                             f"{current} and cannot switch. Call it, or deploy its task, with that {kind}."
                         )
-                    self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")
+                    try:
+                        self.execute(f"USE {kind.upper()} {quote(new_name(declared))}")
+                    except StatementError as error:
+                        advice = "Check its name in the contract or the environment, and that it is granted."
+                        error.reword(f"The {kind} {declared} cannot be used. {advice} ", error.text)
+                        raise
                     if current:
                         undo.callback(self.try_execute, f"USE {kind.upper()} {quote(current)}")
             yield

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from ..environments.choice import Choice
+from ..errors import ContractError
 from ..request import RunOptions
 from ..runtime.builds import RUNNING, Build, StepRun
 from .choosing import choice_options
@@ -55,12 +56,17 @@ def build(
     work = Build(choice, account.connect, run_id or str(uuid.uuid4()), lambda *_: options, threads)
     # The id comes first, for a build that is killed before it can print its summary.
     say(f"Build {work.run_id}: environment {choice.environment.name}", stderr=True)
+    refused = False
     try:
         with _display(len(work.runs)) as work.watch:
             work.run()
+    except ContractError:
+        # The same command would be refused again.
+        refused = True
+        raise
     finally:
         summary = work.summary()
-        if summary["status"] != "SUCCESS":
+        if summary["status"] != "SUCCESS" and not refused:
             typed = [*click.get_current_context().meta["arguments"], *(() if run_id else ("--run-id", work.run_id))]
             summary["resume"] = shlex.join(["contractforge-snowflake", "build", *typed])
         print_json(summary) if as_json else _print_summary(summary, work)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from .faults import nearest
 from .kinds import SourceKind, declared_type, kind_of
 from .project import Project, ProjectLike, Step, load_project
 from .schedule import Schedule
+from .table_names import folded, name_of, names_in
+from .texts import is_sql, texts_in
 from .vocabulary import OTHER_ADAPTERS, OWNER_ROLES, Reference, TableName, as_list, as_names
 
 
@@ -23,7 +26,7 @@ class GraphStep(NamedTuple):
     :param path: The ingestion file, absolute.
     :param source_table: The dotted name in ``source.table``, as written, if Snowflake holds that table.
     :param references: The tables that the contract's logical references resolve to.
-    :param upstream: The steps to wait for, from ``depends_on`` and from those references.
+    :param upstream: The steps to wait for, from ``depends_on``, those references and the tables that it spells out.
     :param consumes: Its source is a stream.
     """
 
@@ -130,19 +133,63 @@ class ProjectIndex:
             raise raw.origin.error(("source",), f"{reference.key} could mean {tables}; give table_ref a schema")
         return found
 
+    @cached_property
+    def _spelled_out(self) -> dict[str, list[TableName]]:
+        return {name: list(_tables_spelled_out(entry.raw)) for name, entry in self.entries.items()}
+
+    @cached_property
+    def _by_schema_and_table(self) -> dict[tuple[str, ...], list[Entry]]:
+        found: dict[tuple[str, ...], list[Entry]] = {}
+        for entry in self.entries.values():
+            found.setdefault(folded(entry.target)[1:], []).append(entry)
+        return found
+
+    def writers(self, name: TableName, *, exactly: bool = False) -> list[Entry]:
+        """The steps whose target a name spells out. The name or the target may leave the database to the session."""
+        wanted = folded(name)
+        alike = self._by_schema_and_table.get(wanted[1:], [])
+        if (same := [entry for entry in alike if folded(entry.target) == wanted]) or exactly:
+            return same
+        # A step that reads the name itself copies that table from one database to another.
+        possible = [
+            entry
+            for entry in alike
+            if not (name.catalog and entry.target.catalog)
+            and wanted not in map(folded, self._spelled_out[entry.step.name])
+        ]
+        return possible if len({folded(entry.target) for entry in possible}) == 1 else []
+
+    def _add_spelled_edges(self, steps: dict[str, GraphStep]) -> None:
+        """A step waits for those whose table it spells out, unless they wait for it: it then reads their last load."""
+        below: dict[str, list[str]] = {name: [] for name in self._names}
+        for step in steps.values():
+            for other in step.upstream:
+                below[other].append(step.name)
+        edges = [
+            (writer, self.entries[name])
+            for name in steps
+            for table in self._spelled_out[name]
+            for writer in self.writers(table)
+            if folded(writer.target) != folded(steps[name].target)
+        ]
+        # Of two steps that read each other, the one that is listed first runs first.
+        for writer, reader in sorted(edges, key=lambda edge: edge[0].position > edge[1].position):
+            first, step = writer.step.name, steps[reader.step.name]
+            if first not in step.upstream and first not in _reachable(below, step.name):
+                below[first].append(step.name)
+                steps[step.name] = step._replace(upstream=(*step.upstream, first))
+
     def ordered_steps(self) -> tuple[GraphStep, ...]:
         """The readable steps, upstream first. What is wrong with the edges joins ``faults``."""
         steps: dict[str, GraphStep] = {}
-        in_order = True
         for name, entry in self.entries.items():
             try:
-                step = self._describe(entry)
+                steps[name] = self._describe(entry)
             except ContractError as error:
                 self.faults.append(error)
-                continue
-            in_order = in_order and all(other in steps for other in step.upstream)
-            steps[name] = step
-        if in_order:
+        self._add_spelled_edges(steps)
+        place = {name: position for position, name in enumerate(steps)}
+        if all(place.get(other, len(place)) < place[name] for name, step in steps.items() for other in step.upstream):
             return tuple(steps.values())
         try:
             order = list(TopologicalSorter({name: step.upstream for name, step in steps.items()}).static_order())
@@ -186,6 +233,24 @@ class ProjectIndex:
             upstream=tuple(dict.fromkeys(upstream)),
             consumes=kind.consumed,
         )
+
+
+def _tables_spelled_out(raw: RawContract) -> Iterator[TableName]:
+    kind = _kind(raw)
+    if kind.names_table and (table := text_of(raw.source.get("table"))):
+        yield name_of(table)
+    for path, text in texts_in(raw.data):
+        if is_sql(path) and not (path[0] == "source" and kind.external):
+            yield from (name for _, name in names_in(text))
+
+
+def _reachable(edges: dict[str, list[str]], start: str) -> set[str]:
+    reached, waiting = {start}, [start]
+    while waiting:
+        new = set(edges[waiting.pop()]) - reached
+        reached |= new
+        waiting += new
+    return reached
 
 
 def _layer(entry: Entry) -> str:

@@ -31,7 +31,9 @@ def select_steps(
     chosen -= _matching(steps, as_list(exclude), changed_since)
     # That nothing has changed is an answer.
     if not chosen and not any(_CHANGED in str(selector).lower() for selector in as_list(select)):
-        raise ContractError(f"select={select!r} with exclude={exclude!r} leaves no step.")
+        taken = "all" if select is None else ", ".join(as_list(select)) or "none"
+        left_out = ", ".join(as_list(exclude)) or "none"
+        raise ContractError(f"The selection leaves no step: it takes {taken}, and excludes {left_out}.")
     stands_for: dict[str, tuple[str, ...]] = {}
     kept = []
     for step in steps:

@@ -16,7 +16,7 @@ TABLE_REF = re.compile(r"\{\{\s*table_ref\s*:\s*([^{}\s]*)\s*\}\}")
 VARIABLE = re.compile(r"\{\{\s*var\s*:\s*([\w.-]+)\s*\}\}")
 SECRET_REF = re.compile(r"\{\{\s*secret:\s*([^{}\s]*)\s*\}\}")
 _REFERENCE = re.compile(rf"({LAYER_NAME})\.({LAYER_NAME})")
-_NAME_PART = r'(?:"[^"]*")+|[^."]+'
+NAME_PART = r'(?:"[^"]*")+|[^."]+'
 _IMPLIED_TYPES = {"table": "table", "ref": "table", "table_ref": "table", "query": "sql", "query_file": "sql"}
 # With one of these, a table or a query may be another system's.
 _SAY_THE_TYPE = ("type", "connector", "connection", "connection_path", "url", "host", "options")
@@ -50,8 +50,8 @@ def as_names(value: Any) -> list[Any]:
 def spelled_out(contract: dict[str, Any]) -> dict[str, Any]:
     """A contract with the parts of a target that is one name, and the type of a source that can have only one."""
     target, source = contract.get("target"), contract.get("source")
-    if isinstance(target, str) and re.fullmatch(rf"({_NAME_PART})(\.({_NAME_PART})){{0,2}}", target):
-        parts = reversed(re.findall(_NAME_PART, target))
+    if isinstance(target, str) and re.fullmatch(rf"({NAME_PART})(\.({NAME_PART})){{0,2}}", target):
+        parts = reversed(re.findall(NAME_PART, target))
         contract = contract | {"target": dict(zip(("table", "schema", "catalog"), parts, strict=False))}
     if isinstance(source, dict) and source.keys().isdisjoint(_SAY_THE_TYPE):
         types = {type_ for key, type_ in _IMPLIED_TYPES.items() if source.get(key)}

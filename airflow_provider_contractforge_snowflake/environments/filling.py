@@ -8,21 +8,14 @@ from typing import Any
 
 from ..contracts.faults import FieldError, FieldPath
 from ..contracts.kinds import declared_type, kind_of
+from ..contracts.table_names import COMMENT, PART, STRING, names_in
 from ..contracts.texts import is_sql, rewrite
 from ..contracts.vocabulary import VARIABLE, TableName
 from ..sql.quoting import literal, new_name, quote
 
 # These are compiled on first use, since DAG parsing seldom needs them.
-_PART = r'(?:[A-Za-z_][\w$]*|"(?:[^"]|"")+")'
-_COMMENT = r"(?:--|//)[^\n\r]*|/\*.*?\*/"
-_STRING = r"'(?:[^'\\]|\\.)*'"
 _QUOTED = r'\$\$.*?\$\$|"[^"]*"'
-_AROUND_VARIABLES = rf"(?s){_COMMENT}|{_STRING}|{_QUOTED}|{VARIABLE.pattern}"
-# What follows a colon is a path into a VARIANT, and is passed over whole.
-_AROUND_NAMES = (
-    rf"(?s){_COMMENT}|{_STRING}|\$\$.*?\$\$|\{{\{{.*?\}}\}}|[:.]\s*{_PART}"
-    rf"|(?P<first>{_PART})\s*\.\s*(?:(?P<second>{_PART})?\s*\.\s*)?(?P<last>{_PART})|{_PART}"
-)
+_AROUND_VARIABLES = rf"(?s){COMMENT}|{STRING}|{_QUOTED}|{VARIABLE.pattern}"
 _BEFORE_A_NAME = re.compile(r"(?:\b(?:FROM|JOIN)\s+|[\w$.@])\Z", re.IGNORECASE)
 _AFTER_A_NAME = re.compile(r"[\w$.]")
 
@@ -94,20 +87,13 @@ def _constants(value: Any) -> str:
 
 
 def move_names(sql: str, move: Callable[[TableName], TableName]) -> str:
-    """SQL in which `move` has replaced each name of two or three parts."""
-
-    def moved(found: re.Match[str]) -> str:
-        if not found["first"]:
-            return found[0]
-        if found[0].count(".") == 1 + (found["first"] + found["last"]).count("."):
-            name = TableName(None, found["first"], found["last"])
-        else:
-            name = TableName(found["first"], found["second"] or "PUBLIC", found["last"])
-        return found[0] if (new := move(name)) == name else spelled(new)
-
-    return re.sub(_AROUND_NAMES, moved, sql)
+    """SQL in which `move` has replaced each name that has a schema."""
+    for found, name in reversed(list(names_in(sql))):
+        if name.schema and (new := move(name)) != name:
+            sql = sql[: found.start()] + spelled(new) + sql[found.end() :]
+    return sql
 
 
 def spelled(name: TableName) -> str:
     """A declared name as SQL reads it."""
-    return ".".join(part if re.fullmatch(_PART, part) else quote(new_name(part)) for part in name if part)
+    return ".".join(part if re.fullmatch(PART, part) else quote(new_name(part)) for part in name if part)

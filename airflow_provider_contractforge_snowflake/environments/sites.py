@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..contracts.assembly import Assembler, require_all
 from ..contracts.faults import suggestion
 from ..contracts.folders import Folders, find_project_file, split_stem
-from ..contracts.graph import Entry, GraphStep, ProjectIndex, environment_file, environment_keys
+from ..contracts.graph import GraphStep, ProjectIndex, environment_file, environment_keys
 from ..contracts.project import Project, ProjectLike, load_project
 from ..contracts.vocabulary import TableName
 from ..errors import ContractError
-from ..sql.quoting import split_name, unquote
+from ..sql.quoting import split_name
 from .filling import fill_variables, spelled
 from .placement import Placement
 
@@ -92,22 +92,18 @@ class Site:
         entries = self.index.entries if self.index else {}
         return {name: self.placement.own(entry.target) for name, entry in entries.items()}
 
-    @cached_property
-    def _writers(self) -> dict[tuple[str, ...], list[Entry]]:
-        writers: dict[tuple[str, ...], list[Entry]] = {}
-        for entry in self.index.entries.values() if self.index else ():
-            writers.setdefault(folded(entry.target), []).append(entry)
-        return writers
-
     def table(self, name: TableName, built: Collection[str], *, referred: bool = False) -> TableName:
         """Where a table is read. One that no step writes counts as a contract's only if a reference names it."""
-        writers = self._writers.get(folded(name))
+        writers = self.index.writers(name, exactly=referred) if self.index else []
         if not (writers or referred):
             return self.placement.foreign(name)
-        if self.production is None or any(entry.raw.path in built for entry in writers or ()):
+        if writers and not name.catalog:
+            name = name._replace(catalog=writers[0].target.catalog)
+        if self.production is None or any(entry.raw.path in built for entry in writers):
             return self.placement.own(name)
         theirs = self.production.targets.get(writers[0].step.name) if writers else None
-        return theirs or self.production.placement.own(name)
+        placed = self.production.placement.own(name)
+        return theirs._replace(catalog=theirs.catalog or placed.catalog) if theirs else placed
 
     def source(self, dotted: str, built: Collection[str], *, consumed: bool) -> str:
         """Where the table or stream in `source.table` is."""
@@ -131,7 +127,3 @@ def parse_name(dotted: str) -> TableName:
     *scope, table = split_name(dotted)
     catalog, schema = [None, None, *scope][-2:]
     return TableName(catalog, schema, table)
-
-
-def folded(name: TableName) -> tuple[str, ...]:
-    return tuple(unquote(part or "").upper() for part in name)

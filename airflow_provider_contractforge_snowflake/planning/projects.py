@@ -11,9 +11,9 @@ from typing import Literal
 from ..contracts import Contract, Project, ProjectLike, load_project
 from ..contracts.faults import suggestion
 from ..contracts.graph import ProjectIndex
+from ..contracts.table_names import folded
 from ..contracts.vocabulary import OTHER_ADAPTERS
 from ..environments.choice import Choice
-from ..environments.sites import folded
 from ..errors import ContractError
 from .planner import plan_contract
 

@@ -11,7 +11,7 @@ from airflow_provider_contractforge_snowflake import (
     run_snowflake_contract,
     undo_snowflake_run,
 )
-from airflow_provider_contractforge_snowflake.contracts import load_contract
+from airflow_provider_contractforge_snowflake.contracts import load_contract, load_graph
 from airflow_provider_contractforge_snowflake.environments.resolving import resolve_contract
 from airflow_provider_contractforge_snowflake.errors import ContractError, PlanError
 from tests.helpers import contract
@@ -189,3 +189,39 @@ def test_a_pull_request_cannot_write_to_production(cli, tmp_path, pr, source, me
     write_project(tmp_path, {"a": step(source)}, pr=pr)
     assert message in cli("run", "a.ingestion.json", "-e", "pr", code=2).stderr
     assert message in cli("validate", "-e", "pr", code=1).stdout
+
+
+def test_a_table_that_is_spelled_out_is_an_edge_and_follows_the_environment(cli, sf, account, tmp_path):
+    def project(number):
+        contracts = {
+            "short": step("SELECT s.a FROM (SELECT 1 AS one) x, /* a */ s.a s WHERE 0 IS DISTINCT FROM s.a"),
+            "table": step("S.A"),
+            "long": step("SELECT a FROM lab.s.loose"),
+            "column": step("SELECT s.a FROM (SELECT 7 AS a) s"),
+            "loose": step('SELECT a FROM "LAB"."S"."A"', target={"schema": "S", "table": "loose"}),
+            "a": step(f"SELECT {number} AS a"),
+        }
+        for name in contracts.keys() - {"loose"}:
+            contracts[name]["target"] = f"LAB.S.{name}_2" if name != "a" else "LAB.S.A"
+        file = write_project(tmp_path, contracts) / "project.yaml"
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"defaults": {}}))
+
+    def rows(schema):
+        return [sf.rows(f"LAB.{schema}.{name}_2")[0][0] for name in ("SHORT", "TABLE", "LONG", "COLUMN")]
+
+    project(1)
+    cli("build", "-e", "prod", *account)
+    project(2)
+    cli("build", "-e", "dev", *account)
+    cli("build", "-e", "pr", "--exclude", "a", *account)
+    assert (rows("S"), rows("DEV_S"), rows("PR_S")) == ([1, 1, 1, 7], [2, 2, 2, 7], [1, 1, 1, 7])
+    built = json.loads(cli("build", "-e", "pr", "-s", "a+", "--json", *account).stdout)["steps"]
+    assert {one["step"] for one in built} == {"a", "short", "table", "loose", "long"}
+    assert (rows("S"), rows("PR_S")) == ([1, 1, 1, 7], [2, 2, 2, 7])
+
+
+def test_spelled_names_make_no_cycle_and_take_no_raw_table_for_its_copy(tmp_path):
+    contracts = {"a": step("LAB.S.B"), "b": step("LAB.S.A"), "copy": step("S.COPY"), "other": step("S.COPY")}
+    write_project(tmp_path, contracts)
+    assert load_graph(tmp_path).edges == [("a", "b")]
+    assert resolve_contract(tmp_path / "other.ingestion.json", environment_key="dev")[0].source.table == "S.COPY"

@@ -171,3 +171,29 @@ def test_validate_finds_what_would_silently_go_wrong(cli, tmp_path):
         assert all(part in fault["message"] for part in parts), fault["message"]
     (tmp_path / "q.sql").unlink()
     assert "dbt.ingestion.json:7: source.query_file: there is no file" in cli("validate", code=1).stdout
+
+
+def test_changed_sees_the_data_files_that_a_step_loads(cli, tmp_path):
+    def changed():
+        return list(by_step(cli("ls", "p", "-s", "changed:HEAD", "--json"), "target"))
+
+    contracts = {"one": step({"type": "csv", "path": "one.csv"}), "many": step({"type": "csv", "path": "data/"})}
+    folder = write_project(tmp_path / "p", contracts)
+    (folder / "data").mkdir()
+    for name, content in {"one.csv": "id\n1\n", "data/1.csv": "id\n1\n", ".gitignore": "*.tmp"}.items():
+        (folder / name).write_text(content)
+    commit_all()
+    (folder / "data/ignored.tmp").write_text("")
+    assert changed() == []
+    (folder / "one.csv").write_text("id\n22\n")
+    assert changed() == ["one"]
+    (folder / "data/2.csv").write_text("id\n2\n")
+    assert changed() == ["one", "many"]
+
+
+def test_a_missing_warehouse_is_named_and_a_refused_build_offers_no_resume(cli, account, tmp_path):
+    lacking = step("SELECT 1 AS ID", extensions={"snowflake": {"warehouse": "NOPE"}})
+    write_project(tmp_path, {"a": lacking, "b": step("SELECT 1 AS ID")}, dev={"connection": "other"})
+    assert "The warehouse NOPE cannot be used" in cli("build", "-s", "a", *account, code=1).stderr
+    assert by_step(cli("diff", "--json", *account, code=1)) == {"a": "FAILED", "b": "CHANGED"}
+    assert "To resume" not in cli("build", "-e", "dev", *account, code=2).stdout

@@ -129,8 +129,9 @@ class Differ:
         request = self._request(contract, environment)
         diff, outcome = Diff(name, request.declared_target.dotted, downstream=downstream or []), Outcome("")
         run, read = RunContext.without_evidence(request, request.declared_target), set[Table]()
-        with request.using():
+        with ExitStack() as switched:
             try:
+                switched.enter_context(request.using())
                 plan_contract(contract, environment).require_runnable()
                 run = open_run(request)
                 rebuild = Rebuild.in_place_of(run, self.options.parameters, self._stand_ins)
