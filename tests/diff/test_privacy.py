@@ -2,10 +2,11 @@
 
 import json
 
-from airflow_provider_contractforge_snowflake import diff_snowflake_contract
+from airflow_provider_contractforge_snowflake import diff_snowflake_contract, diff_snowflake_project
 from tests.diff.conftest import counts
 from tests.governance.declaring import PII, UPSERT, reviewed
 from tests.helpers import EVIDENCE, contract
+from tests.projects import step, write_project
 
 CHANGE = "UPDATE SRC SET EMAIL = 'new@example.com', REGION = 'XX' WHERE ID = 2"
 
@@ -145,3 +146,10 @@ def test_a_tag_that_columns_inherit_hides_them_from_a_role_that_cannot_look_its_
     assert len(diff_snowflake_contract(fields, session=session)["rows"]["examples"]) == 2
     tagged = fields | {"annotations": {"columns": {"email": {"tags": {"LAB.S.DOMAIN": "x"}}}}}
     assert shown(diff_snowflake_contract(tagged, session=gov.connection))[0]["EMAIL"] == "***"
+
+
+def test_what_a_step_downstream_calls_pii_is_not_shown_on_its_way_there(gov, tmp_path):
+    raw = step("SELECT 1 AS ID, 'ann@example.com' AS EMAIL")
+    write_project(tmp_path, {"raw": raw, "clean": step("LAB.S.RAW", annotations=PII)})
+    (found,) = diff_snowflake_project(tmp_path, session=gov.connection, select="raw")
+    assert shown(found) == [{"ID": "1", "EMAIL": "***"}]

@@ -107,7 +107,7 @@ class Differ:
     def steps(self, choice: Choice, begins: Callable[[str], None] = lambda name: None) -> list[Diff]:
         contracts = {step.name: choice.resolve(step) for step in choice.steps}
         diffs: dict[str, Diff] = {}
-        for contract in _ancestors(choice):
+        for contract in _related(choice):
             self._privacy.note_declared(contract.private_columns)
         with self.cleanup:
             for step in choice.steps:
@@ -214,15 +214,21 @@ class Differ:
         self._privacy.note_rebuilt(scratch, hidden)
 
 
-def _ancestors(choice: Choice) -> list[Contract]:
-    """The contracts upstream of the chosen ones, whether or not they are chosen too."""
+def _related(choice: Choice) -> list[Contract]:
+    """The contracts upstream and downstream of the chosen ones, whether or not they are chosen too."""
     if not (graph := choice.graph):
         return []
     chosen, above = {step.path for step in choice.steps}, set[str]()
     for step in reversed(graph.steps):
         above.update(step.upstream if step.path in chosen or step.name in above else ())
     project = choice if choice.is_project else Choice(graph.project, choice.given_environment, graph.environment_key)
-    return [project.resolve(step)[0] for step in graph.steps if step.name in above]
+    contracts = [project.resolve(step)[0] for step in graph.steps if step.name in above]
+    below = {name for step in choice.steps for name in choice.downstream(step)}
+    for step in graph.steps:
+        # A fault further down need not stop the diff of the steps above it.
+        with suppress(ContractError):
+            contracts += [project.resolve(step)[0]] if step.name in below else []
+    return contracts
 
 
 @contextmanager

@@ -75,7 +75,7 @@ class Privacy:
         self._declared: set[str] = set()
 
     def note_declared(self, columns: Iterable[str]) -> None:
-        """A contract upstream calls these masked or PII, whether or not Snowflake has been told."""
+        """A contract upstream or downstream calls these masked or PII, whether or not Snowflake has been told."""
         self._declared |= {unquote(name).upper() for name in columns}
 
     def note_rebuilt(self, table: Table, hidden: Iterable[str]) -> None:
@@ -91,7 +91,7 @@ class Privacy:
         sourced = None if whole else self._in_source(plan)
         if sourced is None:
             return Secrecy({column.name for column in plan.diff.target_columns}, guarded, filtered)
-        own = {*map(str.upper, guarded), *(plan.governor.sensitive if plan.governor else ())}
+        own = {*self._declared, *map(str.upper, guarded), *(plan.governor.sensitive if plan.governor else ())}
         own |= {unquote(name).upper() for name, column in declared.columns.items() if _may_mask(column.all_tags)}
         names = _with_computed(run.contract, own | sourced)
         return Secrecy({one.name for one in plan.diff.target_columns if one.name.upper() in names}, guarded, filtered)
