@@ -198,6 +198,15 @@ class RunContext(Request):
 
     def target_columns(self) -> list[Column] | None:
         """Ask for the target's columns. None if there is no target."""
+        if self.session.anticipates(self.target):
+            # They were asked for beside the state, and so perhaps before the DDL of the last commit.
+            columns = self._described_target()
+            names = {column.name for column in columns or ()}
+            if (self.stored.table is None or columns) and names >= set(self.stored.cache.columns):
+                return columns
+        return self._described_target()
+
+    def _described_target(self) -> list[Column] | None:
         with suppress(MissingObjectError):
             columns, known = self.session.table_columns(self.target), self.state.governance
             self.journal.private |= known.filtered or known.masked or any(column.policy for column in columns)
@@ -241,10 +250,13 @@ def locate(session: Session, parts: Sequence[str], cache: Cache) -> Table:
     return Table.parse(cache.names[key])
 
 
-def open_run(request: Request) -> RunContext:
-    """Find the evidence and the target, and read what is known of them. In steady state this takes one statement."""
+def open_run(request: Request, watched: Sequence[Table] = ()) -> RunContext:
+    """Find the evidence and the target, and read what is known of them. In steady state this takes one statement.
+
+    :param watched: The source's tables, if their versions are wanted too.
+    """
     session, parts = request.session, request.complete(request.contract.target)
-    reading = _read_state(request, parts)
+    reading = _read_state(request, parts, watched)
     if reading and reading.in_transaction:
         raise StateError(OPEN_TRANSACTION)
     read_at = time.monotonic()
@@ -270,7 +282,7 @@ def _without_evidence(request: Request, target: Table) -> RunContext:
     return replace(run, stored=replace(run.stored, table=read_table(request.session, target)))
 
 
-def _read_state(request: Request, parts: Sequence[str]) -> Reading | None:
+def _read_state(request: Request, parts: Sequence[str], watched: Sequence[Table]) -> Reading | None:
     """None only on a dry run before any evidence exists."""
     session, contract = request.session, request.contract
     # A parameter that the key lacks must stop the run here, and not when its record is written.
@@ -278,8 +290,18 @@ def _read_state(request: Request, parts: Sequence[str]) -> Reading | None:
 
     def read(store: EvidenceStore) -> Reading:
         asked_key = None if contract.idempotency_policy == "always_run" else key
-        files, edits = contract.source.traits.has_ledger, contract.mode.traits.versioned
-        return Reading(session, store, parts, request.run_id, asked_key, files=files, span=request.span, edits=edits)
+        files, edits = contract.source.traits.has_ledger, contract.mode.traits.versioned or bool(watched)
+        return Reading(
+            session,
+            store,
+            parts,
+            request.run_id,
+            asked_key,
+            files=files,
+            span=request.span,
+            edits=edits,
+            watched=watched,
+        )
 
     guess = EvidenceStore.of(request.environment)
     with suppress(MissingObjectError):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -112,6 +112,7 @@ class Journal:
     :param temporary: The kind and name of each temporary object.
     :param unread: The part of the input that gave no rows, and may not be taken for a deletion.
     :param load_times: The columns that an earlier attempt found to hold the time of the reading statement.
+    :param checked_sources: It has looked up a source's policies, and should store what it found.
     :param protected_copy: An earlier attempt has given a history's events the target's policies.
     """
 
@@ -121,6 +122,7 @@ class Journal:
     temporary: list[tuple[str, Table]] = field(default_factory=list)
     unread: str | None = None
     load_times: list[str] | None = None
+    checked_sources: bool = False
     protected_copy: bool = False
     began: float = field(default_factory=time.monotonic)
 
@@ -325,6 +327,20 @@ class Request:
         """The declared name of the table, view or stream that the source names."""
         source = self.contract.source
         return self.parts_of(source.reference) if source.reference else self.qualify(source.table or "")
+
+    def likely_query(self) -> str | None:
+        """The query of a source in the warehouse, if its tables are spelled as new ones would be."""
+
+        def table(parts: Sequence[str]) -> str:
+            return str(Table(*map(new_name, parts)))
+
+        # The run says what is wrong later, when it can record that.
+        with suppress(ContractError):
+            if self.contract.source.traits.names_table:
+                return f"SELECT * FROM {table(self.source_parts())}"
+            query = fragments.check_query(self.contract.source.query or "")
+            return fragments.fill(query, lambda name: table(self.parts_of(Reference.parse(name))), self.parameter)
+        return None
 
 
 def _sortable(moment: datetime) -> str:

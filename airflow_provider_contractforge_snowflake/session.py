@@ -8,7 +8,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -108,6 +108,7 @@ class Session:
         self.query_ids: list[str] = []
         self.statement_count = 0
         self._began = 0
+        self._anticipated: dict[tuple[str, str], Future[list[Column]]] = {}
 
     @property
     def _in_procedure(self) -> bool:
@@ -179,6 +180,13 @@ class Session:
 
     def describe(self, query: str) -> list[Column]:
         """The columns of a query, which is compiled and not run."""
+        return self.anticipated(query) or self._describe(query)
+
+    def anticipated(self, query: str | None) -> list[Column] | None:
+        asked = self._anticipated.get(("query", query or ""))
+        return asked.result() if asked else None
+
+    def _describe(self, query: str) -> list[Column]:
         with self._cursor() as cursor:
             # Only the form that Snowpark calls tells a vector's element type and dimension.
             describe = getattr(cursor, "_describe_internal", cursor.describe)
@@ -187,7 +195,29 @@ class Session:
 
     def table_columns(self, table: object) -> list[Column]:
         """The columns of a table or view, with their constraints, comments and masking policies."""
+        asked = self._anticipated.pop(("table", str(table)), None)
+        return asked.result() if asked else self._table_columns(str(table))
+
+    def _table_columns(self, table: str) -> list[Column]:
         return [column_of_table(row) for row in self.execute(f"DESC TABLE {table}").records]
+
+    @contextmanager
+    def anticipating(self, table: object, query: str | None) -> Iterator[None]:
+        """Ask at once for the columns that the block is likely to want. A table's answer serves only the first time."""
+        if self._snowpark is not None:
+            yield
+            return
+        with ThreadPoolExecutor(2) as pool:
+            self._anticipated["table", str(table)] = pool.submit(self._table_columns, str(table))
+            if query:
+                self._anticipated["query", query] = pool.submit(self._describe, query)
+            try:
+                yield
+            finally:
+                self._anticipated.clear()
+
+    def anticipates(self, table: object) -> bool:
+        return ("table", str(table)) in self._anticipated
 
     def list_names(self, kind: str, scope: str = "ACCOUNT", like: str | None = None) -> list[str]:
         """The names that `SHOW <kind>` lists. `like` ignores case and may let more through."""
@@ -254,15 +284,25 @@ class Session:
         pool.shutdown(wait=False)
         try:
             return first(), later.result()
-        except Exception:
-            later.exception()
+        except BaseException as error:
+            # A statement that arrived after the caller's ROLLBACK would commit by itself.
+            while not (isinstance(error, Exception) or later.done()):
+                self.cancel()
+                wait([later], timeout=1)
+            wait([later])
             raise
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Commit the block or undo all of it. Snowflake keeps a transaction open after a failed statement."""
+    def transaction(self, meanwhile: Callable[[], object] | None = None) -> Iterator[None]:
+        """Commit the block or undo all of it. Snowflake keeps a transaction open after a failed statement.
+
+        :param meanwhile: Sends only queries, which may run beside BEGIN. The block starts once it has returned.
+        """
         try:
-            self.execute("BEGIN")
+            if meanwhile:
+                self.concurrently(meanwhile, lambda: self.execute("BEGIN"))
+            else:
+                self.execute("BEGIN")
             self._began = len(self.query_ids)
             yield
             self.execute("COMMIT")
@@ -285,10 +325,15 @@ class Session:
         """Whether QUOTED_IDENTIFIERS_IGNORE_CASE is set, which upper-cases quoted names too."""
         return self.execute('SELECT 1 AS "a"').columns == ["A"]
 
-    def execute_committed(self, sql: str) -> Result:
-        """Send one DML statement and make it last, whatever the session's AUTOCOMMIT."""
+    def execute_committed(self, sql: str, *, alone: bool = False) -> Result:
+        """Send one DML statement and make it last, whatever the session's AUTOCOMMIT.
+
+        :param alone: No transaction is open, so under AUTOCOMMIT the statement needs no COMMIT.
+        """
         result = self.execute(sql)
-        self.execute("COMMIT")
+        # The connector keeps what Snowflake reports of that setting, and goes by it when a connection is closed.
+        if not (alone and getattr(self.connection, "_session_parameters", {}).get("AUTOCOMMIT") is True):
+            self.execute("COMMIT")
         return result
 
     def require_account(self, environment: Environment) -> None:

@@ -122,10 +122,5 @@ class QualityRules(Model):
         return self
 
     @property
-    def judge_empty_batch(self) -> bool:
-        """Whether a rule can fail on a batch without rows. Freshness aside, which the feed's memory can settle."""
-        return bool(self.min_rows) or any(isinstance(rule, SqlRule | VolumeRule) for rule in self.custom.values())
-
-    @property
     def configured(self) -> bool:
         return any(value for _, value in self)

@@ -121,13 +121,6 @@ def _branches(table: Table, part: str) -> list[str]:
     ]
 
 
-def tags_question(table: Table) -> str:
-    """A query of one value: a hash of the columns' tags, or NULL. Unlike a look-up of policies, it needs no right."""
-    tags = f"{quote(table.database)}.INFORMATION_SCHEMA.TAG_REFERENCES_ALL_COLUMNS({literal(str(table))}, 'TABLE')"
-    hashed = "TO_VARCHAR(HASH_AGG(COLUMN_NAME, TAG_DATABASE, TAG_SCHEMA, TAG_NAME))"
-    return f"SELECT IFF(COUNT(*) = 0, NULL, {hashed}) FROM TABLE({tags})"
-
-
 def read_actual(session: Session, table: Table, parts: Collection[str]) -> Actual:
     """Read the named parts. If Snowflake refuses, each is read alone, so that one missing right costs only its part."""
     actual = Actual()

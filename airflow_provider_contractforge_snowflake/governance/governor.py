@@ -13,7 +13,8 @@ from ..session import Session
 from ..sql.quoting import Table, unquote
 from ..sql.types import Column
 from ..state.models import GovernanceState, TargetState
-from .actual import Actual, Held, read_actual, read_grants, tags_question
+from ..state.versions import tags_question
+from .actual import Actual, Held, read_actual, read_grants
 from .annotations import annotation_steps, parts_to_read
 from .copies import copy_steps
 from .directory import Directory

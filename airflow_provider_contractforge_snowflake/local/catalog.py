@@ -75,6 +75,8 @@ class Table:
     checks: dict[str, str] = field(default_factory=dict)
     # Its error table, while ERROR_LOGGING is on.
     errors: Table | None = None
+    # When it was last the subject of an ALTER.
+    altered: datetime | None = None
 
     @property
     def stored_columns(self) -> list[Column]:

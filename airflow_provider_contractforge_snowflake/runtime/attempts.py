@@ -24,11 +24,12 @@ from ..evidence import EvidenceRows
 from ..evidence.tables import TABLE_NAMES
 from ..governance import Governor
 from ..request import Request
-from ..sources.preparing import read_source
+from ..sources.preparing import likely_description
 from .execute import PlanAgain, execute
 from .plan import LoadPlan, plan_load
 from .preconditions import require_runnable
 from .records import Outcome, add_run_rows, failure_rows, result_of, safe_message
+from .unchanged import read_unless_unchanged, watched_tables
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def read_and_plan(run: RunContext, outcome: Outcome) -> LoadPlan:
     """A contract that may not continue its feed stops here, before its source is touched."""
     require_runnable(run)
     with outcome.timed("prepare"):
-        source, existing = read_source(run)
+        source, existing = read_unless_unchanged(run)
     if existing is not None and run.stored.table is None:
         raise ConcurrentRunError(f"{run.target.dotted} was created while this run read the state.")
     return plan_load(run, source, existing, outcome)
@@ -104,7 +105,11 @@ class Attempts:
     def _attempt(self) -> dict[str, Any]:
         self._request.drop_temporary()
         outcome = self._outcome = Outcome(self._outcome.planning_status)
-        run = self._run = open_run(self._request)
+        with self._request.session.anticipating(self._request.declared_target, likely_description(self._request)):
+            run = self._run = open_run(self._request, watched_tables(self._request))
+            return self._load(run, outcome)
+
+    def _load(self, run: RunContext, outcome: Outcome) -> dict[str, Any]:
         if not run.dry_run and (earlier := run.progress.earlier_result(run.run_id)):
             self._repeat(run)
             return earlier

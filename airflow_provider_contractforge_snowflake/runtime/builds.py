@@ -174,7 +174,7 @@ def _load(session: Any, job: _Job, run: StepRun) -> None:
 
     def load(run_id: str) -> dict[str, Any]:
         run.repeated = False
-        options = replace(job.options, on_repeat=note_repeat)
+        options = replace(job.options, on_repeat=note_repeat, logs_out=True)
         return run_contract(session, job.contract, job.environment, run_id, options)
 
     began = time.monotonic()

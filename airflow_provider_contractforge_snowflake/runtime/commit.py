@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..errors import ConcurrentRunError
@@ -21,6 +21,7 @@ from .quarantine import note_load, quarantine, settle_dropped, settle_overruled,
 from .records import Outcome, WatermarkReport, change_of, success_rows
 from .redaction import redact_quarantine
 from .starts import with_interval
+from .unchanged import forget_unless_settled
 from .volume import remember_volume
 from .watermark import shown
 
@@ -32,10 +33,12 @@ def sensitive_columns(plan: LoadPlan) -> set[str]:
 
 
 @contextmanager
-def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> Iterator[None]:
-    """The block writes the rows. `table` is the target as it was before."""
+def committing(
+    plan: LoadPlan, outcome: Outcome, table: TableFacts | None, meanwhile: Callable[[], object] | None = None
+) -> Iterator[None]:
+    """The block writes the rows. `table` is the target as it was before, and `meanwhile` runs beside BEGIN."""
     run, writer, extract = plan.run, plan.writer, plan.source.extract
-    with run.session.transaction():
+    with run.session.transaction(meanwhile):
         outcome.write_started = run.now()
         yield
         rows, profile, counts = run.evidence_rows(), outcome.report.profile, outcome.counts
@@ -50,6 +53,8 @@ def committing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -> It
             read_back.record(rows)
         if governor := plan.governor:
             governor.note_redacted(redact_quarantine(run, governor.sensitive, quarantines=bool(profile.quarantined)))
+        run.stored.cache.columns = [column.name for column in outcome.columns or plan.existing or ()]
+        forget_unless_settled(run, outcome.report)
         success_rows(run, outcome, rows)
         stale, state = state.stale_events, _completed(plan, state, table, outcome)
         state = state.but(last_change=change_of(run, outcome) or state.last_change)
@@ -67,15 +72,23 @@ def commit_nothing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -
     run, extract, stored = plan.run, plan.source.extract, plan.run.stored
     if (watermark := run.feed.watermark) and not run.options.replay_quarantine:
         outcome.watermark = WatermarkReport(watermark.columns, shown(watermark), shown(watermark), None)
-    state = _completed(plan, run.state.with_feed(run.feed), table, outcome)
-    same_state = state.but(feeds=[]) == stored.state.but(feeds=[]) and run.feed in stored.state.feeds
+    feed = remember_volume(run, run.feed, outcome.report.results)
+    state = _completed(plan, run.state.with_feed(feed), table, outcome)
+    same_state = state.but(feeds=[]) == stored.state.but(feeds=[]) and feed in stored.state.feeds
     redacts = plan.governor and not plan.governor.sensitive <= set(state.governance.redacted)
-    if not same_state or stored.in_format_1 or extract.record or redacts or plan.changes_target:
+    if (
+        not same_state
+        or stored.in_format_1
+        or extract.record
+        or redacts
+        or plan.changes_target
+        or run.journal.checked_sources
+    ):
         with committing(plan, outcome, table):
             return
     rows, outcome.idle, outcome.committing = run.evidence_rows(), True, True
     success_rows(run, outcome, rows)
-    run.session.execute_committed(rows.insert())
+    run.session.execute_committed(rows.insert(), alone=True)
 
 
 def _record_batch(plan: LoadPlan, writer: Writer, outcome: Outcome, rows: EvidenceRows, feed: Feed) -> TargetState:

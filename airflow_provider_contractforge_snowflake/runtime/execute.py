@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..errors import ConcurrentRunError, StatementError
@@ -51,25 +53,30 @@ def execute(plan: LoadPlan, outcome: Outcome) -> None:
 
 
 def _stage(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
-    run, changes_target = plan.run, plan.changes_target
+    run = plan.run
     with outcome.timed("stage"):
         for table in plan.temporary_tables:
             if not table.is_filled:
                 run.create_temporary(table.table, table.create_filled())
-    if changes_target or run.dry_run:
-        _judge(plan, writer, outcome)
-    else:
-        run.session.concurrently(
-            lambda: _judge(plan, writer, outcome), lambda: _explain(plan, writer.statement(), outcome)
-        )
+    judge, explain = partial(_judge, plan, writer, outcome), partial(_explain, plan, writer.statement(), outcome)
     if run.dry_run:
+        judge()
         return
-    target = _change_target(plan, outcome)
-    _require_events_protected_alike(plan, outcome)
-    if changes_target:
-        _explain(plan, writer.statement(), outcome)
-    with committing(plan, outcome, target), outcome.timed("write"):
+    meanwhile: Callable[[], object]
+    if _needs_no_ddl(plan, writer):
+        target, meanwhile = _change_target(plan, outcome), partial(run.session.concurrently, judge, explain)
+    else:
+        judge()
+        target, meanwhile = _change_target(plan, outcome), explain
+        _require_events_protected_alike(plan, outcome)
+    with committing(plan, outcome, target, meanwhile), outcome.timed("write"):
         outcome.counts = writer.write(outcome.report.profile)
+
+
+def _needs_no_ddl(plan: LoadPlan, writer: Writer) -> bool:
+    """Whether the transaction can begin while the batch is judged. A check that is the user's code might send some."""
+    has_code = any(rule.call for rule in writer.batch.rules)
+    return plan.run.stored.has_guard and not (plan.changes_target or writer.ddl or writer.copy or has_code)
 
 
 def _route(plan: LoadPlan, writer: Append, outcome: Outcome) -> None:
@@ -78,8 +85,7 @@ def _route(plan: LoadPlan, writer: Append, outcome: Outcome) -> None:
     if has_suspects:
         run.create_temporary(writer.batch.table, writer.batch.create_empty())
     target = _change_target(plan, outcome)
-    _explain(plan, writer.routing(), outcome)
-    with committing(plan, outcome, target):
+    with committing(plan, outcome, target, partial(_explain, plan, writer.routing(), outcome)):
         with outcome.timed("write"):
             result = run.session.execute(writer.routing())
         # A multi-table INSERT gives one count for each table, under names that are not documented.
@@ -112,8 +118,7 @@ def _consume(plan: LoadPlan, writer: Writer, outcome: Outcome) -> None:
             return
         outcome.report.results = results_of_planning
     target = _change_target(plan, outcome)
-    _explain(plan, writer.statement(), outcome)
-    with committing(plan, outcome, target):
+    with committing(plan, outcome, target, partial(_explain, plan, writer.statement(), outcome)):
         fill_and_judge()
         with outcome.timed("write"):
             outcome.counts = writer.write(outcome.report.profile)

@@ -115,7 +115,7 @@ def _metrics(run: RunContext, outcome: Outcome, status: str) -> dict[str, Any]:
         **({"previous_change": earlier.model_dump()} if earlier else {}),
         **({"rows_to_write": profile.to_write} if status == "DRY_RUN" else {}),
         **{name: value for name, value in _watermark(outcome).items() if wrote},
-        "quality_status": "SKIPPED" if status == "SKIPPED" else report.status,
+        "quality_status": "SKIPPED" if status == "SKIPPED" or source.get("unchanged") else report.status,
         "quality_results": report.results,
         "columns": [[column.name, str(column.type)] for column in outcome.columns],
         "schema_changes": {"changes": outcome.schema_changes, "ddl": outcome.ddl} if outcome.schema_changes else {},

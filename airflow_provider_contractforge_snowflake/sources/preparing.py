@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..context import RunContext
 from ..errors import MissingObjectError, TerminalError
+from ..request import Request
 from ..sql.preparation import add_composite_keys, as_described, select_and_rename, transform
 from ..sql.quoting import quote
 from ..sql.relation import Relation, relation_of
@@ -41,6 +42,18 @@ def read_source(run: RunContext) -> tuple[Prepared, list[Column] | None]:
     return _prepare(reader, reader.read(existing)), existing
 
 
+def _whole(query: str) -> str:
+    return f"SELECT * FROM (\n{query}\n)"
+
+
+def likely_description(request: Request) -> str | None:
+    """The query that a run will have described, if that can be told before the state is read."""
+    contract = request.contract
+    computes = contract.transform.derive or contract.effective_shape
+    query = request.likely_query() if request.source_kind.in_warehouse and not computes else None
+    return _whole(query) if query else None
+
+
 def _read_alone(reader: Reader) -> Prepared:
     names = reader.run.stored.cache.names
     remembered = [key for key, name in names.items() if name != str(reader.run.target)]
@@ -71,7 +84,7 @@ def _prepare(reader: Reader, extract: Extract) -> Prepared:
             actual, relation = _describe_both(run, extract.sql, build(reader, extract, guess)[0])
             if actual == guess:
                 return Prepared(extract, add_composite_keys(as_described(relation), run.contract))
-    columns = extract.columns or run.session.describe(f"SELECT * FROM (\n{extract.sql}\n)")
+    columns = extract.columns or run.session.describe(_whole(extract.sql))
     relation, flattened = build(reader, extract, columns)
     seen.pop(key, None)
     if None in relation.types.values():

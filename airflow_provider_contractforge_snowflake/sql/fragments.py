@@ -133,9 +133,10 @@ def names_in(text: str) -> set[str]:
     }
 
 
-def is_volatile(text: str) -> bool:
-    """Whether the same row can give another value in another run."""
+def is_volatile(text: str, *, numbering: bool = True) -> bool:
+    """Whether the same row can give another value in another run. Its number can, but only if other rows change."""
     calls = [word.text.upper() for word, after in pairwise(_tokens(text)) if after.token_type is TokenType.L_PAREN]
+    calls = [call for call in calls if numbering or call != "ROW_NUMBER"]
     return any(map(_VOLATILE_WORD.fullmatch, names_in(text))) or any(map(_VOLATILE_CALL.fullmatch, calls))
 
 
@@ -208,6 +209,10 @@ def columns_in(text: str) -> list[str]:
     return [_declared(column.this) for column in columns if not column.name.startswith("__CF_") and not column.is_star]
 
 
+def parts_of(table: exp.Table) -> tuple[str, ...]:
+    return tuple(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
+
+
 def table_parts_in(query: str) -> list[tuple[str, ...]]:
     """The exact parts of the name of each table and view that a query reads; none if it cannot be parsed."""
     tree = parse(query)
@@ -215,7 +220,7 @@ def table_parts_in(query: str) -> list[tuple[str, ...]]:
         return []
     local = {cte.alias.upper() for cte in tree.find_all(exp.CTE)}
     return [
-        tuple(part.name if part.args.get("quoted") else part.name.upper() for part in table.parts)
+        parts_of(table)
         for table in tree.find_all(exp.Table)
         if isinstance(table.this, exp.Identifier)
         and (table.db or not (table.name.upper() in local or table.name.startswith("__CF_")))

@@ -329,6 +329,9 @@ class Cache(BaseModel):
     :param described: The columns of each source.
     :param file_width: The most fields that a CSV file had.
     :param file_delimiter: The separator that the last CSV file was found to have, unless it was a comma.
+    :param columns: The target's columns at the commit.
+    :param inputs: A digest of all that the commit's run read, if another run on the same would change nothing.
+    :param sources: For each source table, the version of its definition at the last look, and whether it had a policy.
     :param clustering: How Snowflake shows the declared clustering key.
     """
 
@@ -338,6 +341,9 @@ class Cache(BaseModel):
     described: dict[str, list[tuple[str, DataType]]] = {}
     file_width: int = 0
     file_delimiter: str | None = None
+    columns: list[str] = []
+    inputs: str = ""
+    sources: dict[str, tuple[str, bool]] = {}
     clustering: dict[str, str] = {}
 
 

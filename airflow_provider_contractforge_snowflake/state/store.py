@@ -26,6 +26,7 @@ from ..sql.types import DataType, as_text
 from . import format_1
 from .fingerprints import digest
 from .models import Cache, RunReceipt, TargetState
+from .versions import TableVersion, version_query
 
 _WIDTH = 7
 # A ledger of up to this many files comes with the state, which saves a statement.
@@ -75,6 +76,7 @@ class StoredTarget:
     """What is on record of a target, and what the table is now.
 
     :param commit: The number of its last commit.
+    :param sources: The versions of the tables that it is loaded from, if they were asked for.
     :param edited: Something has changed the table since its last commit. False unless that was asked.
     :param overlapping: The runs that added rows of the interval that was asked for.
     :param files: Its loaded files, if they were asked for. None if there are more than `FEW_FILES`.
@@ -93,6 +95,7 @@ class StoredTarget:
     in_format_1: bool = False
     overlapping: Sequence[PastRun] = ()
     edited: bool = False
+    sources: Sequence[TableVersion] = ()
 
     @property
     def next_commit(self) -> int:
@@ -114,10 +117,12 @@ class StoredTarget:
             self._log(rows, self.commit, self.state, run_id=None)
             format_1.announce_move(rows)
         self._log(rows, self.next_commit, state, cache_json=self.cache.model_dump_json())
-        session.execute(rows.insert())
         unmoved = all_of(f'"commit_number" <= {self.commit}', condition)
-        advance = f'UPDATE {guard_of(self.evidence, self.target)} SET "commit_number" = {self.next_commit}'
-        if not session.execute(f"{advance} WHERE {unmoved}").count("updated"):
+        update = f'UPDATE {guard_of(self.evidence, self.target)} SET "commit_number" = {self.next_commit}'
+        record, advance = partial(session.execute, rows.insert()), partial(session.execute, f"{update} WHERE {unmoved}")
+        # A condition may read the evidence. Without one, neither statement depends on the other.
+        _, advanced = session.concurrently(record, advance) if condition is TRUE else (record(), advance())
+        if not advanced.count("updated"):
             return False
         return not self.in_format_1 or format_1.retire(session, self.evidence, self.target, self.commit)
 
@@ -201,6 +206,7 @@ class Reading:
         files: bool,
         span: tuple[str, str] | None = None,
         edits: bool = False,
+        watched: Sequence[Table] = (),
     ) -> None:
         self._session, self.evidence, self._declared = session, evidence, declared
         self._guess = Table(*map(new_name, declared))
@@ -210,7 +216,7 @@ class Reading:
         self._spelled = [str(Table(*parts)) for parts in product(*map(_spellings, declared))]
         self._branches_for = partial(self._required_branches, run_id, idempotency_key, files, span)
         required = self._branches_for(self._spelled)
-        self._edits = edits
+        self._edits, self._watched = edits, list(watched)
         if edits:
             guard = guard_of(evidence, self._guess)
             names = f"{literal(guard.name)}, {literal(guard.name.upper())}"
@@ -286,26 +292,36 @@ class Reading:
 
     def _query(self, required: list[_Branch]) -> dict[str, list[list[Any]]]:
         while True:
+            watching = [("version", *version_query(table)) for table in self._watched]
+            branches = [*required, *self._optional.values(), *watching]
             query = "\nUNION ALL ".join(
                 f"SELECT {', '.join([literal(kind), *items, *['NULL'] * _WIDTH][:_WIDTH])} {rest}".rstrip()
-                for kind, items, rest in (*required, *self._optional.values())
+                for kind, items, rest in branches
             )
             try:
                 result = self._session.execute(query)
                 break
-            except MissingObjectError as error:
-                text = str(error)
-                missing = next((name for name in self._optional if name in text or name.upper() in text), None)
-                if missing is None:
-                    raise
-                del self._optional[missing]
+            except StatementError as error:
+                self._do_without(error)
         self._ignores_case = result.columns[1] == "NOW"
-        rows, widths = defaultdict(list), {kind: len(items) for kind, items, _ in (*required, *self._optional.values())}
+        rows, widths = defaultdict(list), {kind: len(items) for kind, items, _ in branches}
         for kind, *values in result.rows:
             rows[kind].append(values[: widths[kind]])
         for (version,) in rows["format"]:
             refuse_newer(version)
         return rows
+
+    def _do_without(self, error: StatementError) -> None:
+        """Leave out the branch that Snowflake refused, or raise if the run needs it."""
+        text, is_missing = str(error).replace('"', ""), isinstance(error, MissingObjectError)
+        if self._watched and (not is_missing or any(table.dotted in text for table in self._watched)):
+            self._watched = []
+        elif is_missing and (name := next((n for n in self._optional if n in text or n.upper() in text), None)):
+            del self._optional[name]
+        elif self._watched and self.evidence.database not in text:
+            self._watched = []
+        else:
+            raise error
 
     def remembered(self, key: str) -> Table | None:
         """The target that an earlier run found under this key of its cache of names."""
@@ -341,6 +357,7 @@ class Reading:
             has_guard=bool(rows["guard"]),
             in_format_1=bool(found) and name in self._in_format_1,
             overlapping=[_past_run(*row) for row in rows["interval"] if row[0] == name],
+            sources=[TableVersion(*row) for row in rows["version"]],
             edited=self._edits and self._altered_after_guard(target),
         )
 

@@ -67,6 +67,7 @@ def test_rules_columns_and_transforms_add_no_statement(sf, mode):
 def test_a_plain_load_makes_no_staging_copy(sf):
     sf.sql("CREATE TABLE SRC AS SELECT 1 AS A")
     sf.run(contract(mode="overwrite"))
+    sf.sql("UPDATE SRC SET A = 2")
     with sf.watching() as sent:
         sf.run(contract(mode="overwrite"))
     assert (len(sent), [sql for sql in sent if "TEMPORARY" in sql]) == (9, [])

@@ -60,6 +60,7 @@ class Alterations(Family):
         if "ICEBERG" in table.options and not as_iceberg:
             advice = "Iceberg tables should use ALTER ICEBERG TABLE commands."
             raise errors.compilation(91367, f"The table {name.name} is an Iceberg table. {advice}", "42601")
+        table.altered = self.account.now()
         for family in self.account.families:
             if result := family.alter_table(statement, table):
                 return result

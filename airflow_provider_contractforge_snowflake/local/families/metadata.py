@@ -28,7 +28,7 @@ _NUMBERS = (
     "DATETIME_PRECISION"
 )
 _TYPES = dict.fromkeys(_NUMBERS.split(), t.NUMBER) | dict.fromkeys(
-    ("created_on", "CREATED", "LAST_ALTERED"), t.named("TIMESTAMP_LTZ", [3])
+    ("created_on", "CREATED", "LAST_ALTERED", "LAST_DDL"), t.named("TIMESTAMP_LTZ", [3])
 )
 _DESCRIBED = "name,type,kind,null?,default,primary key,unique key,check,expression,comment,policy name,privacy domain"
 _TERSE = "created_on,name,kind,database_name,schema_name"
@@ -47,7 +47,8 @@ _SHOWN = {
 _VIEWS = {
     "SCHEMATA": "CATALOG_NAME,SCHEMA_NAME,SCHEMA_OWNER,CREATED,COMMENT",
     "TABLES": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,TABLE_TYPE,IS_TRANSIENT,CLUSTERING_KEY,"
-    "ROW_COUNT,BYTES,RETENTION_TIME,CREATED,LAST_ALTERED,COMMENT,IS_TEMPORARY,IS_ICEBERG,IS_DYNAMIC,IS_HYBRID,ERROR_LOGGING",
+    "ROW_COUNT,BYTES,RETENTION_TIME,CREATED,LAST_ALTERED,LAST_DDL,COMMENT,IS_TEMPORARY,"
+    "IS_ICEBERG,IS_DYNAMIC,IS_HYBRID,ERROR_LOGGING",
     "VIEWS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,TABLE_OWNER,VIEW_DEFINITION,CREATED,COMMENT",
     "COLUMNS": "TABLE_CATALOG,TABLE_SCHEMA,TABLE_NAME,COLUMN_NAME,ORDINAL_POSITION,COLUMN_DEFAULT,IS_NULLABLE,"
     "DATA_TYPE,CHARACTER_MAXIMUM_LENGTH,NUMERIC_PRECISION,NUMERIC_SCALE,DATETIME_PRECISION,IS_IDENTITY,COMMENT,EXPRESSION,KIND",
@@ -207,7 +208,8 @@ class Metadata(Family):
                 **{f"IS_{word}": _flag(table.kind == word, "YES", "NO") for word in ("TRANSIENT", "TEMPORARY")},
                 **dict.fromkeys(("IS_DYNAMIC", "IS_HYBRID"), "NO"),
                 "IS_ICEBERG": _flag("ICEBERG" in table.options, "YES", "NO"),
-                "LAST_ALTERED": self.account.history.changed_at(table),
+                "LAST_ALTERED": max(self.account.history.changed_at(table), table.altered or table.created),
+                "LAST_DDL": table.altered or table.created,
                 "error_logging": _flag(table.errors, "ON", "OFF"),
                 "ERROR_LOGGING": _flag(table.errors, "YES", "NO"),
                 "CLUSTERING_KEY": table.cluster_by or None,

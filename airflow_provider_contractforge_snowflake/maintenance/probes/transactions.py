@@ -8,6 +8,7 @@ from contextlib import suppress
 from ...errors import StatementError
 from ...session import Session, query_tag
 from ...sql.quoting import literal, quote
+from ...state.versions import TableVersion, version_query
 from .bench import Bench, Probe, Untested, expect, scratch_name
 
 # Long enough for an UPDATE that is not blocked to end.
@@ -28,6 +29,33 @@ def _rollback(bench: Bench) -> None:
     bench.sql("ROLLBACK")
     expect("A statement with a bad value succeeded", accepted, False)
     expect("Rows after a failed statement and ROLLBACK", bench.numbers(table), [1])
+
+
+def _side_by_side(bench: Bench) -> None:
+    first, second, session = bench.table(1), bench.table(1), bench.session
+    session.concurrently(lambda: bench.numbers(first), lambda: session.execute("BEGIN"))
+    session.concurrently(
+        lambda: session.execute(f"INSERT INTO {first} VALUES (2)"),
+        lambda: session.execute(f"UPDATE {second} SET N = 2"),
+    )
+    expect("Rows inside the transaction", (bench.numbers(first), bench.numbers(second)), ([1, 2], [2]))
+    bench.sql("ROLLBACK")
+    expect("Rows after ROLLBACK", (bench.numbers(first), bench.numbers(second)), ([1], [1]))
+
+
+def _table_version(bench: Bench) -> None:
+    table = bench.table(1)
+    columns, rest = version_query(table)
+
+    def version() -> TableVersion:
+        return TableVersion(*bench.sql(f"SELECT {', '.join(columns)} {rest}")[0])
+
+    before = version()
+    expect("The version of a table that was left alone is the same", version() == before, True)
+    bench.sql(f"UPDATE {table} SET N = 2")
+    expect("Its token is the same after an UPDATE", version().rows == before.rows, False)
+    bench.sql(f"ALTER TABLE {table} ADD COLUMN M NUMBER")
+    expect("Its LAST_DDL is the same after an ALTER", version().definition == before.definition, False)
 
 
 def _overwrite(bench: Bench) -> None:
@@ -106,6 +134,8 @@ def _current_schema(bench: Bench) -> None:
 PROBES = (
     Probe("ddl_commits", "DDL commits the open transaction.", _ddl_commits),
     Probe("rollback", "ROLLBACK after a failed statement undoes the earlier ones.", _rollback),
+    Probe("side_by_side", "Statements that one session sends at once share its transaction.", _side_by_side),
+    Probe("table_version", "A table's change token and LAST_DDL follow its writes and its DDL.", _table_version),
     Probe("insert_overwrite", "INSERT OVERWRITE is part of the transaction.", _overwrite),
     Probe(
         "multi_table_insert", "A multi-table INSERT rolls back, and its result sums to its rows.", _multi_table_insert

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from ...context import RunContext
 from ...errors import TerminalError
+from ...sql.dependencies import judges_empty_batch
 from ...sql.types import Column
 from ...sql.watermarks import Cursor
 from ...state.fingerprints import digest
@@ -41,7 +42,7 @@ class Tail:
         # Rows up to this value were let go, since there were too many.
         self._dropped: Any = None
         self._keys = hashlib.sha256()
-        self._loaded = self._stored_value(name) if name and not run.contract.quality_rules.judge_empty_batch else None
+        self._loaded = self._stored_value(name) if name and not judges_empty_batch(run.contract) else None
 
     def _stored_value(self, name: str) -> Any:
         stored = self._run.feed.watermark

@@ -1,0 +1,45 @@
+"""What tells, without reading a row, that a table has not changed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..sql.quoting import Table, literal, quote
+
+
+class TableVersion(NamedTuple):
+    """A table that Snowflake itself keeps, as opposed to a view or one whose files others can change.
+
+    :param rows: Changes with each write.
+    :param definition: Changes with each DDL statement.
+    :param tags: None unless a column has a tag, which may bring a mask at any time.
+    :param zone: Shows the session's time zone, by which the same rows can read differently.
+    """
+
+    name: str
+    rows: str
+    definition: str
+    tags: str | None
+    zone: str
+
+
+def change_token(table: object) -> str:
+    """Snowflake answers this from its metadata, and needs no warehouse for it."""
+    return f"TO_VARCHAR(SYSTEM$LAST_CHANGE_COMMIT_TIME({literal(str(table))}))"
+
+
+def tags_question(table: Table) -> str:
+    """A query of one value: a hash of the columns' tags, or NULL. Unlike a look-up of policies, it needs no right."""
+    tags = f"{quote(table.database)}.INFORMATION_SCHEMA.TAG_REFERENCES_ALL_COLUMNS({literal(str(table))}, 'TABLE')"
+    hashed = "TO_VARCHAR(HASH_AGG(COLUMN_NAME, TAG_DATABASE, TAG_SCHEMA, TAG_NAME))"
+    return f"SELECT IFF(COUNT(*) = 0, NULL, {hashed}) FROM TABLE({tags})"
+
+
+def version_query(table: Table) -> tuple[list[str], str]:
+    """The columns of a `TableVersion`, and the rest of their query. Any other kind of table gives no row."""
+    times = " || ' ' || ".join(f"TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, {name}))" for name in ("CREATED", "LAST_DDL"))
+    columns = [literal(str(table)), change_token(table), times, f"({tags_question(table)})"]
+    return [*columns, "TO_VARCHAR(TO_TIMESTAMP_LTZ(0)) || TO_VARCHAR(TO_TIMESTAMP_LTZ(1720000000))"], (
+        f"FROM {quote(table.database)}.INFORMATION_SCHEMA.TABLES WHERE TABLE_SCHEMA = {literal(table.schema)} AND "
+        f"TABLE_NAME = {literal(table.name)} AND TABLE_TYPE = 'BASE TABLE' AND IS_ICEBERG = 'NO' AND IS_HYBRID = 'NO'"
+    )
