@@ -19,12 +19,19 @@ _RECENT = 20
 
 def update_of(context: Context, assets: Sequence[Asset], result: Mapping[str, Any]) -> dict[str, Any]:
     """What the update of a target's Assets says after a run. Empty if no row has changed since the last update."""
+    extra = last_change(result)
+    if not extra or result["metrics"]["rows_affected"]:
+        return extra
+    # The task that made the last change may have died between its commit and its success.
+    return {} if all(was_announced(context, asset, extra["run_id"]) for asset in assets) else extra
+
+
+def last_change(result: Mapping[str, Any]) -> dict[str, Any]:
+    """This run if it changed rows, or else the last that did."""
     metrics = result["metrics"]
     if metrics["rows_affected"]:
         return {"run_id": result["run_id"], **{name: metrics[name] for name in ("rows_written", "rows_affected")}}
-    # The task that made the last change may have died between its commit and its success.
-    extra: dict[str, Any] = metrics.get("previous_change", {})
-    return {} if extra and all(was_announced(context, asset, extra["run_id"]) for asset in assets) else extra
+    return dict(metrics.get("previous_change", {}))
 
 
 def was_announced(context: Context, asset: Asset, run_id: str) -> bool:

@@ -71,6 +71,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
     :param full_refresh: Replace the table's rows, the contract's progress and the open quarantine. (templated)
     :param restate: A start and an end. Read that range again, up to but not at its end. (templated)
     :param repeat_append: Let a clear repeat a plain append that has committed, which adds its rows a second time.
+    :param skip_unchanged: Keep the tables' change tokens in Airflow, and wake no warehouse while they stay the same.
     :param project: The contract file's project, if that is not the nearest `project.yaml` above it.
     :param environment_key: Which of the project's environments to run in.
     :param assets: Add the target to the task's outlets and the sources to its inlets.
@@ -100,6 +101,7 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         full_refresh: bool | str = False,
         restate: Sequence[object] | None = None,
         repeat_append: bool = False,
+        skip_unchanged: bool = False,
         project: Any = None,
         environment_key: str | None = None,
         assets: bool = True,
@@ -120,10 +122,13 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         self.full_refresh = full_refresh
         self.restate = restate
         self.repeat_append = repeat_append
+        self.skip_unchanged = skip_unchanged
         self.project = project
         self.environment_key = environment_key
         self.account = account
         self.execution_mode = _choose_mode(execution_mode, deferrable, poll_interval)
+        if skip_unchanged and self.execution_mode != "worker":
+            raise ContractError("skip_unchanged is for a run on the worker: remove execution_mode and deferrable.")
         self.deferrable = deferrable
         self.poll_interval = poll_interval
         self.check_arguments()
@@ -170,8 +175,6 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
         return [outlet for outlet in self.outlets if isinstance(outlet, AssetAlias) and outlet.name == LATE_TARGETS]
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from ..runtime.api import run_contract
-
         if self.execution_mode == "procedure":
             return self._call_procedure(context)
 
@@ -181,8 +184,23 @@ class ContractForgeSnowflakeRunOperator(ContractOperator):
             self.connect(job.environment, context) as session,
         ):
             self.log.info("Run %s starts in Snowflake session %s.", job.run_id, session.connection.session_id)
-            result = run_contract(session, job.contract, job.environment, job.run_id, job.options)
+            result = self._run(context, session, job)
         return self.finish(context, result, job.contract.target.name)
+
+    def _run(self, context: Context, session: Any, job: Job) -> dict[str, Any]:
+        from ..request import Request
+        from ..runtime.api import run_contract
+        from .skipping import KnownTokens
+
+        given = session, job.contract, job.environment, job.run_id, job.options
+        if not self.skip_unchanged:
+            return run_contract(*given)
+        tokens = KnownTokens(Request.of(*given), context["ti"], self.snowflake_conn_id)
+        if skipped := tokens.skipped_result():
+            return skipped
+        result = run_contract(*given)
+        tokens.remember(result)
+        return result
 
     def _call_procedure(self, context: Context) -> dict[str, Any]:
         """Send the contract that was just planned, so a publish in between cannot change what runs."""

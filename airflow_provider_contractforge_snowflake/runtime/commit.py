@@ -21,7 +21,7 @@ from .quarantine import note_load, quarantine, settle_dropped, settle_overruled,
 from .records import Outcome, WatermarkReport, change_of, success_rows
 from .redaction import redact_quarantine
 from .starts import with_interval
-from .unchanged import forget_unless_settled
+from .unchanged import is_settled
 from .volume import remember_volume
 from .watermark import shown
 
@@ -54,7 +54,8 @@ def committing(
         if governor := plan.governor:
             governor.note_redacted(redact_quarantine(run, governor.sensitive, quarantines=bool(profile.quarantined)))
         run.stored.cache.columns = [column.name for column in outcome.columns or plan.existing or ()]
-        forget_unless_settled(run, outcome.report)
+        if not is_settled(run.contract, outcome.report.status):
+            run.stored.cache.inputs = ""
         success_rows(run, outcome, rows)
         stale, state = state.stale_events, _completed(plan, state, table, outcome)
         state = state.but(last_change=change_of(run, outcome) or state.last_change)

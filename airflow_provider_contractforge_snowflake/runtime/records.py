@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,9 +15,11 @@ from ..errors import ContractForgeError, Field, Message, SnowflakeError, Termina
 from ..evidence import PRODUCER, EvidenceRows
 from ..governance import Governor, add_operations, may_be_protected
 from ..modes import Counts
+from ..planning import plan_contract
+from ..request import Request
 from ..sources import Extract
 from ..sources.redaction import public_source
-from ..sql.quoting import new_name
+from ..sql.quoting import Table, new_name
 from ..sql.types import Column
 from ..state import WatermarkState
 from ..state.models import Change
@@ -82,6 +84,15 @@ def result_of(run: RunContext, outcome: Outcome, status: str, **extra: object) -
         **extra,
         "metrics": _metrics(run, outcome, status),
     }
+
+
+def result_without_run(request: Request, target: Table, reason: str, change: Mapping[str, Any]) -> dict[str, Any]:
+    """The result of a run that was skipped before it read the state. `change` is the last that is known."""
+    run = RunContext.without_evidence(request, target)
+    status = plan_contract(request.contract, request.environment).status
+    result = result_of(run, Outcome(str(status)), "SKIPPED", skip_reason=reason)
+    result["metrics"] |= {"previous_change": change} if change else {}
+    return result
 
 
 def change_of(run: RunContext, outcome: Outcome) -> Change | None:

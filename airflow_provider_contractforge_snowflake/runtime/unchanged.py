@@ -25,7 +25,6 @@ from ..sql.types import Column
 from ..state.fingerprints import digest
 from ..state.versions import TableVersion, tags_question
 from ..version import __version__
-from .gate import Report
 
 _MOST_TABLES = 20
 
@@ -117,7 +116,6 @@ def _target_may_be_masked(run: RunContext) -> bool:
     return run.session.execute(tags_question(run.target)).rows[0][0] is not None
 
 
-def forget_unless_settled(run: RunContext, report: Report) -> None:
+def is_settled(contract: Contract, quality_status: str) -> bool:
     """Without a watermark, the rows that failed a rule would be judged again, and fail it again."""
-    if not run.contract.watermark and report.status not in ("PASSED", "NOT_CONFIGURED"):
-        run.stored.cache.inputs = ""
+    return contract.watermark is not None or quality_status in ("PASSED", "NOT_CONFIGURED", "SKIPPED")

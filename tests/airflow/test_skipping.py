@@ -1,0 +1,36 @@
+import time
+from datetime import timedelta
+from itertools import count
+
+import pytest
+
+from airflow_provider_contractforge_snowflake import manage_snowflake_state
+from airflow_provider_contractforge_snowflake.operators import ContractForgeSnowflakeRunOperator, skipping
+from tests.airflow.harness import LOGICAL_DATE
+from tests.helpers import contract
+
+
+@pytest.mark.airflow
+def test_skip_unchanged_reads_and_writes_no_table_until_something_changes(sf, airflow, monkeypatch):
+    sf.sql("CREATE TABLE SRC AS SELECT 1 AS ID, 1 AS N")
+    declared, days = contract(mode="upsert", merge_keys=["id"], watermark_columns=["n"]), count()
+    declared["source"]["name"] = "orders"
+    with airflow.dag() as dag:
+        ContractForgeSnowflakeRunOperator(task_id="load", contract=declared, skip_unchanged=True)
+
+    def status():
+        return airflow.run(dag, LOGICAL_DATE + timedelta(days=next(days)))["load"].result["status"]
+
+    assert status() == "SUCCESS"
+    with sf.watching() as sent:
+        assert status() == "SKIPPED"
+    assert ["LAST_CHANGE_COMMIT_TIME" in sql and "FROM" not in sql for sql in sent] == [True]
+    assert len(airflow.asset_events(dag)) == 1
+    sf.sql("INSERT INTO SRC VALUES (2, 2)")
+    assert (status(), status()) == ("SUCCESS", "SKIPPED")
+    sf.sql("DELETE FROM T WHERE ID = 1")
+    assert (status(), status()) == ("SUCCESS", "SKIPPED")
+    manage_snowflake_state("reset", declared, session=sf.connection)
+    assert (status(), sf.rows()) == ("SUCCESS", [(1, 1), (2, 2)])
+    monkeypatch.setattr(skipping, "time", type("Later", (), {"time": lambda: time.time() + 24 * 3600}))
+    assert status() == "SUCCESS"
