@@ -75,7 +75,9 @@ def commit_nothing(plan: LoadPlan, outcome: Outcome, table: TableFacts | None) -
         outcome.watermark = WatermarkReport(watermark.columns, shown(watermark), shown(watermark), None)
     feed = remember_volume(run, run.feed, outcome.report.results)
     state = _completed(plan, run.state.with_feed(feed), table, outcome)
-    same_state = state.but(feeds=[]) == stored.state.but(feeds=[]) and feed in stored.state.feeds
+    # A feed that keeps no progress starts anew with each run, which need not be stored.
+    feeds = [one if one.incremental else one.but(first_commit=feed.first_commit) for one in stored.state.feeds]
+    same_state = state.but(feeds=[]) == stored.state.but(feeds=[]) and feed in feeds
     redacts = plan.governor and not plan.governor.sensitive <= set(state.governance.redacted)
     if (
         not same_state
