@@ -27,9 +27,9 @@ _AUTH_FIELDS = {
 _ANY_PAGING = ("max_pages", "limit_param", "page_size", "has_more_path")
 _PAGING_FIELDS = {
     "none": ((), ("max_pages",)),
-    "page": ((), (*_ANY_PAGING, "page_param", "start_page", "total_pages_path")),
-    "offset": ((), (*_ANY_PAGING, "offset_param", "total_pages_path")),
-    "cursor": (("next_cursor_path",), (*_ANY_PAGING, "cursor_param")),
+    "page": ((), (*_ANY_PAGING, "page_param", "start_page", "total_pages_path", "in_body")),
+    "offset": ((), (*_ANY_PAGING, "offset_param", "total_pages_path", "in_body")),
+    "cursor": (("next_cursor_path",), (*_ANY_PAGING, "cursor_param", "in_body")),
     "link_header": ((), _ANY_PAGING),
 }
 
@@ -157,6 +157,7 @@ class Pagination(Model):
     next_cursor_path: JsonPath | None = None
     has_more_path: JsonPath | None = None
     total_pages_path: JsonPath | None = None
+    in_body: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -169,6 +170,7 @@ class Response(Model):
     records_path: KeyPath | None = None
     records_optional: bool = False
     allow_errors: bool = False
+    ignore_total: bool = False
     raw_column: Text | None = None
 
 
@@ -238,6 +240,8 @@ class HttpSettings(Model):
             raise FieldError(("limits", "page_size"), "needs a pagination type")
         if self.pagination.declares("limit_param") and not self.page_size:
             raise FieldError(("pagination", "limit_param"), "needs page_size")
+        if self.pagination.in_body and not isinstance(self.request.json_, dict):
+            raise FieldError(("pagination", "in_body"), "needs a mapping in request.json")
         return self
 
     @model_validator(mode="after")
@@ -246,7 +250,7 @@ class HttpSettings(Model):
         for name in ("records_path", "records_optional"):
             if getattr(response, name) and self.raw and not self.ends_at_empty_page:
                 raise FieldError(("response", name), "has no use in raw mode, which keeps the whole page")
-        for name in ("records_path", "records_optional", "allow_errors"):
+        for name in ("records_path", "records_optional", "allow_errors", "ignore_total"):
             if getattr(response, name) and self.format in ("csv", "text"):
                 raise FieldError(("response", name), f"has no use with format {self.format}")
         if response.raw_column and not (self.raw or self.format == "text"):

@@ -59,6 +59,8 @@ _ALWAYS = ("skip_blank_lines", "skip_byte_order_mark", "error_on_column_count_mi
 _JAVA = {"yyyy": "YYYY", "yy": "YY", "MMM": "MON", "MM": "MM", "M": "MM", "dd": "DD", "d": "DD", "HH": "HH24"}
 _JAVA |= {"H": "HH24", "hh": "HH12", "h": "HH12", "mm": "MI", "ss": "SS", "a": "AM", "XXX": "TZH:TZM", "Z": "TZHTZM"}
 _JAVA |= {"S" * digits: f"FF{digits}" for digits in range(1, 10)}
+_STRFTIME = {"%Y": "YYYY", "%y": "YY", "%m": "MM", "%b": "MON", "%B": "MMMM", "%d": "DD", "%a": "DY", "%H": "HH24"}
+_STRFTIME |= {"%I": "HH12", "%M": "MI", "%S": "SS", "%f": "FF", "%p": "AM", "%z": "TZHTZM"}
 
 _APPLIES = {
     **dict.fromkeys(("delimiter", "quote", "escape", "escape_unenclosed_field"), ("csv",)),
@@ -75,6 +77,7 @@ _PASSED = {name: name.upper() for name in _APPLIES}
 _PASSED |= {"delimiter": "FIELD_DELIMITER", "quote": "FIELD_OPTIONALLY_ENCLOSED_BY"}
 _APPLIES |= {
     **dict.fromkeys(("header", "empty_as_null"), ("csv", "xlsx")),
+    "decimal_comma": ("csv",),
     **dict.fromkeys(("allow_rounding", "allow_unchecked_rows"), ("csv",)),
     **dict.fromkeys(("skip_rows", "skip_header"), ("csv", "text", "xlsx")),
     **dict.fromkeys(("file_format", "type"), tuple(_COPIED)),
@@ -154,6 +157,7 @@ class FileOptions(Model):
     infer_schema: bool = False
     null_values: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     empty_as_null: bool = True
+    decimal_comma: bool = False
     date_format: Text | None = None
     time_format: Text | None = None
     timestamp_format: Text | None = None
@@ -312,6 +316,8 @@ def _translate(key: str, value: Any) -> tuple[str | None, Any]:
     if name in ("date_format", "time_format", "timestamp_format"):
         if str(value).upper() == "AUTO":
             return None, None
+        if "%" in str(value):
+            return name, re.sub(r"%.?|[A-Za-z]+", _from_strftime, str(value))
         return name, value if "_" in key else re.sub(r"'[^']*'|([A-Za-z])\1*", _from_java, str(value))
     return name, _WORDS.get(name, {}).get(str(value).lower(), value)  # type: ignore[attr-defined]
 
@@ -319,9 +325,17 @@ def _translate(key: str, value: Any) -> tuple[str | None, Any]:
 def _from_java(found: re.Match[str]) -> str:
     if found[0].startswith("'"):
         return f'"{found[0][1:-1]}"'
-    if found[0] not in _JAVA:
-        raise ValueError(f"uses {found[0]}; give date_format or timestamp_format in Snowflake's spelling")
-    return _JAVA[found[0]]
+    return _element(found[0], _JAVA)
+
+
+def _from_strftime(found: re.Match[str]) -> str:
+    return _element(found[0], _STRFTIME) if found[0].startswith("%") else f'"{found[0]}"'
+
+
+def _element(text: str, elements: Mapping[str, str]) -> str:
+    if text not in elements:
+        raise ValueError(f"uses {text}; give date_format or timestamp_format in Snowflake's spelling")
+    return elements[text]
 
 
 def options_of(source: Source) -> dict[str, Any]:

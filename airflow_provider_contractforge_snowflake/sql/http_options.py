@@ -13,7 +13,7 @@ from .file_options import FileOptions
 _VALUES = {"columns", "infer_schema", "null_values", "timezone", "max_rejected_rows"}
 _VALUES |= {f"{kind}_format" for kind in ("date", "time", "timestamp", "binary")}
 _CSV = {"delimiter", "quote", "escape", "header", "skip_rows", "skip_header", "trim_space", "empty_as_null"}
-_CSV |= {"allow_missing_columns"}
+_CSV |= {"allow_missing_columns", "decimal_comma"}
 
 
 def allowed_options(settings: HttpSettings) -> set[str]:

@@ -222,3 +222,11 @@ def test_a_named_format_with_a_control_character(sf, stage):
     stage.put("id\x01v\n1\x01a,b\n")
     stage.load(options={"file_format": "F"})
     assert sf.rows() == [("1", "a,b")]
+
+
+def test_the_unnamed_index_of_a_data_frame_is_a_column(sf, stage):
+    stage.put(",id,name\n0,7,a\n1,8,b\n")
+    stage.load()
+    stage.put('"","id","name"\n"x","9","c"\n')
+    stage.load()
+    assert sf.rows(columns="_C0, ID, NAME") == [("0", "7", "a"), ("1", "8", "b"), ("x", "9", "c")]

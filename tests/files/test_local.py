@@ -1,6 +1,7 @@
 """Files beside the contract."""
 
 import gzip
+import lzma
 import os
 
 import pytest
@@ -10,6 +11,7 @@ from airflow_provider_contractforge_snowflake import build_snowflake_publish_bun
 from airflow_provider_contractforge_snowflake.errors import ContractError, PlanError, SourceError
 from tests.files.test_options import stored
 from tests.helpers import contract
+from tests.http.test_bodies import tarred, zipped
 
 
 class Project:
@@ -96,3 +98,22 @@ def test_snowflake_is_given_no_contract_with_a_local_path(project):
         build_snowflake_publish_bundle(project.contract("data"))
     piped = project.contract("data", "incremental_files", {"format": "csv"}, execution={"preferred": "continuous"})
     assert "other than a named stage" in plan_snowflake_contract(piped).blockers[0].message
+
+
+def test_an_archive_is_unpacked_on_the_worker_and_named_on_a_stage(sf, project):
+    project.write("data/a.zip", zipped(a="id\n1\n"))
+    project.write("data/b.csv.xz", lzma.compress(b"id\n2\n"))
+    project.write("data/c.tar.gz", tarred("id\n3\n"))
+    sf.run(project.contract("data"))
+    assert sf.rows() == [("1",), ("2",), ("3",)]
+    project.write("data/d.zip", zipped(a="id\n4\n", b="id\n5\n"))
+    project.write("data/e.xlsx", zipped(a="id\n6\n" * 99))
+    project.write("data/notes.txt", "id,by\n7,me\n")
+    with pytest.raises(SourceError) as caught:
+        sf.run(project.contract("data"))
+    for expected in (r"d\.zip: .*holds 2 files", r"e\.xlsx.*source\.format: xlsx", r"notes\.txt: .*options\.glob"):
+        assert caught.match(expected)
+    sf.server.buckets["s3://lake"] = project.root / "contracts"
+    sf.sql("CREATE STAGE LAKE URL = 's3://lake/'")
+    with pytest.raises(SourceError, match="Snowflake cannot unpack it"):
+        sf.run(project.contract("@LAKE/data/b.csv.xz", "staged_files", {"format": "csv"}))

@@ -93,3 +93,19 @@ def test_private_values_are_not_quoted(sf, stage, content):
     with pytest.raises(SourceError, match="line 2") as raised:
         stage.load(annotations={"columns": {"ssn": {"pii": {"enabled": True, "type": "national_id"}}}})
     assert "6789" not in str(raised.value) + str(sf.evidence("errors", "error_message", "stack_trace"))
+
+
+def test_decimal_commas_and_strftime_formats(sf, stage):
+    stage.put("p;f;c;t;at\n1,5;-2,25;3,5;1,5;01.02.2024T13:05\n2;1,0e2;4;x;02.02.2024T00:00\n")
+    fields = {"source": {"read": {"schema": "p DECIMAL(5,2)"}}, "transform": {"cast": {"c": "FLOAT"}}}
+    with pytest.raises(SourceError, match="decimal_comma: true"):
+        stage.load(**fields)
+    options = {"decimal_comma": True, "infer_schema": True, "timestamp_format": "%d.%m.%YT%H:%M"}
+    stage.load(options=options, **fields)
+    assert sf.rows() == [
+        (Decimal("1.5"), -2.25, 3.5, "1,5", datetime(2024, 2, 1, 13, 5)),
+        (Decimal(2), 100.0, 4.0, "x", datetime(2024, 2, 2)),
+    ]
+    stage.put("p;f;c;t;at\n1;1.234;1;x;\n")
+    with pytest.raises(SourceError, match=r"'1\.234' of F .*the target's column.*read\.schema"):
+        stage.load(options=options, **fields)

@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import re
+import tarfile
 import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -13,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_contractforge_snowflake.errors import QualityError, SourceError
-from airflow_provider_contractforge_snowflake.sources.http import archives, documents, spool
+from airflow_provider_contractforge_snowflake.sources.files import archives
+from airflow_provider_contractforge_snowflake.sources.http import documents, spool
 from airflow_provider_contractforge_snowflake.sources.http.documents import JsonBody, object_text
 from airflow_provider_contractforge_snowflake.sql.shape_types import Seen
 from tests.http.server import Answer, ids
@@ -178,6 +180,24 @@ def zipped(**files):
     return buffer.getvalue()
 
 
+def tarred(text):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+        member = tarfile.TarInfo("a.csv")
+        member.size = len(text.encode())
+        archive.addfile(member, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def test_an_error_page_of_any_media_type_is_not_csv(sf, site):
+    for body in ('{"error":"quota"}', "<!DOCTYPE html>\n<p>Log in</p>", "<?xml version='1.0'?>\n<Error/>", "[]"):
+        site.serve(body)
+        with pytest.raises(SourceError, match="starts like HTML, XML or JSON"):
+            sf.run(site.contract("http_csv"))
+    site.serve("[id],{name}\n1,a\n")
+    sf.run(site.contract("http_csv"))
+    assert sf.rows() == [("1", "a")]
+
+
 def test_a_compressed_file_is_read_up_to_a_limit(sf, site, monkeypatch):
     def load(body, kind="http_csv", **source):
         site.serve(body)
@@ -185,7 +205,7 @@ def test_a_compressed_file_is_read_up_to_a_limit(sf, site, monkeypatch):
         return sf.rows()
 
     packed = gzip.compress(CSV.encode())
-    assert load(packed) == load(bz2.compress(CSV.encode())) == PEOPLE
+    assert load(packed) == load(tarred(CSV)) == load(bz2.compress(CSV.encode())) == PEOPLE
     assert load(zipped(**{"a/b.csv": CSV, "__MACOSX/a/._b.csv": ""})) == PEOPLE
     assert load(lzma.compress(LINES.encode()), "http_file", format="jsonl") == PEOPLE
     monkeypatch.setattr(archives, "FREE_BYTES", 1 << 20)
@@ -216,7 +236,8 @@ def test_an_error_names_the_url_and_advises_what_a_download_allows(sf, site, mon
         with pytest.raises(SourceError, match=re.compile(message, re.DOTALL)) as caught:
             sf.run(site.contract(kind, **source))
         assert not re.search("(?i)cf_download|\\.gz|files", str(caught.value))
-        advised = {"null_values": ["-"], "max_rejected_rows": 1} if "max_rejected_rows" in message else {}
+        comma = {"decimal_comma": True} if kind == "http_csv" else {}
+        advised = {"null_values": ["-"], **comma, "max_rejected_rows": 1} if "max_rejected_rows" in message else {}
         assert caught.value.fields == [f"source.options.{name}" for name in advised]
         if advised:
             sf.run(site.contract(kind, **source, options=advised))

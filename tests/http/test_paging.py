@@ -198,3 +198,46 @@ def test_the_rate_limit_spaces_requests(sf, site, waits, monkeypatch):
     site.serve(ids(1), ids(2), [])
     sf.run(site.contract(pagination={"type": "page"}, limits={"rate_limit_per_minute": 6}))
     assert waits == [10, 10]
+
+
+def test_fewer_records_than_the_source_counts_fail_the_run(sf, site):
+    def load(pagination, **response):
+        response = {"records_path": "data", **response}
+        sf.run(site.contract(pagination=pagination, response=response, contract_fields=OVERWRITE))
+        return sf.rows()
+
+    meta = {"total": 5, "count": 100, "quota": {"total": 5000}}
+    site.answer = lambda asked: {"data": ALL[int(asked.query["page"]) * 2 :][:2], "meta": meta}
+    with pytest.raises(SourceError, match=r"gave 3 records, and counts more under meta\.total.*start_page: 0"):
+        load({"type": "page"})
+    assert load({"type": "page", "start_page": 0}) == ROWS
+    site.serve({"data": ALL[:2], "total": 5, "offset": 0})
+    with pytest.raises(SourceError, match="Read all pages"):
+        load({})
+    assert load({"type": "none"}) == load({}, ignore_total=True) == ROWS[:2]
+    site.serve({"data": ALL[:2], "total": 500, "customer": {"total_count": 9}})
+    assert load({}) == ROWS[:2]
+    site.serve({"data": ALL[:2], "total": 5}, {"data": ALL[2:4], "total": 4}, {"data": [], "total": 6})
+    assert load({"type": "page"}) == ROWS[:4]
+    site.serve({"data": ALL[:2]}, Answer({}, status=404))
+    with pytest.raises(SourceError, match=r"Page 2 .* 404 .*total_pages_path"):
+        load({"type": "page"})
+
+
+def test_paging_in_a_posted_body(sf, site):
+    def answer(asked):
+        start = json.loads(asked.body)["variables"].get("from", 0)
+        return {"data": ALL[start : start + 2], "end": start + 2 if start < 4 else None}
+
+    def load(**pagination):
+        source = {"request": {"method": "POST", "json": {"variables": {"q": "a"}}}, "pagination": pagination}
+        sf.run(site.contract(**source, response={"records_path": "data"}, contract_fields=OVERWRITE))
+        return sf.rows()
+
+    site.answer = answer
+    cursor = {"type": "cursor", "next_cursor_path": "end", "cursor_param": "variables.from"}
+    with pytest.raises(SourceError, match="in_body: true"):
+        load(**cursor)
+    assert load(**cursor, in_body=True) == load(type="offset", offset_param="variables.from", in_body=True) == ROWS
+    last = site.asked[-1]
+    assert (last.query, json.loads(last.body)) == ({}, {"variables": {"q": "a", "from": 5}, "limit": 100})

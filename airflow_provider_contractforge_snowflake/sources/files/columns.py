@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...errors import Message
+from ...errors import Message, option
 from ...sql import files as sql
 from ...sql.conditions import TRUE
 from ...sql.conversions import (
@@ -28,6 +28,7 @@ from .landing import Field, Landing, Records
 from .structured import int96_fields
 
 _BLANK = "__CF_BLANK"
+_NUMERIC = ("NUMBER", "FLOAT", "DECFLOAT")
 
 
 @dataclass
@@ -66,13 +67,32 @@ def type_columns(
         present = raw if type_ == TEXT or (one.variant and type_.family in SEMI_STRUCTURED) else _trimmed(index)
         conversion, judged_as = _conversion(options, one, index, type_), type_
         if type_ == TEXT and cast and cast.family in ("NUMBER", "FLOAT", "BOOLEAN", *TEMPORAL):
-            conversion, judged_as = before_cast(raw, _trimmed(index), cast, landing.options), cast
+            text = _with_point(_trimmed(index), options) if options.decimal_comma and cast.family in _NUMERIC else raw
+            conversion, judged_as = before_cast(text, _trimmed(index), cast, landing.options), cast
         typed.columns.append(Column(one.name, type_))
         typed.values[one.name] = conversion.value
         if conversion.fits is not TRUE:
             reason = Message(f" of {one.name} does not fit {judged_as} unchanged. ", conversion.advice)
+            if type_.family in _NUMERIC:
+                reason = Message(
+                    reason, _number_advice(landing, inherited=bool(wanted[index]) and not intent.declares(one))
+                )
             typed.checks.append((conversion.fails(raw, present), reason, raw))
     return typed
+
+
+def _number_advice(landing: Landing, *, inherited: bool) -> Message:
+    widen = " The type is that of the target's column: to change it, declare the new one in source.read.schema."
+    comma = landing.advice(" If numbers are written as 1,5, set ", option("decimal_comma", True), ".")
+    return Message(widen if inherited else "", "" if landing.options.decimal_comma else comma)
+
+
+def _with_point(text: str, options: FileOptions) -> str:
+    """Comma and point change places, so that the 1.234 of a thousand is rejected, and never taken for a fraction."""
+    if not options.decimal_comma:
+        return text
+    is_number = f"REGEXP_LIKE({text}, '[+-]?[0-9]*[.,][0-9]*([eE][+-]?[0-9]+)?')"
+    return f"IFF({is_number}, TRANSLATE({text}, ',.', '.,'), {text})"
 
 
 def _may_lose_zone(one: Field, wanted: DataType | None) -> bool:
@@ -100,7 +120,7 @@ def _conversion(options: FileOptions, one: Field, index: int, type_: DataType) -
         options = options.model_copy(
             update={"date_format": None, "time_format": None, "timestamp_format": None, "binary_format": "HEX"}
         )
-    conversion = convert(text, type_, options)
+    conversion = convert(_with_point(text, options) if type_.family in _NUMERIC else text, type_, options)
     if not one.variant or type_.family not in ("NUMBER", "FLOAT"):
         return conversion
     # Snowflake writes a double with fewer digits than it holds.
@@ -121,7 +141,9 @@ def _infer(landing: Landing, source: str, fields: Mapping[int, Field]) -> dict[i
         stored = one.type is not None and one.type.family in TIMESTAMPS
         options = landing.options.model_copy(update={"timestamp_format": None}) if stored else landing.options
         ranks[f"R{index}"] = rank(
-            _trimmed(index), options, only_temporal=bool(one.variant) and landing.data_format != "xml"
+            _with_point(_trimmed(index), options),
+            options,
+            only_temporal=bool(one.variant) and landing.data_format != "xml",
         )
     extremes = ", ".join(f"MIN({name}), MAX({name})" for name in ranks)
     row = landing.run.session.execute(f"SELECT {extremes} FROM ({sql.select(ranks, source)})").rows[0]
@@ -160,6 +182,9 @@ class _Intent:
         shaped = re.search(rf"(?i)(?<!\w){re.escape(self._later_name(one))}(?!\w)", self._shape)
         dropped = self._selected and one.name.upper() not in self._selected
         return not (shaped or dropped or self._options.expressions)
+
+    def declares(self, one: Field) -> bool:
+        return one.name.upper() in self._schema
 
     def cast_of(self, one: Field) -> DataType | None:
         return self._casts.get(self._later_name(one).upper()) if self._is_plain(one) else None

@@ -22,6 +22,9 @@ from .places import File
 _FIRST_WIDTH, _SPARE_WIDTH = 40, 8
 _TITLE = Message(" If the file starts with title rows, give their number in ", option("skip_rows"), ".")
 _LAYOUT = "__CF_LAYOUT"
+_DOCUMENT = re.compile(r'(?i)\s*(<(!doctype|html|\?xml)|(\[\s*)?\{\s*("|\}?$)|\[\s*\]?$)')
+# Spark's name for a first column that has none.
+_INDEX = "_C0"
 
 
 class _Unusable(SourceError):
@@ -73,6 +76,7 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
         head = heads[file]
         try:
             if header is not False:
+                _refuse_document(head)
                 _drop_titles(landing, head, known)
             if landing.data_format == "csv":
                 _require_dialect(landing, file, head.records, known)
@@ -80,9 +84,8 @@ def read_delimited(landing: Landing, typed: Sequence[str], target: Sequence[str]
             if header is False:
                 layout = _Layout(_positional(landing, cells, listed, target), (), 0)
             else:
-                layout = _Layout(
-                    _names(landing, _reworded(cells, wordings), header, listed, target), cells, head.rows[0]
-                )
+                found = _reworded(_with_index(head.records, target), wordings)
+                layout = _Layout(_names(landing, found, header, listed, target), cells, head.rows[0])
                 wordings |= {name.upper(): name for name in layout.names if name and name.upper() not in wordings}
             layout = layout if typed or header is False else _with_annotations(layout, head, options)
             if len(cells) == sql.MAX_FIELDS or max(positions, default=0) > len(cells):
@@ -112,6 +115,19 @@ def _reworded(cells: Cells, wordings: dict[str, str]) -> list[str]:
     present = {name.upper() for name in names}
     lacking = {name_key(name): name for folded, name in reversed(wordings.items()) if folded not in present}
     return [name if name.upper() in wordings else lacking.pop(name_key(name), name) for name in names]
+
+
+def _refuse_document(head: Head) -> None:
+    """An error page would pass for a file of one column."""
+    if _DOCUMENT.match(",".join(head.records[0])):
+        raise _Unusable("it starts like HTML, XML or JSON, not CSV. It may be an error message in the file's place.")
+
+
+def _with_index(records: list[Cells], target: Sequence[str]) -> Cells:
+    """pandas and R write their row labels first, under an empty name."""
+    (first, *others), below = records[0], records[1:]
+    is_index = _INDEX in target or (bool(below) and all(is_data(cells[0]) for cells in below if cells))
+    return (_INDEX, *others) if is_index and not first.strip() and all(others) else records[0]
 
 
 def _drop_titles(landing: Landing, head: Head, known: Set[str]) -> None:

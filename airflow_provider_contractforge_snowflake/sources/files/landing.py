@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from ... import errors
@@ -15,6 +16,7 @@ from ...sql.conditions import FALSE
 from ...sql.file_options import METADATA, FileOptions, applies
 from ...sql.quoting import Table, literal
 from ...sql.types import DataType
+from .archives import ARCHIVE_SUFFIXES
 from .dialect import Dialect
 from .places import File, Place
 
@@ -23,6 +25,7 @@ _HINTS = {
     "instead of field delimiter": Message(" Check ", option("delimiter"), " and quote, and skip_rows for title rows."),
     "enclosing character": Message(" A quote is never closed: the file is cut off, or ", option("quote"), " is wrong."),
 }
+_OWN_SUFFIXES = ("xlsx", "xml", "parquet", "avro", "orc")
 # A file's row in the result of a COPY.
 Report = dict[str, Any]
 # What messages call a file, or one of its lines.
@@ -166,6 +169,7 @@ class Landing:
         if self.options.allow_missing_columns:
             return
         files = set().union(*holders.values()) & set(self.readable)
+        kinds = list({PurePosixPath(file.name.lower().removesuffix(".gz")).suffix for file in files})
         lacking: dict[File, list[str]] = {}
         extra: dict[File, list[str]] = {}
         for name in dict.fromkeys([*holders, *declared]):
@@ -182,7 +186,8 @@ class Landing:
                 else f"has {which}, which other files lack"
             )
             advice = self.advice(" Set ", option("allow_missing_columns", True), " to load NULL where one is missing.")
-            self.reject(file, None, Message(f"it {found}.", advice, hint or ""))
+            stray = self.advice(" Leave other kinds of file out with ", option("glob"), ".") if kinds[1:] else ""
+            self.reject(file, None, Message(f"it {found}.", stray, advice, hint or ""))
 
     def copy(self, formats: Mapping[str, list[File]], layout: sql.Layout) -> tuple[Table, dict[File, Report]]:
         """Read the files of each file format into one new temporary table."""
@@ -218,7 +223,7 @@ class Landing:
             if (seen := int(row["errors_seen"] or 0)) or "LOADED" not in row["status"].upper():
                 # After a syntax error, only a format with one record to a line is sure to find the next record.
                 whole = self.data_format not in ("jsonl", "ndjson") or not row["rows_loaded"]
-                reason = self._explained(row["first_error"] or row["status"])
+                reason = self._explained(file, row["first_error"] or row["status"])
                 self.rejections.append(Rejection(file, row["first_error_line"], seen, reason, whole))
         if self.options.tolerates_lines(self.data_format):
             self._count_lines(reports)
@@ -246,7 +251,13 @@ class Landing:
                 lost = f" Snowflake read {loaded} records, and its valid lines hold {good}, so none is trusted."
                 self.rejections[index] = replace(one, reason=Message(one.reason, lost), whole=True)
 
-    def _explained(self, error: str) -> Message:
+    def _explained(self, file: File, error: str) -> Message:
+        name, glob = file.name.lower(), Message("leave it out with ", option("glob"), ".")
+        if name.endswith(ARCHIVE_SUFFIXES) and not self.place.uploaded:
+            return Message("Snowflake cannot unpack it. Stage its content, plain or as gzip, or ", glob)
+        named = name.removesuffix(".gz").rpartition(".")[2]
+        if named in _OWN_SUFFIXES and named != self.data_format:
+            return Message(f"it is not {self.data_format}. Read it with source.format: {named}, or ", glob)
         hint = next((hint for sign, hint in _HINTS.items() if sign in error), "")
         told = "" if self.run.hides_values else f": {' '.join(error.split())[:300].rstrip('.')}"
         return Message(f"it is not valid {self.data_format}{told}.", self.advice(hint))

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -18,6 +18,7 @@ from ...errors import SourceError
 from ...sql import files as sql
 from ...sql.file_options import CONVERTED, FORMAT_TYPES
 from ...sql.quoting import Table
+from .archives import ARCHIVE_SUFFIXES, unpacked
 from .disk import read_disk
 from .landing import Landing, Rejection
 from .markup import write_xml_records
@@ -43,7 +44,7 @@ def within_reach(landing: Landing) -> Landing:
                 path = Path(folder, files[-1].path)
                 try:
                     with gzip.open(path, "wb", compresslevel=1) if packs else path.open("wb") as out:
-                        _write(landing, content, out)
+                        _write(landing, file, content, out)
                 except SourceError as error:
                     path.write_bytes(gzip.compress(b"\n"))
                     unconverted.append(Rejection(files[-1], None, 0, error.text, whole=True))
@@ -89,23 +90,34 @@ def _is_packed(content: IO[bytes]) -> bool:
 
 
 def _is_plain_text(landing: Landing, file: File, content: IO[bytes]) -> bool:
-    is_text = PurePosixPath(file.name.lower()).suffix in _PLAIN_TEXT
-    is_text &= FORMAT_TYPES[landing.data_format] in ("CSV", "JSON")
-    return is_text and not landing.options.compression and not _is_packed(content)
+    """Whether it is, or will be once it is taken out of its archive."""
+    is_text = PurePosixPath(file.name.lower()).suffix in _PLAIN_TEXT and not _is_packed(content)
+    holds_text = FORMAT_TYPES[landing.data_format] in ("CSV", "JSON") and not landing.options.compression
+    return holds_text and (is_text or _is_archive(file))
 
 
-def _write(landing: Landing, content: IO[bytes], out: io.BufferedIOBase) -> None:
+def _is_archive(file: File) -> bool:
+    return file.name.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def _write(landing: Landing, file: File, content: IO[bytes], out: io.BufferedIOBase) -> None:
+    opened = unpacked(content, "it", "unpack it yourself") if _is_archive(file) else nullcontext(content)
+    with opened as inner:
+        _convert(landing, inner, out)
+
+
+def _convert(landing: Landing, content: IO[bytes], out: io.BufferedIOBase) -> None:
     if landing.data_format not in CONVERTED:
         shutil.copyfileobj(content, out)
         return
     convert = write_xml_records if landing.data_format == "xml" else write_sheet
-    with tempfile.TemporaryFile() as unpacked, io.TextIOWrapper(out, "utf-8", newline="") as text:  # type: ignore[type-var]
+    with tempfile.TemporaryFile() as plain, io.TextIOWrapper(out, "utf-8", newline="") as text:  # type: ignore[type-var]
         # PUT compresses by default.
         if _is_packed(content):
             try:
-                shutil.copyfileobj(gzip.GzipFile(fileobj=content), unpacked)
+                shutil.copyfileobj(gzip.GzipFile(fileobj=content), plain)
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise SourceError(f"it is not valid gzip: {error}.") from None
-            content = unpacked
+            content = plain
             content.seek(0)
         convert(content, text, landing.options)

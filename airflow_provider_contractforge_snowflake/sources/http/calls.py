@@ -37,6 +37,13 @@ def with_query(url: str, values: Mapping[str, Sequence[str]], *, keep: bool = Fa
     return f"{base}?{query}" if (query := "&".join(filter(None, parts))) else base
 
 
+def with_field(call: Call, name: str, text: str, *, numeric: bool) -> Call:
+    """Set a field of the JSON body. `name` is its keys, joined by dots."""
+    document = json.loads(call.body or b"{}")
+    _place(document, name.split("."), text, numeric)
+    return replace(call, body=json.dumps(document).encode())
+
+
 def watermark_floor(run: RunContext) -> str | None:
     """The lowest value of the first watermark column that this run has use for. None asks for everything."""
     settings = run.contract.watermark
@@ -155,6 +162,6 @@ def _place(document: Any, path: Sequence[str], text: str, numeric: bool) -> None
     for key in path[:-1]:
         document = document.setdefault(key, {})
         if not isinstance(document, dict):
-            raise ContractError(f"watermark_body_field leads through {key!r}, which is no mapping in request.json.")
+            raise ContractError(f"{'.'.join(path)} leads through {key!r}, which is no mapping in request.json.")
     is_number = numeric and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text)
     document[path[-1]] = json.loads(text) if is_number else text

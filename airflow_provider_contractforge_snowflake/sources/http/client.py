@@ -61,6 +61,10 @@ class Unauthorized(SourceError):
     """A 401, which a new token may cure."""
 
 
+class NotFound(SourceError):
+    """A 404, which some sources give for the page after their last."""
+
+
 class _Busy(SourceUnavailableError):
     retry_after = 0.0
 
@@ -171,7 +175,7 @@ def _require_success(call: Call, response: requests.Response) -> None:
         busy.retry_after = seconds
         raise busy
     advice = "Check source.auth and its secrets." if status in (401, 403) else "Check source.request."
-    raise (Unauthorized if status == 401 else SourceError)(f"{answer} {advice}")
+    raise {401: Unauthorized, 404: NotFound}.get(status, SourceError)(f"{answer} {advice}")
 
 
 def _explain(call: Call, error: Exception) -> Exception:

@@ -17,7 +17,7 @@ from ...sql.shape_types import Seen
 from ..files.dialect import HEAD_BYTES, as_found
 from .documents import MAX_VALUE_BYTES, JsonBody, Record, lines_of, object_text, text_field, text_of, too_large
 from .paging import Page, Taken, limit_passed
-from .signs import sign_of_error
+from .signs import record_totals, sign_of_error
 from .spool import Spool
 
 PAGE_NUMBER = "response_page_number"
@@ -135,7 +135,9 @@ class PageReader:
             raise SourceError(
                 f"Paging ends at an empty list, and {page.label} gave no list. Point response.records_path at it."
             )
-        return Taken(count, fingerprint.hexdigest(), outline)
+        paged = self._settings.pagination.type != "none"
+        totals = record_totals(body.beside, self._settings.records_keys, paged=paged) if body.is_list else {}
+        return Taken(count, fingerprint.hexdigest(), outline, totals)
 
     def _without_error(self, page: Page, outline: dict[str, Any] | None) -> dict[str, Any]:
         """The page's outline, which is read here if it is None. A lone line of JSON Lines is only a record."""

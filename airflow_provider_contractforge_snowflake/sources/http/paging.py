@@ -16,16 +16,21 @@ from ...context import RunContext
 from ...contracts.http import HttpSettings, json_path
 from ...errors import SourceError
 from ...sql.http_options import encoding_of
-from .archives import unpacked
-from .calls import Endpoint, with_query
-from .client import Call, Reply, same_origin_url
+from ..files.archives import unpacked
+from .calls import Endpoint, with_field, with_query
+from .client import Call, NotFound, Reply, same_origin_url
 from .documents import text_of
 from .signs import sign_of_more
 
 # A JSONPath is evaluated on the whole page, in memory.
 MAX_SEARCHED_BYTES = 64 << 20
 _LINK = re.compile(r"https?://|[\w./%-]*\?\S*=")
+_RAISE_LIMIT = "set source.limits.max_page_bytes to what it may have"
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class _Number(str):
+    """A number in a page, as it was written."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,18 +54,19 @@ class Page:
         with text_of(self.body, self.charset, self.label) as text:
             content = text.read().strip() or "null"
         try:
-            return json.loads(content, parse_int=str, parse_float=str)
+            return json.loads(content, parse_int=_Number, parse_float=_Number)
         except (ValueError, RecursionError):
             raise SourceError(f"The body of {self.label} is not one JSON document, so it has no paths.") from None
 
 
 @dataclass(frozen=True)
 class Taken:
-    """How many records a page had, a fingerprint of them, and an outline of what JSON it had beside them."""
+    """How many records a page had, a fingerprint of them, an outline of the JSON beside them, and its totals."""
 
     records: int
     fingerprint: str = ""
     outline: dict[str, Any] = field(default_factory=dict)
+    totals: dict[str, int] = field(default_factory=dict)
 
 
 def limit_passed(name: str, limit: int) -> SourceError:
@@ -73,8 +79,10 @@ class Pager:
     def __init__(self, run: RunContext, settings: HttpSettings, endpoint: Endpoint) -> None:
         self._run, self._settings, self._endpoint = run, settings, endpoint
         self._paging = paging = settings.pagination
-        size = {paging.limit_param: [str(settings.page_size)]} if settings.page_size else {}
-        self._first = replace(endpoint.first, url=with_query(endpoint.first.url, size))
+        self._first = endpoint.first
+        if settings.page_size:
+            self._first = self._with(paging.limit_param, settings.page_size)
+        self._totals: dict[str, int] = {}
         self._offset = 0
         self._asked: set[int] = set()
         self._taken: set[str] = set()
@@ -86,17 +94,46 @@ class Pager:
         size_limit = limits.max_page_bytes or limits.max_bytes or limits.max_total_bytes
         with tempfile.TemporaryFile() as body:
             while call:
-                self._asked.add(hash(call.url))
-                reply = self._endpoint.download(call, body, self._check_size)
+                self._asked.add(hash((call.url, call.body)))
+                reply = self._download(call, body)
                 self.pages += 1
                 label = call.label if self._paging.type == "none" else f"page {self.pages} of {call.label}"
-                with unpacked(body, label, size_limit, self._check_size) as content:
+                with unpacked(body, label, _RAISE_LIMIT, size_limit, self._check_size) as content:
                     page = self._page(label, content, reply)
                     self._count(page, taken := take(page))
                     call = self._after(page, taken)
                 # The empty page that only shows the end does not count.
                 if most and self.pages > most and (taken.records or call):
                     raise limit_passed("max_pages", most)
+        self._require_total()
+
+    def _download(self, call: Call, body: IO[bytes]) -> Reply:
+        try:
+            return self._endpoint.download(call, body, self._check_size)
+        except NotFound:
+            if not (self.pages and self._settings.ends_at_empty_page):
+                raise
+        raise SourceError(
+            f"Page {self.pages + 1} of {call.label} answered 404 Not Found. If the source ends that way, say what "
+            "marks its last page: pagination.total_pages_path or has_more_path, or type: cursor with next_cursor_path."
+        )
+
+    @property
+    def _wants_one_page(self) -> bool:
+        return self._paging.type == "none" and self._paging.declares("type")
+
+    def _require_total(self) -> None:
+        short = [path for path, total in self._totals.items() if total > self._offset]
+        if not short or self._wants_one_page or self._settings.response.ignore_total:
+            return
+        advice = {
+            "none": "Read all pages with a rest_api that has a pagination.",
+            "page": "If it numbers its pages from 0, set pagination.start_page: 0.",
+        }.get(self._paging.type, "Check the pagination's names and paths.")
+        raise SourceError(
+            f"{self._first.label} gave {self._offset} records, and counts more under {short[0]}. {advice} "
+            "If that is no exact count of these records, set response.ignore_total: true."
+        )
 
     def _page(self, label: str, content: IO[bytes], reply: Reply) -> Page:
         charset = encoding_of(self._run.contract.source.options) or reply.charset
@@ -104,12 +141,17 @@ class Pager:
 
     def _count(self, page: Page, taken: Taken) -> None:
         if taken.records and taken.fingerprint in self._taken:
+            posted = self._settings.request.json_ is not None and not self._paging.in_body
             raise SourceError(
                 f"The records on {page.label} repeat an earlier page. Check the pagination's names. If the source "
                 f"repeats its last page, set pagination.has_more_path"
                 f"{' or total_pages_path' if self._settings.ends_at_empty_page else ''}."
+                f"{' If it looks for the paging in request.json, set pagination.in_body: true.' if posted else ''}"
             )
         self._taken.add(taken.fingerprint)
+        if taken.records or page.number == 1:
+            # Records come and go while the pages are read, so the lowest total is the one to reach.
+            self._totals |= {path: min(total, self._totals.get(path, total)) for path, total in taken.totals.items()}
         self._offset += taken.records
         self.bytes += page.reply.size
 
@@ -120,6 +162,8 @@ class Pager:
                 raise limit_passed(f"limits.{name}", limit)
 
     def _with(self, name: str, value: object) -> Call:
+        if self._paging.in_body:
+            return with_field(self._first, name, str(value), numeric=isinstance(value, int | _Number))
         return replace(self._first, url=with_query(self._first.url, {name: [str(value)]}))
 
     def _counted(self) -> Call:
@@ -133,7 +177,7 @@ class Pager:
         if more is False:
             return None
         call = self._following(page, taken)
-        if call and hash(call.url) in self._asked:
+        if call and hash((call.url, call.body)) in self._asked:
             if taken.records:
                 raise SourceError(
                     f"The next page after {page.label} is one that was read already. Check the pagination. If a flag "
@@ -200,7 +244,7 @@ class Pager:
 
     def _require_last(self, page: Page, taken: Taken) -> None:
         """Fail if the page at which the paging ends points at another."""
-        if self._paging.type == "none" and self._paging.declares("type"):
+        if self._wants_one_page:
             return
         sign = sign_of_more(taken.outline, first=page.number == 1)
         if not (sign or page.reply.next_link):

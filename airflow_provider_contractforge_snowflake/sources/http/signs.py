@@ -16,6 +16,11 @@ _NEXT = re.compile(
     r"|has(more|next)(pages?|results|records)?|more"
 )
 _PAGE_COUNTS = ("totalpages", "pagecount", "lastpage")
+_TOTAL = re.compile(r"total(count|results|records|rows|elements|entries)|odatacount")
+# These may as well be an invoice's sum or a folder's bytes.
+_VAGUE_TOTALS = ("total", "totalitems", "totalsize")
+_ENVELOPE = re.compile("(?i)_?(meta|pag)")
+_POSITIONS = ("page", "perpage", "pagesize", "offset", "skip", "startat")
 
 
 def _is_set(value: Any) -> bool:
@@ -55,3 +60,18 @@ def sign_of_more(outline: dict[str, Any], *, first: bool) -> str | None:
             if any("next" in (link.get("rel"), link.get("relation")) for link in links):
                 return ".".join(path)
     return None
+
+
+def record_totals(outline: dict[str, Any], records: Path, *, paged: bool) -> dict[str, int]:
+    """How many records the source says it has, by path. A vague word counts only where there are pages."""
+    members = [
+        (path, word, value)
+        for path, word, value in _members(outline)
+        if path[:-1] == records[: len(path) - 1] or all(map(_ENVELOPE.match, path[:-1]))
+    ]
+    paged |= any(word in _POSITIONS for _, word, _ in members)
+    return {
+        ".".join(path): value
+        for path, word, value in members
+        if type(value) is int and (_TOTAL.fullmatch(word) or (paged and word in _VAGUE_TOTALS))
+    }
