@@ -20,7 +20,7 @@ function dayChart(title, overview, byDay, marked = new Set()) {
     chosen = Math.min(Math.max(index, 0), days.length - 1);
     bars[chosen].classList.add("chosen");
     const day = days[chosen];
-    readout.textContent = `${day}: ${number(byDay.get(day))}${marked.has(day) ? ", and a run failed" : ""}`;
+    readout.textContent = `${day}: ${byDay.has(day) ? number(byDay.get(day)) : "none"}${marked.has(day) ? ", and a run failed" : ""}`;
   }
 
   const move = (event) => {

@@ -32,7 +32,10 @@ function reach(start, next) {
 }
 
 function box(node, current) {
-  if (!node.table) return h("div.node.source", null, h("span.kind", null, node.view ? "View" : "Source"), node.name);
+  if (!node.table) {
+    const parts = node.name.split(/(?<=[./])/).map((part) => [part, h("wbr")]);
+    return h("div.node.source", null, h("span.kind", null, node.view ? "View" : "Source"), parts);
+  }
   const attributes = { href: address({ table: node.name }), "aria-current": node === current };
   return h(`a.node.${node.table.state}`, attributes, h("span.kind", null, STATES[node.table.state]), tableName(node.table));
 }

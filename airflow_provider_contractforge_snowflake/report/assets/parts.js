@@ -70,7 +70,7 @@ const badges = (table) =>
 function tableName(table) {
   const own = table.parts.at(-1);
   const start = table.name.length - (/[."]/.test(own) ? own.replaceAll('"', '""').length + 2 : own.length);
-  return h("span.name", null, h("span.muted", null, table.name.slice(0, start)), h("b", null, table.name.slice(start)));
+  return h("span.name", null, h("span.muted", null, table.name.slice(0, start)), h("wbr"), h("b", null, table.name.slice(start)));
 }
 
 const tableLink = (table) => h("a.table", { href: address({ table: table.name }) }, tableName(table));
