@@ -62,12 +62,17 @@ def measure():
         "merge_keys": ["ID"],
         "source": {"type": "table", "table": "SRC", "read": {"source_complete": True}},
     }
+    behind_watermark = {"mode": "historical", "merge_keys": ["ID"], "watermark_columns": ["TS"], **HISTORY}
     idle = {"fields": {**UPSERT, "watermark_columns": ["TS"]}, "change": "SELECT 1"}
     return [
         *(steady(f"upsert, {count} columns", 20_000, UPSERT, columns=count) for count in (50, 500)),
         *(steady(f"upsert, {count} rules", 100_000, rules(count)) for count in (20, 200)),
         *(
             steady("history, 1% changed", n, {"mode": "historical", "merge_keys": ["ID"], **HISTORY})
+            for n in (100_000, 1_000_000)
+        ),
+        *(
+            steady("history, 1,000 changed", n, behind_watermark, change=CHANGE.replace("% 100", f"% {n // 1000}"))
             for n in (100_000, 1_000_000)
         ),
         *(steady("snapshot, 1% changed", n, snapshot) for n in (100_000, 1_000_000)),
