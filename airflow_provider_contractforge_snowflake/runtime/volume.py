@@ -80,10 +80,11 @@ class _Load:
 
     def usual(self) -> tuple[int, float] | None:
         """The least and the most rows that are usual for it."""
-        counts = self.counts
-        if not (usual := counts.usual(self.at)):
+        counts, unusual = self.counts, self.run.feed.unusual
+        ordinary = Counts([(at, None if at in unusual else rows) for at, rows in counts.loads])
+        if not (usual := ordinary.usual(self.at) or counts.usual(self.at)):
             return None
-        (least, most), recent = usual, counts.recent(self.at) or [0]
+        (least, most), recent = usual, ordinary.recent(self.at) or [0]
         # Rows that come now and then may come at another hour.
         most = most or max(recent)
         if self.accumulates:
@@ -95,7 +96,7 @@ class _Load:
             return least, most or math.inf
         if self.run.interval is None:
             # A source that is read whole may be growing.
-            most = max(most, recent[-1])
+            most = max([most, *counts.recent(self.at)[-1:]])
         # A date that is run again may have the rows that it was allowed before.
         again = [rows for at, rows in counts.known if self.date and at == self.at]
         return min([least, *again]), max([most, *again]) or math.inf
@@ -133,15 +134,19 @@ def remember_volume(run: RunContext, feed: Feed, results: Sequence[Mapping[str, 
     if run.options.replay_quarantine or run.options.restate:
         return feed
     if not (own := [result for result in results if result["rule"] == "volume"]):
-        return feed.but(counts=[], any_volume=False)
+        return feed.but(counts=[], unusual=[], any_volume=False)
     load, rows = _Load(run), own[0]["observed_value"]
     others = [count for count in feed.counts if not (load.date and count[0] == load.at)]
     is_measure = not (load.unlike_others or load.is_extra)
+    accepted = any("accepted" in result for result in own)
     # Windows that are run again on the way to the one that stopped must not use up its pass.
-    if any("accepted" in result for result in own) or (is_measure and others == feed.counts):
+    if accepted or (is_measure and others == feed.counts):
         feed = feed.but(any_volume=False)
     if is_measure:
-        return feed.but(counts=Counts(others).adding(load.at, rows))
+        counts = Counts(others).adding(load.at, rows)
+        # A date that is run again stays unusual until its size changes.
+        unusual = [at for at, n in counts if (at in feed.unusual and (at, n) in feed.counts)]
+        return feed.but(counts=counts, unusual=sorted({*unusual, load.at}) if accepted else unusual)
     if load.accumulates and rows:
         # It has taken rows that the next load would have had.
         return feed.but(counts=load.counts.adding(load.at - min(0, load.elapsed), None))

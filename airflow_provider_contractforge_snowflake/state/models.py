@@ -106,6 +106,7 @@ class Feed(Stored):
     :param quarantined_columns: The type of each column of its quarantined rows.
     :param newest: The newest value, in UTC, that it has read in each column that has a freshness rule.
     :param counts: The time and the rows of its recent loads, if it has a volume rule. See `state.counts`.
+    :param unusual: The times of those that passed only because their size was accepted.
     :param any_volume: Its next load passes that rule whatever its size.
     :param quarantined_stamps: Those of them that tell of the run and not of the row.
     :param quarantined_partly: Those of them that some of the rows lack.
@@ -134,6 +135,7 @@ class Feed(Stored):
     pipe: PipeState | None = None
     newest: dict[str, str] = {}
     counts: list[tuple[int, int | None]] = []
+    unusual: list[int] = []
     any_volume: bool = False
 
     def restarted(self, commit: int) -> Feed:

@@ -6,6 +6,27 @@ from typing import NamedTuple
 
 from ..sql.quoting import Table, literal, quote
 
+# No function gives a session parameter's value, so these show what the parameters do.
+_SETTINGS = (
+    # The time zone in winter and in summer, and the output formats.
+    "TO_TIMESTAMP_LTZ(0)",
+    *(f"TO_TIMESTAMP_{kind}(1720000000.123456)" for kind in ("LTZ", "NTZ", "TZ")),
+    "DATE_FROM_PARTS(2021, 1, 3)",
+    "TIME_FROM_PARTS(13, 2, 3, 123456000)",
+    "TO_BINARY('FF', 'HEX')",
+    # The type that TIMESTAMP stands for, the first day of a week, and the first week of a year.
+    "CAST(DATE_FROM_PARTS(2021, 1, 3) AS TIMESTAMP)",
+    "DAYOFWEEK(DATE_FROM_PARTS(2021, 1, 3))",
+    "WEEK(DATE_FROM_PARTS(2021, 1, 1))",
+    "WEEK(DATE_FROM_PARTS(2022, 1, 1))",
+    # The input formats.
+    "TRY_TO_DATE('01/02/2003')",
+    "TRY_TO_DATE('2003-01-02')",
+    "TRY_TO_TIME('04:05:06')",
+    "TRY_TO_TIMESTAMP('01/02/2003 04:05:06')",
+    "TRY_TO_TIMESTAMP('2003-01-02 04:05:06')",
+)
+
 
 class TableVersion(NamedTuple):
     """A table that Snowflake itself keeps, as opposed to a view or one whose files others can change.
@@ -13,14 +34,14 @@ class TableVersion(NamedTuple):
     :param rows: Changes with each write.
     :param definition: Changes with each DDL statement.
     :param tags: None unless a column has a tag, which may bring a mask at any time.
-    :param zone: Shows the session's time zone, by which the same rows can read differently.
+    :param settings: A hash of the session's time zone, calendar and formats, by which the same rows can read differently.
     """
 
     name: str
     rows: str
     definition: str
     tags: str | None
-    zone: str
+    settings: str
 
 
 def change_token(table: object) -> str:
@@ -39,7 +60,8 @@ def version_query(table: Table) -> tuple[list[str], str]:
     """The columns of a `TableVersion`, and the rest of their query. Any other kind of table gives no row."""
     times = " || ' ' || ".join(f"TO_VARCHAR(DATE_PART(EPOCH_MILLISECOND, {name}))" for name in ("CREATED", "LAST_DDL"))
     columns = [literal(str(table)), change_token(table), times, f"({tags_question(table)})"]
-    return [*columns, "TO_VARCHAR(TO_TIMESTAMP_LTZ(0)) || TO_VARCHAR(TO_TIMESTAMP_LTZ(1720000000))"], (
+    settings = ", ".join(f"TO_VARCHAR({one})" for one in _SETTINGS)
+    return [*columns, f"TO_VARCHAR(HASH({settings}))"], (
         f"FROM {quote(table.database)}.INFORMATION_SCHEMA.TABLES WHERE TABLE_SCHEMA = {literal(table.schema)} AND "
         f"TABLE_NAME = {literal(table.name)} AND TABLE_TYPE = 'BASE TABLE' AND IS_ICEBERG = 'NO' AND IS_HYBRID = 'NO'"
     )

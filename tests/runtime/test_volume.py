@@ -154,6 +154,19 @@ def test_a_missing_file_fails_by_the_clock_and_an_extra_run_does_not(sf, tmp_pat
     assert judged(sf.run(files)) == ("PASSED", 0, [0, 15])
 
 
+def test_an_accepted_load_does_not_become_the_usual_one(sf):
+    query = "SELECT * FROM SRC WHERE TS >= {{ param:data_interval_start }} AND TS < {{ param:data_interval_end }}"
+    daily = contract(source={"type": "sql", "query": query}, mode="upsert", merge_keys="id", quality_rules=VOLUME)
+    for day, rows in enumerate([*[100] * 7, 10, 10]):
+        add(sf, rows, day)
+    for day in range(7):
+        sf.run(daily, **on(day))
+    manage_snowflake_state("accept-volume", daily, session=sf.connection, **on(7))
+    assert [judged(sf.run(daily, **on(7))) for _ in range(2)] == [("PASSED", 10, [70, 150]), ("PASSED", 10, [7, 150])]
+    with pytest.raises(QualityError, match="observing 10; it asks for 70 to 150 rows"):
+        sf.run(daily, **on(8))
+
+
 def test_accepting_a_volume_accepts_no_edit(sf):
     named = WATERMARK | {"extensions": {"snowflake": {"state_key": "k"}}}
     add(sf, 5)

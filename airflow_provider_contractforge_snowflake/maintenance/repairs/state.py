@@ -69,7 +69,7 @@ def manage_snowflake_state(
             "reset": _reset,
             "adopt": _adopt,
             volume.ACCEPT: partial(_change_volume, any_volume=True),
-            volume.RESET: partial(_change_volume, counts=[], any_volume=False),
+            volume.RESET: partial(_change_volume, counts=[], unusual=[], any_volume=False),
         }
         return commit_command(f"state {action}", partial(open_run, request), decisions[action])
 
