@@ -180,7 +180,17 @@ def read_table(session: Session, table: Table) -> TableFacts | None:
         ).rows
     except MissingObjectError:
         return None
-    return TableFacts.of(*rows[0]) if rows else None
+    return _facts(table, rows)
+
+
+def _facts(table: Table, listed: Sequence[Sequence[Any]]) -> TableFacts | None:
+    """A name is listed twice where a temporary table hides another. Its rows would vanish, and the progress stay."""
+    if len(listed) > 1:
+        raise StateError(
+            f"A temporary table of this session hides {table.dotted}, and would get its rows. "
+            "Drop or rename the temporary table, or use another session."
+        )
+    return TableFacts.of(*listed[0]) if listed else None
 
 
 def _spellings(declared: str) -> list[str]:
@@ -372,8 +382,7 @@ class Reading:
         same_database = target.database == self._guess.database and target.database in self._optional
         if not (same_database and target.schema in schemas and target.name in names):
             return read_table(self._session, target)
-        listed = (row for row in self._rows["table"] if row[:2] == [target.schema, target.name])
-        return next((TableFacts.of(*row[2:5]) for row in listed), None)
+        return _facts(target, [row[2:5] for row in self._rows["table"] if row[:2] == [target.schema, target.name]])
 
 
 def _past_run(target: str, run_id: str, metrics: str | None, summary: str | None, receipt: str | None) -> PastRun:

@@ -34,7 +34,7 @@ class TableVersion(NamedTuple):
     :param rows: Changes with each write.
     :param definition: Changes with each DDL statement.
     :param tags: None unless a column has a tag, which may bring a mask at any time.
-    :param settings: A hash of the session's time zone, calendar and formats, by which the same rows can read differently.
+    :param settings: A hash of the session's time zone, calendar and formats, which change how the same rows read.
     """
 
     name: str

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from airflow_provider_contractforge_snowflake.errors import ContractForgeError
+from airflow_provider_contractforge_snowflake.errors import ContractForgeError, StateError
 from airflow_provider_contractforge_snowflake.runtime import attempts
 from tests.helpers import contract
 
@@ -78,6 +78,18 @@ def test_whatever_could_change_the_outcome_brings_a_full_run(sf):
     assert not skips(sf, declared, parameters={"p": 2})
     assert not skips(sf, declared | {"filter_expression": "id = 1"}, parameters={"p": 2})
     assert not skips(sf, declared | {"filter_expression": "id = 1"}, parameters={"p": 2}, full_refresh=True)
+
+
+def test_a_temporary_table_that_hides_the_target_gets_no_rows(sf):
+    sf.sql(*TABLES)
+    declared = contract(**UPSERT, watermark_columns=["n"])
+    sf.run(declared)
+    sf.sql("CREATE TEMPORARY TABLE T CLONE T", "INSERT INTO SRC VALUES (3, 'c', 3), (4, 'd', 4)")
+    with pytest.raises(StateError, match=r"A temporary table of this session hides LAB\.S\.T,"):
+        sf.run(declared)
+    sf.sql("DROP TABLE T")
+    sf.run(declared)
+    assert sf.rows() == sf.rows("SRC")
 
 
 def test_what_cannot_be_proved_is_never_skipped(sf):
