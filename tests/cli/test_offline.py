@@ -32,7 +32,7 @@ def test_every_command_is_listed_and_explains_itself(cli, name):
 
 def test_plan_exits_by_whether_the_contract_can_run(cli, save):
     assert json.loads(cli("plan", save(contract()), "--json").stdout)["status"] == "SUPPORTED"
-    blocked = cli("plan", save(contract(source={"type": "jdbc", "table": "T", "url": "jdbc:x"})), code=1)
+    blocked = cli("plan", save(contract(source={"type": "db2", "table": "T", "url": "jdbc:x"})), code=1)
     assert "UNSUPPORTED" in blocked.stdout
     assert "JDBC_SOURCE" in blocked.stdout
 

@@ -141,7 +141,14 @@ def test_lower_case_tables_are_found_not_shadowed(sf):
     sf.run(lower)
     with sf.watching() as sent:
         sf.run(lower)
-    assert (sf.rows('"t"'), len(sent)) == ([(1, 2)], 12)
+    # Three statements go to the guess that the names are in upper case, unless the contract quotes them.
+    assert (sf.rows('"t"'), len(sent)) == ([(1, 2)], 15)
+    quoted = lower | {"source": 'lab.s."src"', "target": {"table": '"t"'}}
+    sf.run(quoted)
+    sf.sql('UPDATE "src" SET "v" = 3')
+    with sf.watching() as sent:
+        sf.run(quoted)
+    assert (sf.rows('"t"'), len(sent)) == ([(1, 3)], 12)
     assert [row[1] for row in sf.sql("SHOW TABLES")] == ["src", "t"]
 
 
