@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from airflow_provider_contractforge_snowflake.errors import GovernanceError
-from airflow_provider_contractforge_snowflake.report import read_facts
+from airflow_provider_contractforge_snowflake.errors import GovernanceError, QualityError
+from airflow_provider_contractforge_snowflake.report import read_facts, render_page
 from airflow_provider_contractforge_snowflake.report.reading import open_evidence
 from airflow_provider_contractforge_snowflake.report.values import read_quarantined
 from tests.helpers import EVIDENCE, contract
@@ -67,3 +67,11 @@ def test_evidence_of_the_first_release_opens(sf):
     (table,) = facts.overview.tables
     assert (table.name, table.state, table.quarantined, table.sources) == ("LAB.S.T", "quarantined", 1, ["LAB.S.SRC"])
     assert json.loads(facts.details.tables[table.name])["quarantine"][1:] == [["v_not_null", 1]]
+
+
+def test_the_report_leaves_out_the_keys_that_an_error_quotes(sf):
+    sf.sql("CREATE TABLE SRC AS SELECT 'k-' || (4700 + 11) AS ID FROM VALUES (1), (2)")
+    with pytest.raises(QualityError, match="k-4711"):
+        sf.run(contract(mode="upsert", merge_keys=["id"]))
+    page = render_page(read_facts(sf.connection))
+    assert ("occur more than once" in page, "k-4711" in page) == (True, False)
