@@ -29,6 +29,10 @@ class Account:
                 cursor.execute(statement)
             return cursor.fetchall()
 
+    def touch(self, table="SRC", column="ID"):
+        """Write a table and change no value, so that the next run cannot be left out."""
+        self.sql(f"UPDATE {table} SET {column} = {column}")
+
     def rows(self, table="T", columns="*"):
         """A table's rows in a fixed order, NULLs last."""
         rows = self.sql(f"SELECT {columns} FROM {table}")

@@ -66,6 +66,9 @@ def engine_zip() -> bytes:
 
 
 def _files(item: Traversable, parent: str) -> Iterator[tuple[str, bytes]]:
+    if item.name == "database":
+        # Only a worker reads databases, with libraries that a procedure lacks.
+        return
     if item.is_dir():
         for child in item.iterdir():
             yield from _files(child, f"{parent}/{item.name}")

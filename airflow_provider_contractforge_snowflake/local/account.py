@@ -78,8 +78,8 @@ class Account:
                 f"The local Snowflake cannot open {self.folder}. If another one is using that folder, stop it or "
                 f"connect to it. {error}"
             ) from error
-        # With it, an aggregate over an outer join to an empty subquery can take one column for another, and lose rows.
-        storage.execute("SET GLOBAL disabled_optimizers = 'projection_pullup'")
+        # Each can lose rows beside an empty table: the first in an outer join, the second in a union of anti joins.
+        storage.execute("SET GLOBAL disabled_optimizers = 'projection_pullup,common_subplan'")
         readable = ", ".join(quote(f"{folder}/") for folder in (self.folder, *self.buckets.values()))
         storage.execute(
             f"SET temp_directory = {quote(str(self.folder / 'spill'))}; SET allowed_directories = [{readable}]; "

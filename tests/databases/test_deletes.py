@@ -39,7 +39,7 @@ def test_each_mode_deletes_deactivates_or_closes_and_takes_a_restored_row_back(s
     assert sqlite.sf.rows(f"T WHERE {live}", "ID, STATUS") == [(2, "b"), (3, "a"), (4, "a")]
     with sqlite.sf.watching() as sent:
         sqlite.run(contract)
-    assert len(sent) == 4
+    assert len(sent) == 3
     sqlite.sql("INSERT INTO orders VALUES (1, 'a', 1)")
     assert [one["code"] for one in sqlite.run(contract)["warnings"]] == ["ROWS_BEHIND_WATERMARK"]
     assert sqlite.sf.rows(f"T WHERE {live}", "ID, STATUS") == [(1, "a"), (2, "b"), (3, "a"), (4, "a")]
@@ -71,7 +71,7 @@ def test_a_late_update_a_restore_and_a_new_column_reach_rows_behind_the_watermar
         assert sqlite.sf.rows("T", columns) == sqlite.sql("SELECT * FROM orders ORDER BY id")
     with sqlite.sf.watching() as sent:
         sqlite.run(contract)
-    assert len(sent) == 4
+    assert len(sent) == 3
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def fetched(result):
     return result["metrics"]["source"]["rows_fetched"]
 
 
-def test_a_watermark_is_pushed_down_and_nothing_new_costs_four_statements(shop):
+def test_a_watermark_is_pushed_down_and_nothing_new_costs_three_statements(shop):
     orders(shop, (1, "open", 1), (2, "open", 2), (3, "open", 3))
     assert fetched(shop.load(BY_TIME, **UPSERT)) == 3
     shop.sql("UPDATE orders SET status = 'paid', changed = '2024-01-04 00:00:00' WHERE id = 1")
@@ -38,7 +38,7 @@ def test_a_watermark_is_pushed_down_and_nothing_new_costs_four_statements(shop):
     assert len(sent) == 14
     with shop.sf.watching() as sent:
         idle = shop.load(BY_TIME, **UPSERT)
-    assert sorted(sql.split()[0] for sql in sent) == ["COMMIT", "DESC", "INSERT", "SELECT"]
+    assert sorted(sql.split()[0] for sql in sent) == ["DESC", "INSERT", "SELECT"]
     assert (idle["status"], idle["metrics"]["watermark_current"]) == ("SUCCESS", "2024-01-04 00:00:00")
     # A change that keeps the watermark's value, and a late row with that value.
     shop.sql("UPDATE orders SET status = 'sent' WHERE id = 1")
@@ -61,7 +61,7 @@ def test_an_append_with_a_lookback_loads_each_row_once(sqlite):
     add(sqlite, (4, "late", 4))
     sqlite.load(source)
     sqlite.load(source)
-    assert (sqlite.sf.rows("T", "ID"), len(sent)) == ([(1,), (2,), (3,), (4,)], 4)
+    assert (sqlite.sf.rows("T", "ID"), len(sent)) == ([(1,), (2,), (3,), (4,)], 3)
 
 
 def test_nothing_new_is_never_taken_for_granted_after_a_repair_or_a_mishap(sqlite):

@@ -54,6 +54,7 @@ def test_cost_is_fixed_whatever_the_width(gov, width):
         "operations": {"criticality": "high"},
     }
     gov.run(plain)
+    gov.touch("LAB.S.SRC")
     with gov.watching() as ungoverned:
         gov.run(plain)
     with gov.watching() as first:

@@ -60,3 +60,10 @@ def test_an_outer_join_to_an_empty_subquery_keeps_its_groups(cursor):
     cursor.execute("CREATE TABLE nothing (id INT, note VARCHAR)")
     joined = "t a LEFT JOIN (SELECT id FROM nothing WHERE note IS NULL) b ON a.id = b.id"
     assert rows(cursor, f"SELECT a.id FROM {joined} GROUP BY a.id HAVING COUNT_IF(a.n > 15) > 0") == [(2,)]
+
+
+def test_a_stream_on_a_table_that_was_empty_has_data(cursor):
+    cursor.execute("CREATE TABLE fed (id INT)")
+    cursor.execute("CREATE STREAM changes ON TABLE fed")
+    cursor.execute("INSERT INTO fed VALUES (1), (NULL), (2)")
+    assert rows(cursor, "SELECT SYSTEM$STREAM_HAS_DATA('changes')") == [(True,)]

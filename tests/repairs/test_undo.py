@@ -289,6 +289,7 @@ def test_the_tables_downstream_are_named(src, undo):
 
     src.run(UPSERT)
     build("T", "U"), build("U", "W"), build("SRC", "UNRELATED")
+    src.touch()
     src.run(UPSERT, run_id="two")
     build("T", "U")
     assert undo("two")["downstream"] == [

@@ -72,6 +72,7 @@ def test_upsert_updates_inserts_and_never_deletes(sf):
 def test_upsert_of_nothing_but_keys(sf):
     upsert = contract(mode="upsert", merge_keys=["id", "v"])
     sf.run(upsert)
+    sf.touch()
     assert counts(sf.run(upsert), "written", "unchanged") == (0, 2)
     assert sf.rows() == [(1, "a"), (2, "b")]
 
@@ -127,6 +128,7 @@ def test_hash_diff_rewrites_only_rows_that_differ(sf):
 
 def test_hash_diff_with_nothing_changed_leaves_the_target_alone(sf):
     sf.run(contract(**HASH_DIFF))
+    sf.touch()
     with sf.watching() as sent:
         assert counts(sf.run(contract(**HASH_DIFF)), "written", "unchanged") == (0, 2)
     assert not [sql for sql in sent if sql.startswith("MERGE")]

@@ -29,6 +29,7 @@ def facts(sf, column):
 
 
 def sent_by(sf, fields):
+    sf.touch()
     with sf.watching() as sent:
         sf.run(fields)
     return sent

@@ -60,6 +60,7 @@ def test_newer_types_arrive_unchanged(sf, mode, exists):
         fill(sf, which)
         sf.run(load)
         assert values(sf, "T WHERE IS_CURRENT" if history else "T") == values(sf, "SRC")
+    sf.touch()
     assert sf.run(load)["metrics"]["rows_written"] == (1 if mode == "overwrite" else 0)
     if not exists:
         assert [sf.types()[name] for name in TYPES] == [one[3] for one in TYPES.values()]
