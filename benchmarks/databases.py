@@ -102,7 +102,8 @@ def on(system, url, execute, rows, repeats):
             }
 
 
-def measure(sizes=(200_000, 2_000_000), repeats=3):
+def measure(sizes=((200_000, 3), (2_000_000, 1))):
+    """Each size is a number of rows, and how often each load is timed."""
     with servers.postgres() as postgres, TemporaryDirectory() as folder:
 
         def in_sqlite(*statements):
@@ -111,4 +112,4 @@ def measure(sizes=(200_000, 2_000_000), repeats=3):
 
         url = postgres.url.replace("//", f"//shop:{quote(servers.PASSWORD, safe='')}@")
         sources = [("PostgreSQL", url, postgres.sql), ("SQLite", f"sqlite:///{folder}/shop.db", in_sqlite)]
-        return [row for source in sources for rows in sizes for row in on(*source, rows, repeats)]
+        return [row for source in sources for size in sizes for row in on(*source, *size)]

@@ -106,7 +106,8 @@ def test_a_crash_while_a_dropped_target_is_made_again_loses_nothing(sf):
 
 def test_a_target_that_only_seemed_missing_keeps_its_watermark(sf):
     scenario = ready(sf, "append with a watermark")
-    sf.server.fail("^DESC TABLE", errno=2003)
+    # A run asks again if the first answer contradicts its state.
+    sf.server.fail("^DESC TABLE", errno=2003, times=2)
     sf.server.fail("^CREATE TABLE IF NOT EXISTS", errno=3001)
     with pytest.raises(ContractForgeError):
         sf.run(scenario.contract)

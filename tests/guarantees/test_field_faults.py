@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_contractforge_snowflake import plan_snowflake_contract, reconcile_snowflake_cost_evidence
-from airflow_provider_contractforge_snowflake.errors import ContractError, QualityError
+from airflow_provider_contractforge_snowflake import reconcile_snowflake_cost_evidence
+from airflow_provider_contractforge_snowflake.errors import QualityError
 from tests.helpers import EVIDENCE, contract
 
 KINDS = [
@@ -43,9 +43,10 @@ def test_every_kind_of_evidence_is_written_and_joins_its_run(sf):
     assert sf.sql(targets) == [('"LAB"."S"."T"',)]
 
 
-def test_a_null_among_the_accepted_values_is_refused_and_not_taken_for_any_value():
-    with pytest.raises(ContractError, match="NULL always passes; use not_null"):
-        plan_snowflake_contract(contract(quality_rules={"accepted_values": {"v": ["a", None]}}))
+def test_a_null_among_the_accepted_values_is_not_taken_for_any_value(sf):
+    sf.sql("CREATE TABLE SRC AS SELECT COLUMN1 AS V FROM VALUES ('a'), (NULL), ('b')")
+    sf.run(contract(quality_rules={"accepted_values": {"v": ["a", None]}}, on_quality_fail="quarantine"))
+    assert sf.rows() == [("a",), (None,)]
 
 
 def test_a_key_that_vanishes_from_a_history_and_returns_unchanged_has_two_periods(sf):
