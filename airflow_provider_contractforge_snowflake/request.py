@@ -126,6 +126,12 @@ class Journal:
     protected_copy: bool = False
     began: float = field(default_factory=time.monotonic)
 
+    def without_secrets(self, text: str) -> str:
+        """The longest goes first, since one secret may be part of another."""
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
+
 
 @dataclass(frozen=True)
 class Request:

@@ -363,10 +363,7 @@ def safe_message(run: RunContext, outcome: Outcome, error: BaseException) -> Mes
             f"Snowflake failed query {error.query_id} with error {error.errno}, over a value in the data. Its text "
             "may quote a masked or PII value and is left out here: look the query up in Snowflake's query history."
         )
-    parts = text.parts
-    for secret in sorted(run.journal.secrets, key=len, reverse=True):
-        parts = [part if isinstance(part, Field) else part.replace(secret, "***") for part in parts]
-    return Message(*parts)
+    return Message(*(part if isinstance(part, Field) else run.journal.without_secrets(part) for part in text.parts))
 
 
 def failure_rows(

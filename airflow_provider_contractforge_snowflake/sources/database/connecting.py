@@ -100,9 +100,7 @@ class Connector:
         except ContractForgeError:
             raise
         except Exception as error:
-            told = " ".join(str(error).split()) or type(error).__name__
-            for secret in sorted(self._run.journal.secrets, key=len, reverse=True):
-                told = told.replace(secret, "***")
+            told = self._run.journal.without_secrets(" ".join(str(error).split()) or type(error).__name__)
             transient = self._class.is_transient(error)
             if may_quote_rows and not transient and self._is_private():
                 told = "Its message may quote a masked or PII value and is left out here: see the database's log."

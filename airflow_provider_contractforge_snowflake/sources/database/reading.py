@@ -86,6 +86,7 @@ class _Reading:
         finds_deletes = run.contract.finds_deletes and not (run.options.full_refresh or run.bounds)
         # A reading of all the rows has all the keys.
         reads_keys = finds_deletes and wanted != rows
+        key_parts = key_columns(run.contract, columns) if finds_deletes else {}
         layout = {self._landed[name]: TEXT if one.kind.finish else one.kind.type for name, one in columns.items()}
         metrics = {"rows_fetched": 0, "keys_fetched": 0} if reads_keys else {"rows_fetched": 0}
         with Landing(run, layout | ({_KEY_ONLY: BOOLEAN} if reads_keys else {})) as landing:
@@ -96,10 +97,10 @@ class _Reading:
                     landing.release()
                 landing.write(batch)
                 if finds_deletes and not reads_keys:
-                    tail.add_keys(batch.select([self._landed[name] for name in key_columns(run.contract, columns)]))
+                    tail.add_keys(batch.select([self._landed[name] for name in key_parts]))
             if reads_keys:
                 landing.end_part()
-                for batch in self._batches(key_columns(run.contract, columns), rows):
+                for batch in self._batches(key_parts, rows):
                     metrics["keys_fetched"] += batch.num_rows
                     tail.add_keys(batch)
                     landing.write(batch.append_column(_KEY_ONLY, pa.repeat(True, batch.num_rows)))

@@ -59,6 +59,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], IO[bytes] | io.BufferedIOBase]] = {
     rb"(?s).{257}ustar(\x00|  \x00)": _tar_member,
 }
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
+# zipfile reports a compression method that it lacks with the third of these.
 _FAULTS = (OSError, EOFError, NotImplementedError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
