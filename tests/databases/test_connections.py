@@ -225,3 +225,14 @@ def test_the_example_mirrors_updates_and_deletes(postgres, airflow):
     postgres.sql("UPDATE orders SET status = 'paid', updated_at = now() - interval '1 minute' WHERE order_id = 3")
     assert airflow.run(dag, datetime(2024, 3, 2, tzinfo=UTC)).state == "success"
     assert postgres.sf.rows("ANALYTICS.BRONZE.ORDERS", "ORDER_ID, STATUS") == [(1, "new"), (3, "paid")]
+
+
+def test_a_databases_error_quotes_no_value_under_a_row_policy_that_no_run_has_seen(postgres):
+    postgres.sql("CREATE TABLE orders AS SELECT 'private' AS id")
+    postgres.sf.sql(
+        "CREATE TABLE T (ID INT)",
+        "CREATE ROW ACCESS POLICY SOME_ROWS AS (N INT) RETURNS BOOLEAN -> N > 0",
+        "ALTER TABLE T ADD ROW ACCESS POLICY SOME_ROWS ON (ID)",
+    )
+    with pytest.raises(SourceError, match="left out here"):
+        postgres.load({"query": "SELECT id::int FROM orders"})

@@ -110,7 +110,7 @@ class Connector:
 
     def _is_private(self) -> bool:
         self._run.target_columns()
-        return self._run.journal.private
+        return self._run.hides_values
 
 
 def _in_braces(value: str) -> str:
